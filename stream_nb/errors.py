@@ -1,0 +1,47 @@
+"""Every error that a user can meet. Each message names the cause and holds no secret."""
+
+from enum import StrEnum
+
+
+class StreamNBError(Exception):
+    """A fault that needs a person. The command line prints it as one line."""
+
+
+class SpecError(StreamNBError, ValueError):
+    """The spec is invalid, or counts differently from the stored one."""
+
+
+class Unavailable(StreamNBError):
+    """A server did not answer, or cannot take writes now. Trying again may work."""
+
+
+class Gap(StreamNBError):
+    """A topic no longer holds the records that come next."""
+
+
+class NoModel(StreamNBError):
+    """The store holds no model of this name."""
+
+
+class Conflict(StreamNBError):
+    """Something that a write had read changed first, so nothing was written."""
+
+
+class Reason(StrEnum):
+    """Why a record was refused. The set is closed, so it is safe as a metric label."""
+
+    UNDECODABLE = "undecodable"
+    TOO_LARGE = "too_large"
+    NO_FIELDS = "no_fields"
+    BAD_FIELD = "bad_field"
+    BAD_LABEL = "bad_label"
+    TOO_MANY_CLASSES = "too_many_classes"
+    UNMATCHED = "unmatched"
+
+
+class BadEvent(StreamNBError, ValueError):
+    """One event cannot be used. The message never quotes the event's text."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason

@@ -1,0 +1,11 @@
+"""Limits on input, set above real use. An event past one is refused."""
+
+EVENT_BYTES = 1_000_000
+NESTING = 64
+TOKENS_PER_EVENT = 100_000
+TOKEN_LENGTH = 1_000
+TOKEN_COUNT = 1_000_000
+NAME_LENGTH = 256  # of a label
+ID_LENGTH = 1_000
+CLASSES = 10_000
+NUMBER = 1e100
