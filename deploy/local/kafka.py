@@ -1,0 +1,129 @@
+"""One Apache Kafka node in KRaft mode, run from the jars that pom.xml names."""
+
+import base64
+import hashlib
+import os
+import re
+import subprocess
+import sys
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+from deploy.local import programs
+from deploy.local.cache import cached
+from deploy.local.errors import LaunchError, Missing
+from deploy.local.ports import HOST, free_port
+from deploy.local.server import Server
+
+POM = Path(__file__).with_name("pom.xml")
+
+JVM_FLAGS = (
+    "-Xmx512m",
+    "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",
+    "-XX:-UsePerfData",
+    "-Djava.net.preferIPv4Stack=true",
+    "-Dorg.slf4j.simpleLogger.showDateTime=true",
+    "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+    "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
+    "-Dorg.slf4j.simpleLogger.log.org.apache.kafka.coordinator.group=info",
+)
+
+# What any single broker needs, in a container too, and what keeps consumer groups quick.
+SINGLE_NODE: Mapping[str, object] = {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "controller.listener.names": "CONTROLLER",
+    "offsets.topic.replication.factor": 1,
+    "offsets.topic.num.partitions": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "transaction.state.log.num.partitions": 1,
+    "share.coordinator.state.topic.replication.factor": 1,
+    "share.coordinator.state.topic.min.isr": 1,
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "log.cleaner.dedupe.buffer.size": 8 * 2**20,
+}
+
+_PROTOCOLS = "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL"
+
+
+class KafkaServer(Server):
+    """A broker that is its own controller, with a plain-text listener at `address`.
+
+    `properties` override the broker's defaults. The controller's entry is added to `listeners`
+    and `listener.security.protocol.map`, so those need to name only what clients connect to.
+    """
+
+    name = "Kafka"
+    ready_line = re.compile(rb"Kafka Server started")
+
+    def __init__(
+        self,
+        directory: str | Path,
+        port: int | None = None,
+        properties: Mapping[str, object] | None = None,
+    ) -> None:
+        super().__init__(directory, port)
+        self.properties = dict(properties or {})
+        self.controller_port = free_port()
+
+    def _prepare(self) -> list[str]:
+        config = self.directory / "server.properties"
+        config.write_text("".join(f"{key}={value}\n" for key, value in self._settings().items()))
+        java = [str(programs.find("java")), *JVM_FLAGS, "-cp", str(_jars() / "*")]
+        if not (self.directory / "data" / "meta.properties").exists():
+            _format_storage(java, config)
+        return [*java, "kafka.Kafka", str(config)]
+
+    def _settings(self) -> dict[str, object]:
+        controller = f"{HOST}:{self.controller_port}"
+        settings = {
+            **SINGLE_NODE,
+            "log.dirs": "data",
+            "listeners": f"PLAINTEXT://{self.address}",
+            "listener.security.protocol.map": _PROTOCOLS,
+            "controller.quorum.voters": f"1@{controller}",
+            # After a crash, the broker can't register again until its old session has expired.
+            "broker.session.timeout.ms": 4000,
+            "broker.heartbeat.interval.ms": 500,
+            **self.properties,
+        }
+        for key, entry in (
+            ("listeners", f"CONTROLLER://{controller}"),
+            ("listener.security.protocol.map", "CONTROLLER:PLAINTEXT"),
+        ):
+            if "CONTROLLER:" not in str(settings[key]):
+                settings[key] = f"{settings[key]},{entry}"
+        return settings
+
+
+def _format_storage(java: list[str], config: Path) -> None:
+    cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+    result = subprocess.run(
+        [*java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", config],
+        cwd=config.parent,
+        capture_output=True,
+        text=True,
+    )
+    if result.returncode:
+        raise LaunchError(f"Kafka could not format its storage:\n{result.stdout}{result.stderr}")
+
+
+def _jars() -> Path:
+    """The directory of the broker's jars, which Maven fills once for each version of the pom."""
+
+    def fetch(directory: Path) -> None:
+        maven = programs.find("mvn")
+        path = f"{programs.find('java').parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+        goal = ("dependency:copy-dependencies", f"-DoutputDirectory={directory}")
+        print(f"Fetching Apache Kafka with Maven into {directory}", file=sys.stderr)
+        try:
+            programs.run(maven, "--batch-mode", "--quiet", "-f", POM, *goal, env={"PATH": path})
+        except Missing as error:
+            raise Missing(f"Apache Kafka's jars could not be fetched. {error}") from error
+
+    return cached(f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}", fetch)
