@@ -74,7 +74,7 @@ class KafkaServer(Server):
     def _prepare(self) -> list[str]:
         config = self.directory / "server.properties"
         config.write_text("".join(f"{key}={value}\n" for key, value in self._settings().items()))
-        java = [str(programs.find("java")), *JVM_FLAGS, "-cp", str(_jars() / "*")]
+        java = [str(programs.find("java")), *JVM_FLAGS, "-cp", str(jars() / "*")]
         if not (self.directory / "data" / "meta.properties").exists():
             _format_storage(java, config)
         return [*java, "kafka.Kafka", str(config)]
@@ -113,7 +113,7 @@ def _format_storage(java: list[str], config: Path) -> None:
         raise LaunchError(f"Kafka could not format its storage:\n{result.stdout}{result.stderr}")
 
 
-def _jars() -> Path:
+def jars() -> Path:
     """The directory of the broker's jars, which Maven fills once for each version of the pom."""
 
     def fetch(directory: Path) -> None:
