@@ -1,0 +1,116 @@
+"""Fixtures for every test: real servers, unique names and the public data sets."""
+
+import itertools
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from kafka import KafkaAdminClient
+
+from deploy.local import KafkaServer, RedisServer
+from tests import containers
+from tests.servers import running
+
+CHECKOUT = Path(__file__).parents[1]
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def pytest_configure() -> None:
+    """Keep a developer's own settings, which may name real servers, away from the tests."""
+    for variable in list(os.environ):
+        if variable.startswith("STREAM_NB_") and variable != "STREAM_NB_DATA":
+            del os.environ[variable]
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory) -> Iterator[str]:
+    """The bootstrap address of a broker that tests share."""
+    if containers.engine_answers():
+        with containers.kafka() as address:
+            yield address
+    else:
+        with running(KafkaServer(tmp_path_factory.mktemp("kafka"))) as server:
+            yield server.address
+
+
+@pytest.fixture(scope="session")
+def redis_url(tmp_path_factory) -> Iterator[str]:
+    """The URL of a Redis that tests share, each under its own model `name`."""
+    if containers.engine_answers():
+        with containers.redis() as url:
+            yield url
+    else:
+        with running(RedisServer(tmp_path_factory.mktemp("redis"))) as server:
+            yield server.url
+
+
+@pytest.fixture
+def name() -> str:
+    """A name for a model, topic or group that no other test uses."""
+    return f"test-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def new_topic(kafka, name) -> Callable[..., str]:
+    """Create a topic on the shared broker: `new_topic(4, cleanup_policy="compact")`."""
+    numbers = itertools.count()
+
+    def create(partitions: int = 1, **topic_config: object) -> str:
+        topic = f"{name}-{next(numbers)}"
+        configs = {key.replace("_", "."): str(value) for key, value in topic_config.items()}
+        options = {"num_partitions": partitions, "replication_factor": 1, "configs": configs}
+        with closing(KafkaAdminClient(bootstrap_servers=kafka)) as admin:
+            admin.create_topics({topic: options}, wait_for_metadata=True)
+        return topic
+
+    return create
+
+
+@pytest.fixture
+def own_kafka(tmp_path_factory) -> Iterator[Callable[..., KafkaServer]]:
+    """Start a broker that the test may break: `own_kafka(properties, port=None)`."""
+    with ExitStack() as servers:
+
+        def start(properties=None, *, port=None) -> KafkaServer:
+            server = KafkaServer(tmp_path_factory.mktemp("kafka"), port, properties)
+            return servers.enter_context(running(server))
+
+        yield start
+
+
+@pytest.fixture
+def own_redis(tmp_path_factory) -> Iterator[Callable[..., RedisServer]]:
+    """Start a Redis that the test may break: `own_redis(options, port=None, program=...)`."""
+    with ExitStack() as servers:
+
+        def start(options=(), *, port=None, program="redis-server") -> RedisServer:
+            server = RedisServer(tmp_path_factory.mktemp("redis"), port, options, program)
+            return servers.enter_context(running(server))
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def dataset() -> Callable[[str], Path]:
+    """Find a data set, or skip: `dataset("sms.train")`, `dataset("raw/spam.csv")`."""
+    directory = Path(os.environ.get("STREAM_NB_DATA") or CHECKOUT.parent / "shared" / "data")
+
+    def find(name: str) -> Path:
+        for path in (directory / f"{name}.jsonl.gz", directory / name):
+            if path.exists():
+                return path.absolute()
+        pytest.skip(f"The data set {name} is not in {directory}; set STREAM_NB_DATA.")
+
+    return find
