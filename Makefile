@@ -1,0 +1,66 @@
+# PYTHON builds the virtual environment; JOBS is the number of test processes.
+PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+	&& echo $$python && break; done)
+JOBS ?= 3
+
+python = $(or $(PYTHON),$(error Python 3.11 or later is needed; name one with PYTHON=path))
+BIN := .venv/bin
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: help setup demo test lint up down soak bench constraints
+.NOTPARALLEL:
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+
+setup: .venv/.dev ## Build .venv, with the development tools
+
+demo: .venv/.runtime ## Watch it learn on temporary Kafka and Redis; DATA=file uses your events
+	@exec $(BIN)/python -m deploy.local demo $(if $(DATA),"$(DATA)")
+
+test: lint ## Run lint, types and all tests; ARGS go to pytest
+	@$(BIN)/python -m deploy.local install || echo "Tests that need these servers can't run."
+	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal $(ARGS)
+
+lint: .venv/.dev ## Check style, types and the order of imports between layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/mypy --package deploy.local
+	$(BIN)/lint-imports
+
+up: .venv/.runtime ## Start Kafka on 127.0.0.1:9092 and Redis on 127.0.0.1:6379
+	@$(BIN)/python -m deploy.local up $(ARGS)
+
+down: ## Stop them; their data stays in .local
+	@$(python) -m deploy.local down
+
+soak: .venv/.dev ## Run the long fault test; ARGS go to it
+	$(BIN)/python -m tests.faults.soak $(ARGS)
+
+bench: .venv/.bench ## Run the benchmarks; ARGS go to them
+	$(BIN)/python -m benchmarks $(ARGS)
+
+constraints: ## Pin the newest versions that pyproject.toml allows in constraints.txt
+	@set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(python) -m venv "$$scratch"; \
+	"$$scratch/bin/python" $(PIP_INSTALL) --editable '.[dev,bench]'; \
+	"$$scratch/bin/python" -m pip list --disable-pip-version-check --format freeze \
+		--exclude-editable --exclude pip --exclude setuptools > "$$scratch/pins"; \
+	cp "$$scratch/pins" constraints.txt
+
+$(BIN)/pip:
+	$(python) -m venv .venv
+
+# Each of these empty files records an installation, which is repeated when its inputs change.
+.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing stream-nb into .venv"
+	@$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing stream-nb[$*] into .venv"
+	@$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable '.[$*]'
+	@touch $@ .venv/.runtime
