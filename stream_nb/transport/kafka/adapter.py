@@ -1,0 +1,103 @@
+"""What the rest of this package needs from a Kafka client.
+
+An adapter keeps no positions and makes no decisions. It raises `Unavailable` for trouble that may
+pass and `StreamNBError` for the rest, never the client's own exceptions.
+"""
+
+from base64 import urlsafe_b64encode
+from collections.abc import Collection, Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+from stream_nb.transport.protocol import Headers, Record
+
+REQUEST_SECONDS = 5.0
+"""How long to wait for a connection, or for the answer to a question."""
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}:{self.number}"
+
+
+class Topic(NamedTuple):
+    id: str
+    partitions: int
+
+
+def topic_id(uuid: bytes) -> str:
+    """Spell an id as Kafka's own tools do, so that a stored one suits either client."""
+    return urlsafe_b64encode(uuid).decode().rstrip("=")
+
+
+class Mark(Enum):
+    """A place in a partition."""
+
+    OLDEST = auto()
+    END = auto()  # of what can be read: the start of the first open transaction, if there is one
+    HIGH_WATER = auto()
+
+
+class OutOfRange(Exception):
+    """The broker does not hold an offset that the consumer asked for."""
+
+
+class Admin(Protocol):
+    def describe(self, topics: Sequence[str]) -> dict[str, Topic]:
+        """Describe those of the topics that exist."""
+
+    def offsets(self, partitions: Collection[Partition], mark: Mark) -> dict[Partition, int]: ...
+
+    def assigned(self, group: str) -> set[Partition]:
+        """List the partitions that the group's members hold: none while it rebalances."""
+
+    def create(self, topic: str, partitions: int | None) -> None:
+        """Create the topic, unless it exists."""
+
+    def close(self) -> None: ...
+
+
+class Consumer(Protocol):
+    assignment: list[Partition] | None
+    """A new list after each rebalance, and None during one. Each rebalance stops all reading."""
+
+    def subscribe(self, topics: Sequence[str]) -> None: ...
+
+    def read_from(self, offsets: Mapping[Partition, int]) -> None:
+        """Read these partitions from these offsets, and no others."""
+
+    def fetch(self, max_records: int, timeout: float) -> tuple[list[Record], dict[Partition, int]]:
+        """Return the next records, and offsets before which no other record is still to come."""
+
+    def committed(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """Read the group's offsets, after any commit already sent."""
+
+    def commit(self, offsets: Mapping[Partition, int]) -> None:
+        """Send the group's offsets, without waiting to hear whether they were taken."""
+
+    def close(self) -> None: ...
+
+
+class Producer(Protocol):
+    def send(
+        self, topic: str, key: bytes | None, value: bytes | None, headers: Headers
+    ) -> None: ...
+
+    def flush(self, timeout: float) -> None:
+        """Return once every record is acknowledged; raise if one was not in time."""
+
+    def close(self) -> None:
+        """Drop whatever is unsent."""
+
+
+class Adapter(Protocol):
+    """Opens one client library's connections."""
+
+    def admin(self) -> Admin: ...
+
+    def consumer(self, group: str | None) -> Consumer: ...
+
+    def producer(self) -> Producer: ...

@@ -1,0 +1,139 @@
+"""Questions about topics and groups, each answered or refused within a few seconds."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from threading import Lock
+from typing import NamedTuple, TypeVar
+
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_exponential
+
+from stream_nb.errors import Unavailable
+from stream_nb.transport.kafka.adapter import (
+    REQUEST_SECONDS,
+    Adapter,
+    Admin,
+    Consumer,
+    Mark,
+    Partition,
+    Producer,
+    Topic,
+)
+from stream_nb.transport.kafka.deadline import close_promptly, within
+from stream_nb.transport.kafka.settings import Settings
+
+T = TypeVar("T")
+
+
+class Span(NamedTuple):
+    """The offsets that one partition covers; see `Mark`."""
+
+    oldest: int
+    end: int
+    high_water: int
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Topics and partitions as they were at one moment. Those that do not exist are left out."""
+
+    topics: Mapping[str, Topic]
+    spans: Mapping[Partition, Span]
+
+    def ends(self) -> dict[Partition, int]:
+        """Where each partition that has records ends."""
+        return {p: span.end for p, span in self.spans.items() if span.end > span.oldest}
+
+
+def partitions_of(topics: Mapping[str, Topic]) -> set[Partition]:
+    return {Partition(name, n) for name, topic in topics.items() for n in range(topic.partitions)}
+
+
+class Cluster:
+    """The way to one cluster. It connects on first use, and threads may share it."""
+
+    def __init__(self, adapter: Adapter, settings: Settings) -> None:
+        self.settings = settings
+        self._adapter = adapter
+        self._idle: list[Admin] = []
+        self._closed = False
+        self._lock = Lock()
+
+    def consumer(self, group: str | None) -> Consumer:
+        return self._in_time(lambda: self._adapter.consumer(group))
+
+    def producer(self) -> Producer:
+        self._ask(lambda admin: admin.describe([]))  # A producer retries a refused login silently.
+        return self._in_time(self._adapter.producer)
+
+    def describe(self, topics: Sequence[str]) -> dict[str, Topic]:
+        return self._ask(lambda admin: admin.describe(topics))
+
+    def survey(self, topics: Sequence[str], only: Collection[Partition] | None = None) -> Survey:
+        """Describe the topics, and measure all their partitions or only some."""
+
+        def measure(admin: Admin) -> Survey:
+            found = admin.describe(topics)
+            wanted = partitions_of(found)
+            if only is not None:
+                wanted.intersection_update(only)
+            marks = [admin.offsets(wanted, mark) for mark in Mark] if wanted else []
+            return Survey(found, {p: Span(*(offsets[p] for offsets in marks)) for p in wanted})
+
+        return self._ask(measure)
+
+    def ends(self, topics: Sequence[str]) -> dict[str, int]:
+        return {str(partition): end for partition, end in self.survey(topics).ends().items()}
+
+    def assigned(self, group: str) -> set[Partition]:
+        return self._ask(lambda admin: admin.assigned(group))
+
+    def create(self, topic: str, partitions: int | None) -> None:
+        """Create the topic if it is missing, and wait until the brokers know it."""
+
+        def ensure(admin: Admin) -> None:
+            if topic not in admin.describe([topic]):
+                admin.create(topic, partitions)
+                if topic not in admin.describe([topic]):
+                    raise self.settings.unavailable(f"the new topic {topic} is not ready")
+
+        self._ask(ensure)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            idle, self._idle = self._idle, []
+        for admin in idle:
+            close_promptly(admin.close)
+
+    def _ask(self, question: Callable[[Admin], T]) -> T:
+        """Ask again for a few seconds, which outlasts a change of leader."""
+        retrying = retry(
+            retry=retry_if_exception_type(Unavailable),
+            stop=stop_after_delay(REQUEST_SECONDS),
+            wait=wait_exponential(0.05, max=0.5),
+            reraise=True,
+        )
+        return self._in_time(retrying(lambda: self._ask_once(question)))
+
+    def _ask_once(self, question: Callable[[Admin], T]) -> T:
+        """Borrow a connection. One that fails is dropped, with all it believed of the cluster."""
+        with self._lock:
+            idle = self._idle.pop() if self._idle else None
+        admin = self._adapter.admin() if idle is None else idle
+        try:
+            answer = question(admin)
+        except Exception:
+            admin.close()
+            raise
+        with self._lock:
+            if self._closed:
+                admin.close()
+            else:
+                self._idle.append(admin)
+        return answer
+
+    def _in_time(self, call: Callable[[], T]) -> T:
+        try:
+            return within(2 * REQUEST_SECONDS, call)
+        except TimeoutError:
+            raise self.settings.unavailable("it did not answer") from None

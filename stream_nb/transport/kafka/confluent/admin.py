@@ -1,0 +1,107 @@
+"""`adapter.Admin` on confluent-kafka."""
+
+import struct
+from collections.abc import Collection, Sequence
+from concurrent.futures import Future, wait
+from typing import Any
+
+from confluent_kafka import (
+    ConsumerGroupState,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.cimpl import NewTopic
+
+from stream_nb.transport.kafka.adapter import REQUEST_SECONDS, Mark, Partition, Topic, topic_id
+from stream_nb.transport.kafka.confluent.faults import build, explain
+from stream_nb.transport.kafka.settings import Settings, is_tls_refusal
+
+
+class Admin:
+    def __init__(self, options: dict[str, Any], settings: Settings) -> None:
+        self._settings = settings
+        self._troubles: list[KafkaError] = []  # why connections failed, during this request
+        self._client = build(AdminClient, options | {"error_cb": self._troubles.append}, settings)
+
+    def describe(self, topics: Sequence[str]) -> dict[str, Topic]:
+        if not topics:
+            self._answer(self._client.describe_cluster(request_timeout=REQUEST_SECONDS), "connect")
+            return {}
+        requests = self._client.describe_topics(
+            TopicCollection(list(set(topics))), request_timeout=REQUEST_SECONDS
+        )
+        found = {}
+        for name, request in requests.items():
+            action = f"describe topic {name}"
+            if topic := self._answer(request, action, KafkaError.UNKNOWN_TOPIC_OR_PART):
+                uuid = topic.topic_id
+                halves = uuid.get_most_significant_bits(), uuid.get_least_significant_bits()
+                found[name] = Topic(topic_id(struct.pack(">qq", *halves)), len(topic.partitions))
+        return found
+
+    def offsets(self, partitions: Collection[Partition], mark: Mark) -> dict[Partition, int]:
+        specs: Any = OffsetSpec
+        spec = specs.earliest() if mark is Mark.OLDEST else specs.latest()
+        requests = self._client.list_offsets(
+            {TopicPartition(*partition): spec for partition in partitions},
+            isolation_level=(
+                IsolationLevel.READ_COMMITTED
+                if mark is Mark.END
+                else IsolationLevel.READ_UNCOMMITTED
+            ),
+            request_timeout=REQUEST_SECONDS,
+        )
+        return {
+            Partition(p.topic, p.partition): self._answer(request, "list offsets").offset
+            for p, request in requests.items()
+        }
+
+    def assigned(self, group: str) -> set[Partition]:
+        requests = self._client.describe_consumer_groups([group], request_timeout=REQUEST_SECONDS)
+        description = self._answer(requests[group], f"describe group {group}")
+        if description.state != ConsumerGroupState.STABLE:
+            return set()
+        return {
+            Partition(p.topic, p.partition)
+            for member in description.members
+            for p in member.assignment.topic_partitions
+        }
+
+    def create(self, topic: str, partitions: int | None) -> None:
+        new = NewTopic(topic, -1 if partitions is None else partitions)
+        requests = self._client.create_topics([new], request_timeout=REQUEST_SECONDS)
+        self._answer(requests[topic], f"create topic {topic}", KafkaError.TOPIC_ALREADY_EXISTS)
+
+    def close(self) -> None:
+        self._client.__exit__(None, None, None)
+
+    def _answer(self, request: Future[Any], action: str, harmless: int | None = None) -> Any:
+        """Wait for the result, which is None after the harmless error."""
+        self._check_connections()
+        while wait([request], timeout=0.05).not_done:
+            self._check_connections()
+        causes = [t.str() for t in self._troubles if t.code() != KafkaError._ALL_BROKERS_DOWN]
+        self._troubles.clear()
+        try:
+            return request.result()
+        except KafkaException as exception:
+            error = exception.args[0]
+        if error.code() == harmless:
+            return None
+        if error.code() == KafkaError._TIMED_OUT:
+            raise self._settings.unreachable(causes[-1] if causes else "it did not answer")
+        raise explain(error, action, self._settings)
+
+    def _check_connections(self) -> None:
+        """Raise on a wrong password or certificate, which librdkafka would retry for ever."""
+        self._client.poll(0)
+        for trouble in self._troubles:
+            # A login that a lost connection cut short has the same code, but a "Local:" cause.
+            if trouble.code() == KafkaError._AUTHENTICATION and "Local:" not in trouble.str():
+                raise self._settings.refused("log in", trouble.str())
+            if is_tls_refusal(trouble.str()):
+                raise self._settings.refused("set up TLS", trouble.str())

@@ -1,0 +1,104 @@
+"""The entry point: one cluster, reached through one of two clients."""
+
+import re
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from importlib.util import find_spec
+from pathlib import Path
+
+from stream_nb.errors import StreamNBError
+from stream_nb.transport.kafka.adapter import Adapter
+from stream_nb.transport.kafka.cluster import Cluster
+from stream_nb.transport.kafka.reader import read
+from stream_nb.transport.kafka.settings import Settings
+from stream_nb.transport.kafka.sink import KafkaSink
+from stream_nb.transport.kafka.source import KafkaSource
+from stream_nb.transport.protocol import Positions, Record, Sink, Source, StoredPositions
+
+_TOPIC_NAME = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
+
+
+class Client(StrEnum):
+    KAFKA_PYTHON = "kafka-python"
+    CONFLUENT = "confluent"
+
+
+class Kafka:
+    """A Kafka cluster. Nothing connects until a method is called.
+
+    `config` is a properties file in librdkafka's names, whichever the client. Close each source
+    and sink before closing this.
+    """
+
+    def __init__(
+        self, servers: str, client: Client = Client.KAFKA_PYTHON, config: Path | None = None
+    ) -> None:
+        settings = Settings.load(servers, config)
+        self._cluster = Cluster(_adapter(client, settings), settings)
+
+    def source(
+        self,
+        topics: Sequence[str],
+        group: str,
+        *,
+        stored: StoredPositions | None = None,
+        from_latest: bool = False,
+        skip_gap: bool = False,
+    ) -> Source:
+        """Join a consumer group.
+
+        Reading resumes from `stored` if that is given, and otherwise from the group's offsets. A
+        partition with no position starts at its oldest record or, for a group with `from_latest`,
+        where it ends now. With `skip_gap`, missing records bring a warning instead of `Gap`.
+        """
+        _check_names(*topics)
+        return KafkaSource(
+            self._cluster, topics, group, stored=stored, from_latest=from_latest, skip_gap=skip_gap
+        )
+
+    def sink(self) -> Sink:
+        return KafkaSink(self._cluster)
+
+    def create_topic(self, topic: str, partitions: int | None = None) -> None:
+        """Create the topic unless it exists, with the broker's defaults for all that is unsaid."""
+        _check_names(topic)
+        self._cluster.create(topic, partitions)
+
+    def partitions(self, topic: str) -> int:
+        """Count the topic's partitions: 0 if it does not exist."""
+        _check_names(topic)
+        found = self._cluster.describe([topic])
+        return found[topic].partitions if found else 0
+
+    def ends(self, topics: Sequence[str]) -> Positions:
+        """Ask where each partition that has records ends."""
+        _check_names(*topics)
+        return self._cluster.ends(topics)
+
+    def read(self, topic: str) -> Iterator[Record]:
+        """Read all that is committed in the topic now, in order within each partition."""
+        _check_names(topic)
+        return read(self._cluster, topic, self._cluster.survey([topic]))
+
+    def close(self) -> None:
+        self._cluster.close()
+
+
+def _adapter(client: Client, settings: Settings) -> Adapter:
+    if client == Client.KAFKA_PYTHON:
+        from stream_nb.transport.kafka.kafka_python import KafkaPython
+
+        return KafkaPython(settings)
+    if find_spec("confluent_kafka") is None:
+        raise StreamNBError("The confluent client is not installed: pip install 'stream-nb[fast]'")
+    from stream_nb.transport.kafka.confluent import Confluent
+
+    return Confluent(settings)
+
+
+def _check_names(*topics: str) -> None:
+    for topic in topics:
+        if not _TOPIC_NAME.fullmatch(topic):
+            raise StreamNBError(
+                f"{topic!r} is not a topic name: use up to 249 letters, digits, '.', '_' and '-'"
+            )

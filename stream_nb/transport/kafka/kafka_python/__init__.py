@@ -1,0 +1,36 @@
+"""The adapter for kafka-python.
+
+It reaches into the client in a few places, each to mend a fault that is described there. That is
+why the dependency is pinned to one minor version.
+"""
+
+import logging
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+
+from stream_nb.transport.kafka.kafka_python.admin import Admin
+from stream_nb.transport.kafka.kafka_python.consumer import Consumer
+from stream_nb.transport.kafka.kafka_python.network import connect
+from stream_nb.transport.kafka.kafka_python.options import translate
+from stream_nb.transport.kafka.kafka_python.producer import Producer
+from stream_nb.transport.kafka.settings import Settings
+
+# At DEBUG these log passwords, login requests and the contents of records.
+for _name in ("admin.client", "net.connection", "protocol.parser", "producer"):
+    logging.getLogger(f"kafka.{_name}").setLevel(logging.INFO)
+
+
+class KafkaPython:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._options = translate(settings)
+
+    def admin(self) -> Admin:
+        return Admin(connect(KafkaAdminClient, self._options, self._settings), self._settings)
+
+    def consumer(self, group: str | None) -> Consumer:
+        options = self._options | {"group_id": group}
+        return Consumer(connect(KafkaConsumer, options, self._settings), group, self._settings)
+
+    def producer(self) -> Producer:
+        return Producer(connect(KafkaProducer, self._options, self._settings), self._settings)

@@ -1,0 +1,117 @@
+"""Turns settings in librdkafka's names into kafka-python's keyword arguments."""
+
+import ssl
+from pathlib import Path
+from typing import Any
+
+from kafka import KafkaConsumer, KafkaProducer
+
+from stream_nb.errors import StreamNBError
+from stream_nb.transport.kafka.adapter import REQUEST_SECONDS
+from stream_nb.transport.kafka.settings import Settings
+
+_FIXED = {
+    "acks": "all",
+    "enable_idempotence": True,
+    "enable_auto_commit": False,
+    "auto_offset_reset": "none",
+    "isolation_level": "read_committed",
+    "metrics_enabled": False,
+    "bootstrap_timeout_ms": REQUEST_SECONDS * 1000,
+    "max_block_ms": REQUEST_SECONDS * 1000,
+}
+
+_RENAMED = {
+    "fetch.wait.max.ms": "fetch_max_wait_ms",
+    "message.max.bytes": "max_request_size",
+    "sasl.password": "sasl_plain_password",
+    "sasl.username": "sasl_plain_username",
+    "topic.metadata.refresh.interval.ms": "metadata_max_age_ms",
+}
+
+_CHOICES: dict[str, dict[str, object]] = {
+    "check.crcs": {"true": True, "false": False},
+    "compression.type": {"none": None} | {c: c for c in ("gzip", "snappy", "lz4", "zstd")},
+    "sasl.mechanism": {m.lower(): m for m in ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")},
+    "security.protocol": {p.lower(): p for p in ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")},
+    "ssl.endpoint.identification.algorithm": {"https": True, "none": False},
+    "enable.ssl.certificate.verification": {"true": True, "false": False},
+}
+
+_TEXT = {"client.id", "client.rack", "client.dns.lookup", "group.instance.id"}
+_TEXT |= {"sasl.username", "sasl.password"}
+
+_TLS = {
+    "ssl.ca.location",
+    "ssl.ca.pem",
+    "ssl.certificate.location",
+    "ssl.key.location",
+    "ssl.key.password",
+    "ssl.endpoint.identification.algorithm",
+    "enable.ssl.certificate.verification",
+}
+
+_NUMBERS = {"retries"} | {
+    option
+    for option, default in (KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG).items()
+    if type(default) is int
+}
+
+
+def translate(settings: Settings) -> dict[str, Any]:
+    """Give the options for all three kinds of client together."""
+    options: dict[str, Any] = {"bootstrap_servers": settings.servers}
+    for name, value in settings.values.items():
+        option = _RENAMED.get(name, name.replace(".", "_"))
+        if name in _TLS:
+            continue
+        if name in _CHOICES:
+            options[option] = _choose(name, value)
+        elif name in _TEXT:
+            options[option] = value
+        elif option in _NUMBERS and "_" not in name:
+            options[option] = settings.number(name)
+        else:
+            raise StreamNBError(
+                f"kafka-python has no setting {name}. If librdkafka has, use --client confluent."
+            )
+    if options.get("security_protocol", "").endswith("SSL"):
+        options["ssl_context"] = _tls_context(settings)
+    return options | _FIXED
+
+
+def _choose(name: str, value: str) -> object:
+    choices = _CHOICES[name]
+    if value.lower() not in choices:
+        raise StreamNBError(f"With kafka-python, {name} must be one of {', '.join(choices)}")
+    return choices[value.lower()]
+
+
+def _tls_context(settings: Settings) -> ssl.SSLContext:
+    """Load the files now: the client would take a bad one for a network fault, and retry."""
+    get = settings.values.get
+
+    def enabled(name: str) -> bool:
+        return name not in settings.values or bool(_choose(name, settings.values[name]))
+
+    loading = "ssl.ca.location"
+    try:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if (authority := get("ssl.ca.location")) and Path(authority).is_dir():
+            context.load_verify_locations(capath=authority)
+        elif authority or get("ssl.ca.pem"):
+            context.load_verify_locations(cafile=authority, cadata=get("ssl.ca.pem"))
+        else:
+            context.load_default_certs()
+        loading = "ssl.certificate.location, ssl.key.location or ssl.key.password"
+        if certificate := get("ssl.certificate.location"):
+            # With no password at all, OpenSSL would prompt for one.
+            password = get("ssl.key.password", "")
+            context.load_cert_chain(certificate, get("ssl.key.location"), password)
+    except OSError as error:
+        raise settings.invalid(f"{loading}: {error}") from None
+
+    verify = enabled("enable.ssl.certificate.verification")
+    context.check_hostname = verify and enabled("ssl.endpoint.identification.algorithm")
+    context.verify_mode = ssl.CERT_REQUIRED if verify else ssl.CERT_NONE
+    return context

@@ -1,0 +1,72 @@
+"""Keeps a survey of a source's topics fresh, so that polling never waits on a slow broker."""
+
+from collections.abc import Iterable, Sequence
+from threading import Condition, Thread
+
+from stream_nb.errors import Unavailable
+from stream_nb.transport.kafka.adapter import Partition
+from stream_nb.transport.kafka.cluster import Cluster, Survey
+
+INTERVAL_SECONDS = 1.0
+
+
+class Watcher:
+    """Surveys the cluster on a thread of its own. `survey` is the last one that succeeded."""
+
+    def __init__(self, cluster: Cluster, topics: Sequence[str], first: Survey) -> None:
+        self.survey = first
+        self.failure: Exception | None = None
+        self._cluster = cluster
+        self._topics = topics
+        self._partitions: list[Partition] = []
+        self._fresh = False
+        self._closed = False
+        self._changed = Condition()
+        self._thread = Thread(target=self._run, name="kafka-watcher", daemon=True)
+        self._thread.start()
+
+    def follow(self, partitions: Iterable[Partition]) -> None:
+        """Measure these partitions from now on, starting at once."""
+        with self._changed:
+            self._partitions = list(partitions)
+            self._fresh = False
+            self._changed.notify_all()
+
+    def fresh(self, timeout: float) -> Survey | None:
+        """Wait for a survey begun since the last call of `follow`."""
+        with self._changed:
+            return self.survey if self._changed.wait_for(lambda: self._fresh, timeout) else None
+
+    def check(self) -> None:
+        """Raise what stopped the last survey. An outage is reported once for each failed try."""
+        with self._changed:
+            failure = self.failure
+            if isinstance(failure, Unavailable):
+                self.failure = None
+        if failure:
+            raise failure
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        self._thread.join(INTERVAL_SECONDS)
+
+    def _run(self) -> None:
+        while not self._closed:
+            self._survey_and_rest(self._partitions)
+
+    def _survey_and_rest(self, partitions: list[Partition]) -> None:
+        survey = failure = None
+        try:
+            survey = self._cluster.survey(self._topics, partitions)
+        except Exception as error:
+            failure = error
+        with self._changed:
+            self.failure = failure
+            if survey and partitions is self._partitions:
+                self.survey, self._fresh = survey, True
+                self._changed.notify_all()
+            self._changed.wait_for(
+                lambda: self._closed or partitions is not self._partitions, INTERVAL_SECONDS
+            )
