@@ -16,6 +16,7 @@ class Dialect(NamedTuple):
 
     separator: str
     quoted: bool = True
+    lenient: bool = False  # A row with broken quotes is read as it stands.
     spaced: bool = False  # A space follows each separator.
     common: frozenset[tuple[int, str]] = frozenset()  # (column, value) that recur, as labels do.
 
@@ -57,8 +58,8 @@ def split_cells(lines: Iterable[Line], dialect: Dialect) -> Iterator[Cells]:
 
 
 def _broken(line: Line, dialect: Dialect) -> Cells:
-    problem = line.problem or "a quote is not closed, or text follows the closing quote"
-    return Cells(line.number, line.text.split(dialect.separator), problem)
+    problem = None if dialect.lenient else "a quote is not closed, or text follows a closing quote"
+    return Cells(line.number, line.text.split(dialect.separator), line.problem or problem)
 
 
 def _are_separate_rows(lines: list[Line], width: int, dialect: Dialect) -> bool:

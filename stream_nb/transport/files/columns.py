@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from stream_nb.transport.files.cells import Cells
@@ -14,16 +15,20 @@ _NAME = re.compile(r"[^\s.!?,]+(\.\w+)*( [^\s.!?,]+){0,2}")
 
 
 class Columns(NamedTuple):
-    """The names of the columns ("" for none), and the line of the header (0 for none)."""
+    """What the top of a table says."""
 
-    names: list[str]
-    header_line: int
+    names: list[str]  # "" for a column with no name
+    header_line: int = 0
+    doubtful_lines: frozenset[int] = frozenset()  # With no header below, these may be titles.
 
 
 def usual_width(rows: Sequence[Cells]) -> int:
-    """Give the commonest number of cells among the rows that have several."""
-    widths = Counter(len(row.values) for row in rows if len(row.values) > 1)
-    return max(widths, key=widths.__getitem__, default=1)
+    """Give the number of cells, if above one, that accounts for the most lines."""
+    lines: Counter[int] = Counter()
+    for row in rows:
+        if len(row.values) > 1:
+            lines[len(row.values)] += row.height
+    return max(lines, key=lines.__getitem__, default=1)
 
 
 def header_matches(rows: Sequence[Cells], names: Sequence[str]) -> list[int]:
@@ -39,7 +44,10 @@ def find_columns(rows: Sequence[Cells], names: Sequence[str]) -> Columns:
     """Name the columns of the table that starts with these rows."""
     header = _find_header(rows, names)
     if header is None:
-        return Columns(_made_up_names(rows, names), header_line=0)
+        width = usual_width(rows)
+        titles = list(takewhile(lambda row: _is_title(row, width), rows[:_TITLE_ROWS]))
+        doubtful = frozenset(row.line for row in titles if not _recurring(row, rows))
+        return Columns(_made_up_names(rows, names), doubtful_lines=doubtful)
     if header.problem:
         raise Unreadable(f"the header on line {header.line} is broken: {header.problem}")
     spellings = {fold(name): name for name in names}
@@ -72,27 +80,34 @@ def _is_title(row: Cells, width: int) -> bool:
 
 def _is_header(row: Cells, below: Sequence[Cells], *, has_wanted_name: bool) -> bool:
     """A header holds names, and they do not come back as values in their own columns."""
-    filled = {column: value for column, value in enumerate(row.values) if value.strip()}
-    recurring = {
-        column
-        for other in below
-        if other.values != row.values
-        for column, value in enumerate(other.values)
-        if filled.get(column) == value
-    }
+    values = [value.strip() for value in row.values if value.strip()]
+    if len(values) == 1:
+        return has_wanted_name
+    if _recurring(row, below):
+        return False
     if has_wanted_name:
-        return not recurring or len(filled) == 1
-    values = [value.strip() for value in filled.values()]
-    if recurring or len(values) == 1 or any(map(_NUMBER.fullmatch, values)):
+        return True
+    if any(map(_NUMBER.fullmatch, values)):
         return False
     return len(values) > 2 or all(map(_NAME.fullmatch, values))
 
 
+def _recurring(row: Cells, others: Sequence[Cells]) -> bool:
+    return any(
+        value == other_value and value.strip()
+        for other in others
+        if other.values != row.values
+        for value, other_value in zip(row.values, other.values, strict=False)
+    )
+
+
 def _made_up_names(rows: Sequence[Cells], names: Sequence[str]) -> list[str]:
     width = usual_width(rows)
-    if width != 2 or len(names) < 2 or names[0].isdecimal() or names[1].isdecimal():
-        return [str(number) for number in range(1, width + 1)]
-    pairs = [row.values for row in rows if len(row.values) == 2]
+    columns = list(zip(*(row.values for row in rows if len(row.values) == width), strict=True))
+    filled = max((n for n, cells in enumerate(columns, 1) if "".join(cells).strip()), default=1)
+    unnamed = [""] * (width - filled)
+    if filled != 2 or len(names) < 2 or names[0].isdecimal() or names[1].isdecimal():
+        return [*map(str, range(1, filled + 1)), *unnamed]
     # Where the counts of distinct values tie, as in a tiny file, labels are the shorter.
-    first, second = ((len(set(cells)), len("".join(cells))) for cells in zip(*pairs, strict=True))
-    return [names[0], names[1]] if first <= second else [names[1], names[0]]
+    first, second = ((len(set(cells)), len("".join(cells))) for cells in columns[:2])
+    return [*(names[:2] if first <= second else reversed(names[:2])), *unnamed]

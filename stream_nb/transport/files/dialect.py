@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 from stream_nb.transport.files.cells import Cells, Dialect, split_cells
 from stream_nb.transport.files.columns import header_matches, usual_width
 from stream_nb.transport.files.lines import Line
 
+_ROWS_COMPARED = 50
 _ONE_COLUMN = "\x1f"  # A separator that text does not hold.
 _SEPARATORS = "\t;|,"  # The rarer a character is in text, the sooner it wins a tie.
 
@@ -21,46 +23,47 @@ def declared_separator(line: Line) -> str | None:
 def find_dialect(sample: Sequence[Line], names: Sequence[str], separator: str | None) -> Dialect:
     """Take the separator that reveals the most names, or else the most even rows."""
     candidates = separator or _SEPARATORS + _ONE_COLUMN
-    tables = {each: list(split_cells(sample, Dialect(each))) for each in candidates}
-    separator = max(tables, key=lambda each: _fit(each, tables[each], names))
-    rows = tables[separator]
+    separator = max(candidates, key=lambda each: _fit(each, sample, names))
+    rows = list(split_cells(sample, Dialect(separator)))
+    lenient = separator in ("\t", _ONE_COLUMN)  # These are often written with no quoting at all.
     return Dialect(
         separator,
-        quoted=separator not in ("\t", _ONE_COLUMN) or not _has_stray_quotes(rows),
+        quoted=not (lenient and _has_stray_quotes(rows)),
+        lenient=lenient,
         spaced=_is_spaced(rows),
-        common=_common_values(rows),
+        common=_common_values([line.text.split(separator) for line in sample]),
     )
 
 
-def _fit(separator: str, rows: list[Cells], names: Sequence[str]) -> tuple[int, float]:
-    matches = max(header_matches(rows, names), default=0)
+def _fit(separator: str, sample: Sequence[Line], names: Sequence[str]) -> tuple[int, float]:
+    """Give the names found in a header, and the share of lines in rows of the usual width."""
+    rows = list(islice(split_cells(sample, Dialect(separator, spaced=True)), _ROWS_COMPARED))
+    matches = header_matches(rows, names) or [0]
     if separator == _ONE_COLUMN:
-        return header_matches(rows, names)[0] if rows else 0, 0.5
+        return matches[0], 0.49  # It wins where no separator splits half of the lines evenly.
     width = usual_width(rows)
-    if width < 2 or not any(len(row.values) == width for row in rows[:10]):
-        return 0, 0.0
-    if matches == 1 and len(rows[0].values) == 1 and header_matches(rows, names)[0]:
+    if width == 1 or (max(matches) == matches[0] == len(rows[0].values) == 1):
         return 0, 0.0  # A lone name heads one column, whatever its texts hold.
-    return matches, sum(len(row.values) == width for row in rows) / len(rows)
+    even_lines = sum(row.height for row in rows if len(row.values) == width)
+    return max(matches), even_lines / sum(row.height for row in rows)
 
 
 def _has_stray_quotes(rows: list[Cells]) -> bool:
-    broken = sum(
-        row.problem is not None for row in rows[:-1] or rows
-    )  # The sample may cut the last.
+    whole_rows = rows[:-1] or rows  # The sample may end inside the last one.
+    broken = sum(row.problem is not None for row in whole_rows)
     return broken > sum(row.height > 1 for row in rows)
 
 
 def _is_spaced(rows: list[Cells]) -> bool:
     later_cells = [value for row in rows for value in row.values[1:] if value]
-    return bool(later_cells) and all(value.startswith(" ") for value in later_cells)
+    return 2 * sum(value.startswith(" ") for value in later_cells) > len(later_cells)
 
 
-def _common_values(rows: list[Cells]) -> frozenset[tuple[int, str]]:
+def _common_values(rows: list[list[str]]) -> frozenset[tuple[int, str]]:
     counts = Counter(
         (column, value)
         for row in rows
-        for column, value in (*enumerate(row.values), (-1, row.values[-1]))
-        if value
+        for column, value in (*enumerate(row), (-1, row[-1]))
+        if value and '"' not in value
     )
     return frozenset(pair for pair, count in counts.items() if count > 1)

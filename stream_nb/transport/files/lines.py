@@ -55,18 +55,26 @@ def _decode(chunks: Iterator[bytes]) -> Iterator[str]:
         yield chunk.decode("ascii")
 
 
-def _encoding(sample: bytes) -> str:
+def _encoding(chunk: bytes) -> str:
+    if b"\0" in chunk:  # UTF-16, UTF-32 or no text at all, so its lines are not yet known.
+        return _guess(chunk)
+    telling = [line for line in chunk.splitlines(keepends=True) if not line.isascii()]
+    # One stray byte in UTF-8 makes chardet name a code page, which would garble all other lines.
+    damaged = sum(line.decode(errors="ignore").encode() != line for line in telling)
+    return "utf-8" if 2 * damaged <= len(telling) else _guess(b"".join(telling))
+
+
+def _guess(sample: bytes) -> str:
     guesses = chardet.detect_all(
         sample,
         ignore_threshold=True,
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         compat_names=False,
     )
-    best = guesses[0]
-    if best["encoding"] is None:
+    best, confidence = guesses[0]["encoding"], guesses[0]["confidence"]
+    if best is None:
         raise Unreadable("it is a binary file, not CSV, TSV or JSON Lines")
-    # A lone é fits many code pages about equally. Among those, Windows-1252 is the likeliest.
-    close = {
-        guess["encoding"] for guess in guesses if guess["confidence"] >= best["confidence"] / 3
-    }
-    return "cp1252" if "cp1252" in close else best["encoding"]
+    # A few accents fit many code pages. Another must be far ahead to beat Windows-1252.
+    enough = confidence / 3 if sum(byte > 127 for byte in sample) > 3 else 0
+    close = [guess["encoding"] for guess in guesses if guess["confidence"] >= enough]
+    return "cp1252" if "cp1252" in close and not best.startswith("utf") else best

@@ -38,7 +38,7 @@ def read_rows(
 
 
 def _rows(lines: Iterator[Line], names: Sequence[str]) -> Iterator[Row]:
-    lines = dropwhile(lambda line: not (line.problem or line.text.strip()), lines)
+    lines = dropwhile(lambda line: not (line.problem or line.text.strip(" \t,;|")), lines)
     first = next(lines, None)
     if first is None:
         return iter(())
@@ -46,11 +46,11 @@ def _rows(lines: Iterator[Line], names: Sequence[str]) -> Iterator[Row]:
         return json_rows(chain([first], lines), names)
     if first.text.strip() == "{":
         raise Unreadable("it is JSON spread over many lines; write one object a line (jq -c .)")
-    if _JSON_ARRAY.match(first.text):
-        raise Unreadable("it is a JSON array; write one object a line (jq -c '.[]')")
     sample = _sample(chain([first], lines))
-    filled = [line.text for line in sample if line.text.strip()]
-    if 2 * sum(text.lstrip().startswith("{") for text in filled) >= len(filled):
+    texts = [text for line in sample if (text := line.text.strip())]
+    if _JSON_ARRAY.match(first.text) and (len(texts) == 1 or not texts[0].endswith("]")):
+        raise Unreadable("it is a JSON array; write one object a line (jq -c '.[]')")
+    if 2 * sum(bool(text[0] == "{" or _JSON_ARRAY.match(text)) for text in texts) >= len(texts):
         return json_rows(chain(sample, lines), names)
     return table_rows(sample, lines, names)
 

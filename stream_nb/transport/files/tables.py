@@ -1,7 +1,7 @@
 """CSV and TSV to rows."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, zip_longest
 
 from stream_nb.transport.files.cells import Cells, split_cells
 from stream_nb.transport.files.columns import find_columns
@@ -18,15 +18,24 @@ def table_rows(sample: list[Line], rest: Iterator[Line], names: Sequence[str]) -
     first_rows = list(split_cells(sample, dialect))
     if not first_rows:
         return
-    columns, header_line = find_columns(first_rows, names)
+    columns, header_line, doubtful_lines = find_columns(first_rows, names)
     required = max(number for number, name in enumerate(columns, 1) if name)
     for cells in split_cells(chain(sample, rest), dialect):
         if cells.line <= header_line:
             continue
-        if problem := cells.problem or _misfit(cells, columns, required):
+        if cells.line in doubtful_lines and not cells.problem:
+            yield Row(cells.line, None, "the row looks like a title, not like the rows below it")
+        elif header_line and _repeats_header(cells, columns):
+            yield Row(cells.line, None, "the row repeats the header")
+        elif problem := cells.problem or _misfit(cells, columns, required):
             yield Row(cells.line, None, problem)
         else:
             yield Row(cells.line, _event(cells, columns), None)
+
+
+def _repeats_header(cells: Cells, columns: list[str]) -> bool:
+    pairs = zip_longest(columns, cells.values, fillvalue="")
+    return len(columns) > 1 and all(fold(name) == fold(value) for name, value in pairs)
 
 
 def _misfit(cells: Cells, columns: list[str], required: int) -> str | None:
@@ -35,8 +44,6 @@ def _misfit(cells: Cells, columns: list[str], required: int) -> str | None:
         return f"the row has too few cells: {len(values)} for {required} columns"
     if any(map(str.strip, values[len(columns) :])):
         return f"the row has too many cells: {len(values)} for {len(columns)} columns"
-    if all(fold(value) == fold(name) for name, value in zip(columns, values, strict=False)):
-        return "the row repeats the header"
     return None
 
 

@@ -1,0 +1,170 @@
+"""CSV and TSV, as people save them."""
+
+import csv
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stream_nb import limits
+from stream_nb.transport.files import Row, read_rows
+
+TABLE = [
+    ["ham", "See you, at noon"],
+    ["spam", "Win; call | now"],
+    ["ham", 'She said "hi",\n\nthen, sadly, left'],
+    ["spam", ""],
+]
+EVENTS = [{"label": label, "text": text} for label, text in TABLE]
+HEADER = ["label", "text"]
+
+
+def written(rows, separator=",", **options) -> str:
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, **options).writerows(rows)
+    return text.getvalue()
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tables") / "data"
+
+    def read(text: str, names=("label", "text", "id")) -> list[Row]:
+        path.write_bytes(text.encode())
+        return list(read_rows(path, names))
+
+    return read
+
+
+def events(rows: list[Row]):
+    return [row.event for row in rows]
+
+
+LAYOUTS = {
+    "clean": [HEADER, *TABLE],
+    "header case and spaces": [[" Label", "TEXT "], *TABLE],
+    "title": [["Messages"], [], HEADER, *TABLE],
+    "padded title": [["Messages", ""], HEADER, *TABLE],
+    "title as wide as the table": [["Exported", "today"], HEADER, *TABLE],
+    "blank rows": [[], HEADER, *TABLE[:2], [], ["", " "], *TABLE[2:], ["", ""]],
+    "unnamed columns": [[*row, "", ""] for row in [HEADER, *TABLE]],
+    "separator after each row": [HEADER, *([*row, ""] for row in TABLE)],
+    "no header": TABLE,
+    "no header, label last": [row[::-1] for row in TABLE],
+    "no header, empty column": [[*row, ""] for row in TABLE],
+}
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_clean_result(read, layout, separator, quoting):
+    assert events(read(written(LAYOUTS[layout], separator, quoting=quoting))) == EVENTS
+
+
+@given(
+    st.lists(st.text('ab,;|"\n é', min_size=1).map("x{}".format), min_size=1, max_size=6),
+    st.sampled_from(",;\t|"),
+)
+def test_reads_what_the_csv_module_writes(read, texts, separator):
+    rows = read(written([HEADER, *(["ham", text] for text in texts)], separator))
+    assert events(rows) == [{"label": "ham", "text": text} for text in texts]
+
+
+def test_long_cells_do_not_hide_the_separator(read):
+    text = "a line, of a letter\nand another\n" * 1500
+    rows = read(written([["ham", f"{text}{n}"] for n in range(4)], ";"))
+    assert events(rows) == [{"label": "ham", "text": f"{text}{n}"} for n in range(4)]
+
+
+def test_excel_may_declare_the_separator(read):
+    assert events(read("sep=:\n" + written([HEADER, *TABLE], ":"))) == EVENTS
+
+
+def test_a_space_may_follow_each_separator(read):
+    rows = read('text, label\nhello, ham\n"win, now", "spam"\n')
+    assert [row.event["label"] for row in rows] == ["ham", "spam"]
+
+
+def test_rows_carry_the_line_where_they_start(read):
+    assert [row.line for row in read(written([["Title"], HEADER, *TABLE]))] == [3, 4, 5, 8]
+
+
+def test_an_unnamed_column_is_kept_where_it_holds_something(read):
+    assert events(read("label,text,\nham,a,\nham,b,c\n")) == [
+        {"label": "ham", "text": "a"},
+        {"label": "ham", "text": "b", "3": "c"},
+    ]
+
+
+def test_one_column_is_never_split(read):
+    texts = ["hello, you", "well, well", '"so" it; goes']
+    assert events(read("\n".join(["Text", *texts]))) == [{"text": text} for text in texts]
+
+
+def test_a_header_of_other_names_is_kept(read):
+    rows = read("Report\nKind;Full message\nham;hi\nham;ho\n")
+    assert events(rows) == [{"Kind": "ham", "Full message": text} for text in ("hi", "ho")]
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "first"),
+    [
+        ("ham,hi\nham,ho\n", ["1", "2", "id"], {"1": "ham", "2": "hi"}),
+        ("1,2,a\n3,4,b\n", ["3", "1", "2"], {"1": "1", "2": "2", "3": "a"}),
+        ("ham,text\nham,ho\n", HEADER, {"label": "ham", "text": "text"}),
+        ("ham,\nham,ho\nham,hi\n", HEADER, {"label": "ham", "text": ""}),
+        ("spam,Win a prize now!\nham,ok\n", HEADER, {"label": "spam", "text": "Win a prize now!"}),
+    ],
+)
+def test_a_first_row_of_data_is_not_a_header(read, text, names, first):
+    assert read(text, names)[0] == Row(1, first, None)
+
+
+def test_a_title_with_no_header_below_is_reported(read):
+    title, *rows = read(written([["Messages", ""], *TABLE]))
+    assert "title" in title.problem
+    assert events(rows) == EVENTS
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ['"Never closed', "plain", '"Quoted" at first', '"Whole"', "end"],
+        ['"Opens here', "plain", 'and closes at 5"', "end"],
+    ],
+)
+def test_stray_quotes_in_a_tsv_are_text(read, texts):
+    rows = read("".join(f"ham\t{text}\n" for text in texts))
+    assert events(rows) == [{"label": "ham", "text": text} for text in texts]
+
+
+def test_a_stray_quote_late_in_a_tsv_is_text(read):
+    rows = read("ham\tnothing is quoted here\n" * 10_000 + 'spam\t"Open\nham\tend\n')
+    assert [row.event["text"] for row in rows[-2:]] == ['"Open', "end"]
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        ("ham,one,two", "too many cells"),
+        ("ham", "too few cells"),
+        ('ham,"never closed', "quote"),
+        ('ham,"closed" early', "quote"),
+        ("Label,Text", "repeats the header"),
+        pytest.param("ham," + "x" * limits.EVENT_BYTES, "longer than", id="long"),
+    ],
+)
+@pytest.mark.parametrize("last", ["plain", '"with, quotes"', 'a nail of 5"'])
+def test_a_bad_row_costs_only_itself(read, bad, cause, last):
+    rows = read(f"label,text\nspam,first\n{bad}\nspam,next\nham,{last}\n")
+    assert [row.line for row in rows] == [2, 3, 4, 5]
+    assert [row.event and row.event["label"] for row in rows] == ["spam", None, "spam", "ham"]
+    assert cause in rows[1].problem
+
+
+def test_an_open_quote_swallows_no_rows_however_many_follow(read):
+    rows = read('label,text\nham,"open\n' + f"ham,{'x' * 1000}\n" * 2000)
+    assert [row.line for row in rows if row.problem] == [2]
+    assert len(rows) == 2001
