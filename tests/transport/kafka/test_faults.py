@@ -1,0 +1,171 @@
+"""Brokers that are slow to rebalance, restart or are not there, and members that freeze."""
+
+import signal
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+import pytest
+from kafka import KafkaAdminClient
+
+from deploy.local import KafkaServer
+from stream_nb.errors import Unavailable
+from stream_nb.transport.kafka import Client, Kafka
+from tests.servers import running
+from tests.transport.kafka.helpers import Worker, together, until, write
+
+QUICK = {
+    "heartbeat_interval_ms": 200,
+    "topic_metadata_refresh_interval_ms": 500,
+    "request_timeout_ms": 2500,
+    "delivery_timeout_ms": 3000,
+}
+
+MEMBER = """
+import sys
+from stream_nb.transport.kafka import Client, Kafka
+
+address, client, topic, group = sys.argv[1:]
+source = Kafka(address, Client(client)).source([topic], group)
+while True:
+    batch = source.poll(max_records=10, max_bytes=10_000, timeout=0.1)
+    for record in batch.records:
+        print(record.value.decode(), flush=True)
+    source.commit(batch.end)
+"""
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory):
+    """A broker with Kafka's default delay before a new group's first rebalance."""
+    properties = {"group.initial.rebalance.delay.ms": 3000}
+    with running(KafkaServer(tmp_path_factory.mktemp("kafka"), None, properties)) as server:
+        yield server
+
+
+@pytest.fixture
+def clusters(broker, connect, name) -> dict[str, Kafka]:
+    """A topic for each client, and that client. They wait out each fault side by side."""
+    clusters = {f"{name}-{client}": connect(broker.address, client, **QUICK) for client in Client}
+    for topic, cluster in clusters.items():
+        cluster.create_topic(topic, 1)
+    return clusters
+
+
+def test_a_join_that_ends_between_polls_is_kept(broker, clusters, opened):
+    workers = {topic: opened(Worker(c, topic, topic, {})) for topic, c in clusters.items()}
+    expected = {topic: write(broker.address, topic, 3) for topic in clusters}
+
+    def poll_without_waiting_then_work():
+        for worker in workers.values():
+            worker.keep(worker.source.poll(max_records=10, max_bytes=10_000, timeout=0))
+        time.sleep(0.3)
+
+    def done():
+        return {topic: worker.values for topic, worker in workers.items()} == expected
+
+    until(done, poll_without_waiting_then_work)
+
+    with closing(KafkaAdminClient(bootstrap_servers=broker.address)) as admin:
+        admin.create_partitions(dict.fromkeys(clusters, 2))
+    for topic, cluster in clusters.items():
+        until(lambda: cluster.partitions(topic) == 2)  # noqa: B023
+        expected[topic] += write(broker.address, topic, 3, partition=1)
+    until(done, poll_without_waiting_then_work)
+
+
+def test_everything_goes_on_after_the_broker_crashes(broker, clusters, opened):
+    sinks = {topic: opened(cluster.sink()) for topic, cluster in clusters.items()}
+    workers = [opened(Worker(c, topic, topic, {})) for topic, c in clusters.items()]
+    leavers = [Worker(c, topic, f"{topic}-leaver", None) for topic, c in clusters.items()]
+
+    def deliver(topic, value):
+        sinks[topic].send(topic, None, value, ())
+        sinks[topic].flush()
+
+    def fail_to_deliver(topic):
+        with pytest.raises(Unavailable, match=broker.address):
+            deliver(topic, b"lost")
+
+    def report_the_outage(worker):
+        with pytest.raises(Unavailable, match=broker.address):
+            until(lambda: False, worker.step)
+
+    for topic in clusters:
+        deliver(topic, b"before")
+    everyone = workers + leavers
+    until(lambda: all(worker.values for worker in everyone), together(*everyone))
+
+    broker.kill()
+    try:
+        with ThreadPoolExecutor(6) as pool:
+            outcomes = [pool.submit(fail_to_deliver, topic) for topic in clusters]
+            outcomes += [pool.submit(report_the_outage, worker) for worker in workers]
+            outcomes += [pool.submit(leaver.close) for leaver in leavers]
+        for outcome in outcomes:
+            outcome.result()
+    finally:
+        broker.start()
+
+    def recovered():
+        with suppress(Unavailable):
+            for topic in clusters.keys() - delivered:
+                deliver(topic, b"after")
+                delivered.add(topic)
+        for worker in workers:
+            worker.step_through_faults()
+        return all(worker.values[-1] == b"after" for worker in workers)
+
+    delivered = set()
+    until(recovered)
+    for worker, (topic, cluster) in zip(workers, clusters.items(), strict=True):
+        worker.drain()
+        assert worker.values == [record.value for record in cluster.read(topic)]
+        assert b"lost" not in worker.values
+
+
+def test_a_member_frozen_past_its_session_rejoins(
+    kafka, client, new_topic, fill, scorer, name, monkeypatch, tmp_path
+):
+    topic = new_topic()
+    output = tmp_path / "output"
+    monkeypatch.setenv("STREAM_NB_KAFKA__HEARTBEAT_INTERVAL_MS", "200")
+    monkeypatch.setenv("STREAM_NB_KAFKA__SESSION_TIMEOUT_MS", "1500")
+    command = [sys.executable, "-c", MEMBER, kafka, client, topic, name]
+    with output.open("wb") as file, subprocess.Popen(command, stdout=file, stderr=file) as member:
+        try:
+            (before,) = fill(topic, 1)
+            until(lambda: before in output.read_bytes())
+            member.send_signal(signal.SIGSTOP)
+            (during,) = fill(topic, 1)
+            stand_in = scorer(topic)
+            assert during in stand_in.drain()
+            stand_in.close()
+            member.send_signal(signal.SIGCONT)
+            (after,) = fill(topic, 1)
+            until(lambda: after in output.read_bytes())
+        finally:
+            member.kill()
+    assert set(output.read_bytes().split()) <= {before, during, after}, "a client wrote to stderr"
+
+
+def test_an_unreachable_server_is_named_in_one_line(opened, capfd):
+    def complaint(case):
+        address, client = case
+        with pytest.raises(Unavailable) as raised:
+            opened(Kafka(address, client)).sink()
+        return str(raised.value)
+
+    with socket.socket() as refusing, socket.create_server(("127.0.0.1", 0)) as silent:
+        refusing.bind(("127.0.0.1", 0))
+        addresses = [f"127.0.0.1:{server.getsockname()[1]}" for server in (refusing, silent)]
+        cases = [(address, client) for address in addresses for client in Client]
+        with ThreadPoolExecutor(len(cases)) as pool:
+            complaints = list(pool.map(complaint, cases))
+    for (address, _), message in zip(cases, complaints, strict=True):
+        assert message.startswith(f"Kafka at {address} is unavailable")
+        assert "\n" not in message
+    assert capfd.readouterr().err == ""

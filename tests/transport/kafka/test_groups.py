@@ -1,0 +1,47 @@
+"""Several members in one group, and partitions that come and go."""
+
+from stream_nb.transport.kafka import Client
+from tests.transport.kafka.helpers import Worker, together, until
+
+
+def test_members_share_partitions_and_hand_them_over(new_topic, fill, learner):
+    topic = new_topic(4)
+    values = [value for n in range(4) for value in fill(topic, 300, partition=n)]
+    store = {}
+    first = learner(topic, store)
+    first.keep(first.next_batch(max_bytes=1))  # leaves records in its buffer
+    second = learner(topic, store)
+
+    def crawl():
+        for worker in (first, second):
+            worker.keep(worker.poll(max_records=5, max_bytes=1))
+
+    until(lambda: len(first.held) == len(second.held) == 2 and second.values, crawl)
+    assert first.held.isdisjoint(second.held)
+    first.close()
+    until(lambda: len(second.held) == 4, second.step)
+    second.drain()
+    assert sorted(first.values + second.values) == sorted(values)
+
+
+def test_a_member_of_either_client_with_no_partition_is_caught_up(
+    kafka, client, connect, opened, new_topic, fill, scorer, name
+):
+    topic = new_topic(1)
+    values = fill(topic, 5)
+    (other,) = set(Client) - {client}
+    cluster = connect(kafka, other, heartbeat_interval_ms=200)
+    workers = scorer(topic), opened(Worker(cluster, topic, name, None))
+    until(lambda: all(worker.source.caught_up() for worker in workers), together(*workers))
+    assert sorted(len(worker.held) for worker in workers) == [0, 1]
+    assert set(workers[0].values + workers[1].values) == set(values)
+
+
+def test_added_partitions_are_read_from_their_start(new_topic, fill, scorer, admin, cluster):
+    topic = new_topic(1)
+    worker = scorer(topic, from_latest=True)
+    assert worker.drain() == []
+    admin.create_partitions({topic: 3})
+    until(lambda: cluster.partitions(topic) == 3)
+    values = fill(topic, 5, partition=2)
+    assert worker.drain() == values
