@@ -34,6 +34,7 @@ class Reason(StrEnum):
     TOO_LARGE = "too_large"
     NO_FIELDS = "no_fields"
     BAD_FIELD = "bad_field"
+    NO_LABEL = "no_label"
     BAD_LABEL = "bad_label"
     TOO_MANY_CLASSES = "too_many_classes"
     UNMATCHED = "unmatched"

@@ -1,6 +1,7 @@
 """Limits on input, set above real use. An event past one is refused."""
 
 EVENT_BYTES = 1_000_000
+KEY_BYTES = 16_000
 NESTING = 64
 TOKENS_PER_EVENT = 100_000
 TOKEN_LENGTH = 1_000

@@ -1,0 +1,1 @@
+"""From events to features. Nothing here does I/O."""

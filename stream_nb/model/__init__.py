@@ -1,0 +1,1 @@
+"""Additive tables, and the pure functions that score from them. Nothing here does I/O."""

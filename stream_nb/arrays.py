@@ -1,0 +1,25 @@
+"""Names for the array types, and the two array idioms that several layers share."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import count
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+Sparse: TypeAlias = Any  # A scipy.sparse.csr_array; SciPy ships no types.
+
+
+def numbered(names: Iterable[str]) -> tuple[list[str], Ints]:
+    """Give the distinct names in order of first use, and each name's place among them."""
+    places: dict[str, int] = defaultdict(count().__next__)
+    numbers = np.fromiter(map(places.__getitem__, names), np.int64)
+    return list(places), numbers
+
+
+def row_of_each_cell(matrix: Sparse) -> Ints:
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
