@@ -1,0 +1,15 @@
+"""Where a model lives: in memory, in a file or in Redis."""
+
+from pathlib import Path
+
+from stream_nb.store.file import FileStore
+from stream_nb.store.protocol import Store
+
+
+def open_store(location: str, name: str, *, writable: bool) -> Store:
+    """Open a model at a Redis URL or in a file."""
+    if "://" not in location:
+        return FileStore(Path(location), name, writable=writable)
+    from stream_nb.store.redis import RedisStore  # The library works without this slow import.
+
+    return RedisStore(location, name, writable=writable)

@@ -1,0 +1,97 @@
+"""The embedded store: a model in memory, kept in one file."""
+
+import time
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from stream_nb.errors import StreamNBError
+from stream_nb.store import modelfile
+from stream_nb.store.memory import MemoryStore
+from stream_nb.store.protocol import Snapshot, Write
+from stream_nb.store.replica import Replica
+
+LEAST_SECONDS_BETWEEN_SAVES = 1.0
+
+
+class FileStore(MemoryStore):
+    """One process at a time writes; any number read, and see each save.
+
+    Saves come every so often and on `close`. Positions are in the same file as the counts, so
+    after a crash learning resumes from the last save with nothing lost or counted twice.
+    """
+
+    def __init__(self, path: Path, name: str, *, writable: bool) -> None:
+        super().__init__(name)
+        self.address = str(path)
+        self._path = path
+        self._loaded: tuple[int, int] | None = None
+        self._unsaved = False
+        self._next_save = time.monotonic() + LEAST_SECONDS_BETWEEN_SAVES
+        self._lock = self._take_lock() if writable else None
+        self._follow_file()
+
+    def replica(self) -> Replica:
+        if not self._lock:
+            self._follow_file()
+        elif self._unsaved and time.monotonic() >= self._next_save:
+            self._save()
+        return super().replica()
+
+    def write(self, write: Write) -> None:
+        if not self._lock:
+            raise StreamNBError(f"{self._path} has one writer, the learner; `remember` needs Redis")
+        unsaved, self._unsaved = self._unsaved, False  # A write that is interrupted is not saved.
+        try:
+            super().write(write)
+        except StreamNBError:
+            self._unsaved = unsaved
+            raise
+        self._unsaved = unsaved or write.versioned
+
+    def restore(self, snapshot: Snapshot, *, overwrite: bool) -> None:
+        super().restore(snapshot, overwrite=overwrite)
+        self._save()
+
+    def drop(self) -> bool:
+        self._unsaved = False
+        self._path.unlink(missing_ok=True)
+        return super().drop()
+
+    def close(self) -> None:
+        if self._unsaved:
+            self._save()
+        if self._lock:
+            self._lock.release()
+
+    def _take_lock(self) -> FileLock:
+        path = self._path.resolve()
+        lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise StreamNBError(f"another process is writing to {self._path}") from None
+        except OSError as error:
+            raise StreamNBError(f"cannot write {self._path}: {error.strerror}") from None
+        return lock
+
+    def _follow_file(self) -> None:
+        if not self._path.exists() or self._path.stat().st_size == 0:
+            self._clear()
+            return
+        status = self._path.stat()
+        if (status.st_ino, status.st_mtime_ns) == self._loaded and self._replica:
+            return
+        name, snapshot = modelfile.load(self._path)
+        if self.name == "default":
+            self.name = name
+        elif self._lock and name != self.name:
+            raise StreamNBError(f"{self._path} holds the model {name!r}, and a file holds only one")
+        self._load(snapshot)
+        self._loaded = status.st_ino, status.st_mtime_ns
+
+    def _save(self) -> None:
+        started, self._unsaved = time.monotonic(), False
+        modelfile.save(self._path, self.name, self.snapshot())
+        spent = time.monotonic() - started  # Keep saving to a tenth of the time.
+        self._next_save = time.monotonic() + max(LEAST_SECONDS_BETWEEN_SAVES, 10 * spent)

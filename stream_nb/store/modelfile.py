@@ -1,0 +1,63 @@
+"""The model file: gzip around a header line and one msgpack map of tables."""
+
+import gzip
+import os
+import tempfile
+import zlib
+from pathlib import Path
+
+import msgspec
+
+from stream_nb.errors import StreamNBError
+from stream_nb.store.protocol import Snapshot
+from stream_nb.store.replica import FORMAT, META, check_format, stored_spec
+
+MAGIC = b"stream_nb model, format "
+
+
+def save(path: Path, name: str, snapshot: Snapshot) -> None:
+    """Replace the file in one step. Only its owner can read it."""
+    path = path.resolve()
+    draft = None
+    try:
+        with tempfile.NamedTemporaryFile(
+            dir=path.parent, prefix=f".{path.name}.", delete=False
+        ) as file:
+            draft = Path(file.name)
+            with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file) as packed:
+                packed.write(b"%s%d\n" % (MAGIC, FORMAT))
+                packed.write(msgspec.msgpack.encode([name, snapshot]))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise StreamNBError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if draft:
+            draft.unlink(missing_ok=True)
+
+
+def load(path: Path) -> tuple[str, Snapshot]:
+    """Give the name under which the model was saved, and its tables."""
+    try:
+        with gzip.open(path) as file:
+            header = file.readline(100)
+            if not header.startswith(MAGIC):
+                raise gzip.BadGzipFile("it has no model header")
+            check_format(header.removeprefix(MAGIC).strip().decode(errors="replace"))
+            name, snapshot = msgspec.msgpack.decode(file.read(), type=tuple[str, Snapshot])
+    except (gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
+        raise StreamNBError(f"{path} is damaged, or is not a stream-nb model: {error}") from None
+    except OSError as error:
+        raise StreamNBError(f"cannot read {path}: {error.strerror}") from None
+    stored_spec(snapshot.get(META, {}).get("spec", ""))
+    return name, snapshot
+
+
+def is_model(path: Path) -> bool:
+    """Tell whether a file is one that saving may replace: a model, or empty."""
+    try:
+        with gzip.open(path) as file:
+            return file.read(len(MAGIC)) in (MAGIC, b"")
+    except (OSError, EOFError, zlib.error):
+        return False

@@ -1,0 +1,5 @@
+"""The Redis store."""
+
+from stream_nb.store.redis.store import RedisStore
+
+__all__ = ["RedisStore"]

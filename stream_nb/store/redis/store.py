@@ -1,0 +1,156 @@
+"""A model kept in Redis hashes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from stream_nb.errors import Conflict, StreamNBError
+from stream_nb.model.names import PER_FEATURE
+from stream_nb.store import protocol
+from stream_nb.store.protocol import BORN, REMEMBERED, SHELVES, Snapshot, Values, Write
+from stream_nb.store.redis import feed
+from stream_nb.store.redis.connection import eviction_policy, translated
+from stream_nb.store.redis.keys import PAGE, Keys
+from stream_nb.store.replica import META, Replica
+
+FEED_BYTES = 1_000_000, 32_000_000
+STAGING_SECONDS = 3600  # after which the keys of an import that died go by themselves
+
+
+class RedisStore:
+    def __init__(self, url: str, name: str, *, writable: bool = True) -> None:
+        self._keys = keys = Keys(url, name)
+        self._replica: Replica | None = None
+        self.name, self.address = name, f"Redis at {keys.address}"
+        with translated(keys.address):
+            policy = eviction_policy(keys.client, keys.prefix + META)
+        if writable and policy.startswith("allkeys-"):
+            raise StreamNBError(
+                f"{self.address} has maxmemory-policy {policy}, which could delete part of "
+                "a model; set it to noeviction"
+            )
+
+    def replica(self) -> Replica:
+        self._replica = feed.refreshed(self._keys, self._replica)
+        return self._replica
+
+    def read(self, wanted: Mapping[str, Sequence[str]]) -> Values:
+        found = msgspec.msgpack.decode(
+            self._keys.run("read", list(wanted.items()), flags="no-writes")
+        )
+        return {
+            table: {name: value or None for name, value in zip(names, values, strict=True)}
+            for (table, names), values in zip(wanted.items(), found, strict=True)
+        }
+
+    def scan(self, table: str) -> Iterator[dict[str, str]]:
+        return self._keys.scan(table)
+
+    def tables(self) -> set[str]:
+        return self._keys.tables()
+
+    def size(self, table: str) -> int:
+        return int(self._keys.call("hlen", table))
+
+    def oldest(self, shelf: str) -> int | None:
+        first = self._keys.call("zrange", f"{shelf}:by-age", 0, 0, withscores=True)
+        return int(first[0][1]) if first else None
+
+    def write(self, write: Write) -> None:
+        additions = [
+            (
+                table,
+                list(amounts),
+                list(amounts.values()),
+                table.startswith("weights:"),
+                write.round > 0 and table.startswith(PER_FEATURE) and BORN + table,
+            )
+            for table, amounts in write.add.flat().items()
+            if amounts
+        ]
+        argument = {
+            "expect": _columns(write.expect),
+            "add": additions,
+            "put": _columns(write.put),
+            "shelves": write.shelves,
+            "round": str(write.round),
+            "stamp": write.versioned and protocol.new_stamp(),
+            "feed_bytes": self._feed_bytes(),
+            "entry_overhead": protocol.ENTRY_OVERHEAD,
+            "time_digits": protocol.TIME_DIGITS,
+        }
+        if not self._keys.run("write", argument, flags="allow-oom" if write.frees else ""):
+            raise Conflict("the model changed during a write")
+
+    def snapshot(self) -> Snapshot:
+        return feed.snapshot(self._keys)
+
+    def restore(self, snapshot: Snapshot, *, overwrite: bool) -> None:
+        """Fill keys beside the model, then rename them over it in one script."""
+        exists = StreamNBError(f"the model {self.name!r} exists already; --overwrite replaces it")
+        if not overwrite and self.tables():
+            raise exists
+        epoch = protocol.new_stamp()
+        staging = f"staging:{epoch}:"
+        contents = list(
+            _keys_of(snapshot | {META: snapshot[META] | {"epoch": epoch, "stamp": epoch}})
+        )
+        try:
+            for name, kind, content in contents:
+                self._fill(staging + name, kind, content)
+            staged = [(name, MEASURES[kind], len(content)) for name, kind, content in contents]
+            outcome = self._replace(
+                overwrite, staging=staging, staged=staged, epoch=epoch, keep=REMEMBERED
+            )
+        finally:
+            for name, _, _ in contents:
+                self._keys.call("unlink", staging + name)
+        if outcome == "exists":
+            raise exists
+        if outcome == "incomplete":
+            raise StreamNBError(f"{self.address} lost part of the import; the model is unchanged")
+
+    def drop(self) -> bool:
+        return self._replace(overwrite=True, staged=[]) == "replaced"
+
+    def close(self) -> None:
+        self._keys.client.close()
+
+    def _feed_bytes(self) -> int:
+        """A replica that falls out of the feed reloads, which costs less for a smaller model."""
+        least, most = FEED_BYTES
+        return min(max(4 * self._replica.spec.budget, least), most) if self._replica else most
+
+    def _replace(self, overwrite: bool, **more: object) -> str:
+        argument = {"overwrite": overwrite, "shelves": SHELVES, **more}
+        return str(self._keys.run("replace", argument, flags="allow-oom").decode())
+
+    def _fill(self, name: str, kind: str, content: Mapping[str, Any]) -> None:
+        entries = iter(content.items())
+        while page := dict(islice(entries, PAGE)):
+            if kind == "sadd":
+                self._keys.call(kind, name, *page)
+            else:
+                self._keys.call(kind, name, mapping=page)
+            self._keys.call("expire", name, STAGING_SECONDS)
+
+
+MEASURES = {"hset": "HLEN", "zadd": "ZCARD", "sadd": "SCARD"}
+
+
+def _keys_of(snapshot: Snapshot) -> Iterator[tuple[str, str, Mapping[str, Any]]]:
+    """Yield each key that holds a snapshot: its name, the command that fills it, its content."""
+    yield "tables", "sadd", snapshot
+    sizes = {"changes": 0}
+    for table, values in snapshot.items():
+        yield table, "hset", values
+        if table in SHELVES:
+            sizes[table] = sum(map(protocol.entry_bytes, values, values.values()))
+            yield f"{table}:by-age", "zadd", {k: protocol.shelved_at(v) for k, v in values.items()}
+    yield "sizes", "hset", sizes
+
+
+def _columns(values: Values) -> list[tuple[str, list[str], list[str | bool]]]:
+    return [(t, list(v), [text or False for text in v.values()]) for t, v in values.items() if v]

@@ -1,0 +1,174 @@
+-- The one write. Scripts do not roll back, so all that can fail comes before the first change.
+-- argument.expect   {{table, names, values}, ...}
+-- argument.add      {{table, names, amounts, may be negative, its table of births or false}, ...}
+-- argument.put      {{table, names, values}, ...}
+-- argument.shelves  {table = {oldest time to keep, most bytes}}
+-- argument.round    what to note in a table of births
+-- argument.stamp    names the new version; false leaves the version and the feed alone
+-- argument.feed_bytes, argument.entry_overhead, argument.time_digits
+-- returns           1, or 0 if a value was not as expected and nothing was written
+
+local function whole_number(key, name, text, signed)
+  local number = tonumber(text or 0)
+  if not number or number % 1 ~= 0 or (number < 0 and not signed) or math.abs(number) >= 2 ^ 53 then
+    damaged(key, "holds something other than a count under " .. cjson.encode(name))
+  end
+  return number
+end
+
+-- Spells an integer. `tostring` would give 1e+14, and most counts recur, so each is kept.
+local spelled = setmetatable({}, {
+  __index = function(cache, number)
+    cache[number] = string.format("%d", number)
+    return cache[number]
+  end,
+})
+
+-- 1. Check what the write expects.
+for _, expected in ipairs(argument.expect) do
+  local values = expected[3]
+  for i, found in ipairs(get(expected[1], expected[2])) do
+    if found ~= values[i] then
+      return 0
+    end
+  end
+end
+
+-- 2. Work out every new value, and check each key and count on the way.
+local changes = {} -- {{table, names, values}, ...}
+
+for _, addition in ipairs(argument.add) do
+  local table_name, names, amounts, signed, births = unpack(addition)
+  local key, values = prefix .. table_name, get(table_name, names)
+  local turned, rounds = {}, {}
+  for i = 1, #names do
+    local old = values[i]
+    local sum = amounts[i] + (old and whole_number(key, names[i], old, signed) or 0)
+    local new = (sum > 0 or (signed and sum < 0)) and spelled[sum]
+    if births and (not old) ~= (not new) then
+      turned[#turned + 1], rounds[#turned + 1] = names[i], new and argument.round
+    end
+    values[i] = new
+  end
+  changes[#changes + 1] = { table_name, names, values }
+  if #turned > 0 then
+    require_type(prefix .. births, "hash")
+    changes[#changes + 1] = { births, turned, rounds }
+  end
+end
+
+for _, put in ipairs(argument.put) do
+  require_type(prefix .. put[1], "hash")
+  changes[#changes + 1] = put
+end
+
+local function stored_size(name)
+  return whole_number(prefix .. "sizes", name, get("sizes", { name })[1])
+end
+
+local sizes = { changes = stored_size("changes") }
+for shelf in pairs(argument.shelves) do
+  require_type(prefix .. shelf, "hash")
+  require_type(prefix .. shelf .. ":by-age", "zset")
+  sizes[shelf] = stored_size(shelf)
+end
+require_type(prefix .. "tables", "set")
+local meta = get("meta", { "version", "stamp" })
+local version = spelled[whole_number(KEYS[1], "version", meta[1]) + 1]
+
+-- 3. Write.
+local function entry_bytes(name, value)
+  return value and #name + #value + argument.entry_overhead or 0
+end
+
+local function index_by_age(shelf, names, values)
+  local added, removed = {}, {}
+  for i, old in ipairs(get(shelf, names)) do
+    local name, value = names[i], values[i]
+    sizes[shelf] = sizes[shelf] + entry_bytes(name, value) - entry_bytes(name, old)
+    if value then
+      local n = #added
+      added[n + 1], added[n + 2] = string.sub(value, 1, argument.time_digits), name
+    else
+      removed[#removed + 1] = name
+    end
+  end
+  call_in_chunks("ZADD", prefix .. shelf .. ":by-age", added)
+  call_in_chunks("ZREM", prefix .. shelf .. ":by-age", removed)
+end
+
+local filled = {}
+local function apply(table_name, names, values)
+  if argument.shelves[table_name] then
+    index_by_age(table_name, names, values)
+  end
+  local key, set, deleted, n = prefix .. table_name, {}, {}, 0
+  for i = 1, #names do
+    if values[i] then
+      set[n + 1], set[n + 2], n = names[i], values[i], n + 2
+    else
+      deleted[#deleted + 1] = names[i]
+    end
+  end
+  call_in_chunks("HSET", key, set)
+  call_in_chunks("HDEL", key, deleted)
+  filled[table_name] = n > 0 or redis.call("EXISTS", key) == 1
+end
+
+if argument.stamp then
+  changes[#changes + 1] = { "meta", { "version", "stamp" }, { version, argument.stamp } }
+end
+for _, change in ipairs(changes) do
+  apply(unpack(change))
+end
+
+-- 4. Drop each shelf's oldest entries, a bounded number of them.
+for shelf, limits in pairs(argument.shelves) do
+  local index = prefix .. shelf .. ":by-age"
+  for _ = 1, 40 do
+    local names = redis.call("ZRANGEBYSCORE", index, "-inf", "(" .. spelled[limits[1]], "LIMIT", 0, 250)
+    if #names == 0 and sizes[shelf] > limits[2] then
+      local excess = sizes[shelf] - limits[2]
+      local oldest = redis.call("ZRANGE", index, 0, 249)
+      for i, value in ipairs(get(shelf, oldest)) do
+        if excess > 0 then
+          names[i], excess = oldest[i], excess - entry_bytes(oldest[i], value)
+        end
+      end
+    end
+    if #names == 0 then
+      break
+    end
+    apply(shelf, names, {})
+  end
+end
+
+-- 5. Tell the replicas the new values, and keep the feed within its size.
+if argument.stamp then
+  local feed, packed = prefix .. "changes", cmsgpack.pack(changes)
+  local entry = { version .. "-0", "parent", meta[2] or "", "changes", packed }
+  if type(redis.pcall("XADD", feed, unpack(entry))) == "table" then -- It was edited. Replicas reload.
+    redis.call("UNLINK", feed)
+    redis.call("XADD", feed, unpack(entry))
+  end
+  local length = redis.call("XLEN", feed)
+  sizes.changes = (length > 1 and sizes.changes or 0) + entry_bytes("", packed)
+  while sizes.changes > argument.feed_bytes and length > 1 do
+    local oldest = redis.call("XRANGE", feed, "-", "+", "COUNT", 1)[1]
+    redis.call("XDEL", feed, oldest[1])
+    sizes.changes, length = sizes.changes - entry_bytes("", oldest[2][4]), length - 1
+  end
+end
+
+for name, bytes in pairs(sizes) do
+  if bytes ~= stored_size(name) then
+    redis.call("HSET", prefix .. "sizes", name, spelled[math.max(bytes, 0)])
+  end
+end
+local held, emptied = {}, {}
+for table_name, is_filled in pairs(filled) do
+  table.insert(is_filled and held or emptied, table_name)
+end
+call_in_chunks("SADD", prefix .. "tables", held)
+call_in_chunks("SREM", prefix .. "tables", emptied)
+return 1
