@@ -1,0 +1,1 @@
+"""The one learning path: labelled events become guarded writes to a store."""

@@ -1,0 +1,108 @@
+"""Keep a model's calibration up to date from a bounded sample of what it learned."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from stream_nb.features.events import EventReader
+from stream_nb.learning.ledger import entry_of
+from stream_nb.learning.lessons import Move
+from stream_nb.model.calibration import Calibration, Trials
+from stream_nb.model.scores import Scores, batches
+from stream_nb.store.protocol import LEDGER, Store, Write
+from stream_nb.store.replica import META, Replica
+
+SAMPLE = 2000
+LEAST_TRIALS = 200
+LARGEST_EVENT = 32_000  # bytes; larger events stay out of the sample
+
+
+class Sampled(NamedTuple):
+    event: bytes
+    label: str
+    slice: int
+    key: str | None
+
+
+class Calibrator:
+    """Samples evenly from all the events that count, and scores each as if it were not learned.
+
+    Unlike testing before learning, that works on input sorted by label. Only nbsvm, which cannot
+    take an event out of its weights, is judged on its latest tests instead. The sample stays in
+    memory; only the fit is stored.
+    """
+
+    def __init__(self) -> None:
+        self.unfitted = 0  # moves since the last fit
+        self._sample: list[Sampled] = []
+        self._offered = 0
+        self._horizon = 0
+        self._tests: deque[Trials] = deque()
+        self._random = np.random.default_rng(0)
+
+    def observe(self, moves: Sequence[Move], reader: EventReader, horizon: int) -> None:
+        """Take moves that were written into the reservoir."""
+        self.unfitted += len(moves)
+        if horizon != self._horizon:
+            self._horizon = horizon
+            self._keep([sampled for sampled in self._sample if sampled.slice >= horizon])
+        added = [move for move in moves if move.sign > 0]
+        places = self._random.integers(self._offered + 1 + np.arange(len(added)))
+        self._offered += len(added)
+        for move, place in zip(added, places.tolist(), strict=True):
+            if len(self._sample) < SAMPLE:
+                place = len(self._sample)
+            if place < SAMPLE:
+                event = msgspec.json.encode(reader.sent(move.lesson.event))
+                if len(event) <= LARGEST_EVENT:
+                    self._sample[place : place + 1] = [
+                        Sampled(event, move.label, move.slice, move.key)
+                    ]
+
+    def observe_tests(self, trials: Trials) -> None:
+        self._tests.append(trials)
+        while sum(len(test.right) for test in self._tests) > SAMPLE:
+            self._tests.popleft()
+
+    def refit(self, store: Store, replica: Replica) -> None:
+        """Store a new fit, unless the stored one rests on clearly more and is not outgrown."""
+        self.unfitted = 0
+        if len(replica.tables.classes) < 2:
+            return
+        nbsvm = replica.spec.variant == "nbsvm"
+        parts = list(self._tests) if nbsvm else self._leave_each_out(store, replica)
+        size, events = sum(len(part.right) for part in parts), sum(replica.tables.classes.values())
+        stored = replica.predictor().calibration
+        if size < LEAST_TRIALS or (
+            stored and size < stored.trials / 2 and events < stored.events * 2
+        ):
+            return
+        fit = msgspec.json.encode(Calibration.fit(replica.spec, Trials.join(parts), events))
+        store.write(
+            Write({META: {"epoch": replica.epoch}}, put={META: {"calibration": fit.decode()}})
+        )
+
+    def _leave_each_out(self, store: Store, replica: Replica) -> list[Trials]:
+        if len(self._sample) < LEAST_TRIALS:
+            return []
+        ledger = store.read({LEDGER: [s.key for s in self._sample if s.key]})[LEDGER]
+
+        def still_counts(sampled: Sampled) -> bool:
+            entry = entry_of(ledger[sampled.key]) if sampled.key else None
+            moved = entry and (entry.label, entry.slice) != (sampled.label, sampled.slice)
+            return not moved and sampled.label in replica.tables.classes
+
+        self._keep(list(filter(still_counts, self._sample)))
+        reader, parts = EventReader(replica.spec), []
+        for batch in batches(self._sample, replica.tables, most=128):
+            events = [reader.event(msgspec.json.decode(sampled.event)) for sampled in batch]
+            labels = [sampled.label for sampled in batch]
+            parts.append(Trials.of(Scores(replica.spec, replica.tables, events, labels), labels))
+        return parts
+
+    def _keep(self, sample: list[Sampled]) -> None:
+        self._offered = self._offered * len(sample) // max(len(self._sample), 1)
+        self._sample = sample

@@ -1,0 +1,139 @@
+"""The classifier as a library, with no services."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count, islice
+from pathlib import Path
+from typing import Any, Self
+
+from stream_nb.errors import BadEvent, Reason, StreamNBError
+from stream_nb.features.events import Event, as_label
+from stream_nb.learning.lessons import Lesson
+from stream_nb.learning.trainer import Trainer
+from stream_nb.model.explanation import Explanation
+from stream_nb.model.predictor import Prediction, Predictor
+from stream_nb.spec import Wanted
+from stream_nb.store import modelfile
+from stream_nb.store.memory import MemoryStore
+from stream_nb.store.protocol import now
+
+EventLike = Mapping[str, Any] | str
+
+REFIT_AFTER = 0.25  # new events, as a share of the model's
+
+
+class Classifier:
+    """A streaming Naive Bayes classifier in memory. Its keyword arguments are the spec's keys.
+
+    >>> model = Classifier()
+    >>> model.learn_many(["win a free prize", "lunch at noon?"], ["spam", "ham"])
+    >>> model.predict_one("free prize inside")
+    'spam'
+
+    An event is a mapping, or a bare string for the text field. One that cannot be used raises
+    `BadEvent`; in `learn_many`, the events before it are learned and those after it are not.
+    """
+
+    def __init__(self, **spec: Any) -> None:
+        self._store = MemoryStore()
+        self._trainer = Trainer(self._store, Wanted(spec), judges=False)
+        self._waiting: list[Lesson] = []
+        self._offsets = count()
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        """Open a file written by `save`, by `stream-nb export` or as a `--store`."""
+        model = cls()
+        model._store.name, snapshot = modelfile.load(Path(path))
+        model._store.restore(snapshot, overwrite=True)
+        model._trainer = Trainer(model._store, Wanted(), judges=False)
+        return model
+
+    def save(self, path: Path | str) -> None:
+        self.predictor()
+        modelfile.save(Path(path), self._store.name, self._store.snapshot())
+
+    def learn_one(self, event: EventLike, label: object) -> None:
+        self._queue(self._read(event), self._trainer.admit(as_label(label)))
+
+    def learn_many(self, events: Iterable[EventLike], labels: Iterable[object]) -> None:
+        for event, label in zip(_many(events), _many(labels), strict=True):
+            self.learn_one(event, label)
+        self._flush()
+
+    def retract_one(self, event: EventLike) -> None:
+        """Take back an event that was learned with an id."""
+        read = self._read(event)
+        self._trainer.reader.check_retraction(read.id)
+        self._queue(read, None)
+
+    def predict_one(self, event: EventLike) -> str | None:
+        """Give the likeliest class, or None if the model abstains."""
+        return self.predict_many([event])[0]
+
+    def predict_many(self, events: Iterable[EventLike]) -> list[str | None]:
+        predictor = self.predictor(calibrated=bool(self._trainer.reader.spec.min_confidence))
+        return [label for batch in self._batches(events) for label in predictor.labels(batch)]
+
+    def predict_proba_one(self, event: EventLike) -> dict[str, float]:
+        """Give each class's probability, calibrated once there is enough data. Untrained: {}."""
+        predictor, read = self.predictor(), self._read(event)
+        if predictor.untrained:
+            return {}
+        scores = predictor.scores([read])
+        return dict(zip(scores.classes, predictor.probabilities(scores)[0].tolist(), strict=True))
+
+    def predictions(self, events: Iterable[EventLike], *, top: int = 5) -> list[Prediction]:
+        """Give what a scorer would publish for each event."""
+        predictor = self.predictor()
+        return [p for batch in self._batches(events) for p in predictor.predict(batch, top=top)]
+
+    def explain(self, event: EventLike) -> Explanation:
+        """List the features that favour the winner over the runner-up, and those against."""
+        predictor = self.predictor(calibrated=False)
+        if predictor.untrained:
+            raise StreamNBError(predictor.untrained)
+        return Explanation.of(predictor.scores([self._read(event)]), 0)
+
+    def predictor(self, *, calibrated: bool = True) -> Predictor:
+        """Give the model as it stands, for scoring events that are already read."""
+        self._flush()
+        replica, unfitted = self._store.replica(), self._trainer.calibrator.unfitted
+        if calibrated and unfitted > REFIT_AFTER * sum(replica.tables.classes.values()):
+            self._trainer.calibrate()
+        return replica.predictor()
+
+    def _read(self, event: EventLike) -> Event:
+        reader = self._trainer.reader
+        if isinstance(event, str):
+            return reader.event(reader.from_text(event))
+        if not isinstance(event, dict | Mapping):
+            kind = type(event).__name__
+            raise BadEvent(Reason.UNDECODABLE, f"an event is a mapping or a string, not {kind}")
+        return reader.event(event)
+
+    def _batches(self, events: Iterable[EventLike]) -> Iterator[list[Event]]:
+        read = map(self._read, _many(events))
+        while batch := list(islice(read, 2048)):
+            yield batch
+
+    def _queue(self, event: Event, label: str | None) -> None:
+        """Hold a lesson until a batch is full or the model is read, since batches cost less."""
+        self._waiting.append(Lesson(event, label, now(), "library", 0, next(self._offsets)))
+        if len(self._waiting) >= self._trainer.batch_size:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._waiting:
+            lessons, self._waiting = self._waiting, []
+            self._trainer.learn(lessons)
+            while not self._trainer.tidy():
+                pass
+            self._trainer.refresh()
+
+
+def _many(items: Iterable[Any]) -> Iterable[Any]:
+    if isinstance(items, str | Mapping) or hasattr(items, "columns"):
+        raise TypeError(
+            f"expected a sequence, not {type(items).__name__}; for a table, pass a list of its rows"
+        )
+    return items

@@ -1,0 +1,73 @@
+"""Remember each event's label, so that repeats count once and corrections move counts."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+
+import msgspec
+from msgspec import Struct
+
+from stream_nb.errors import StreamNBError
+from stream_nb.features.events import Event
+from stream_nb.learning.lessons import Lesson, Move
+from stream_nb.learning.window import Window
+from stream_nb.spec import Spec, milliseconds
+from stream_nb.store.protocol import LEDGER, Shelf, Store, Write, now, shelved, unshelved
+
+
+class Entry(Struct, array_like=True, gc=False):
+    """The newest record about an event, and where its counts went. No label: it is retracted."""
+
+    order: tuple[int, int, int]  # timestamp, partition, offset
+    label: str | None
+    slice: int
+    round: int
+
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Entry).decode
+
+
+def key_of(event: Event) -> str:
+    return blake2b(_encode((event.id, event.content)), digest_size=12).hexdigest()
+
+
+def entry_of(value: str | None) -> Entry | None:
+    try:
+        return _decode(unshelved(value)) if value else None
+    except ValueError:
+        raise StreamNBError(f"an entry in the model's `{LEDGER}` table is damaged") from None
+
+
+def moves_of(
+    lessons: Sequence[Lesson], spec: Spec, window: Window, store: Store, write: Write
+) -> list[Move]:
+    """Work out what the lessons change, and add the ledger's part to the write."""
+    keep = milliseconds(spec.corrections) if isinstance(spec.corrections, str) else 0
+    keys = [key_of(lesson.event) if keep and lesson.event.id else None for lesson in lessons]
+    wanted = [key for key in keys if key]
+    stored = store.read({LEDGER: wanted})[LEDGER] if wanted else {}
+    changed: dict[str, Entry] = {}
+    moves = []
+    for lesson, key in zip(lessons, keys, strict=True):
+        label, order = lesson.label, (lesson.timestamp, lesson.partition, lesson.offset)
+        old = (changed.get(key) or entry_of(stored[key])) if key else None
+        if old and old.order >= order:
+            continue
+        if key and old and old.label == label and window.keeps(old.slice, lesson):
+            changed[key] = Entry(order, label, old.slice, old.round)
+            continue
+        if old and old.label:
+            moves.append(Move(lesson, old.label, -1, old.slice, old.round))
+        slice = window.place(lesson) if label else 0
+        if label:
+            moves.append(Move(lesson, label, 1, slice, write.round, key, not old))
+        if key:
+            changed[key] = Entry(order, label, slice, write.round)
+
+    at = now()
+    write.expect[LEDGER] = stored
+    write.put[LEDGER] = {
+        key: shelved(_encode(entry).decode(), at) for key, entry in changed.items()
+    }
+    write.shelves[LEDGER] = Shelf(at - keep, int(spec.corrections_mb * 1e6))
+    return moves

@@ -1,0 +1,98 @@
+"""A summary of a stored model, for `inspect` and the console."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any, Self
+
+from msgspec import Struct
+
+from stream_nb.learning import live_quality
+from stream_nb.model import names
+from stream_nb.model.quality import Quality
+from stream_nb.store.protocol import (
+    LEDGER,
+    OFFSETS,
+    REMEMBERED,
+    TOPICS,
+    WAITING,
+    Store,
+    now,
+    read_all,
+)
+from stream_nb.store.replica import Replica
+
+
+class Held(Struct):
+    """What a shelf really holds. Its size cap can make that less than the spec's duration."""
+
+    events: int
+    seconds: float  # since the oldest entry
+
+    @classmethod
+    def on(cls, store: Store, shelf: str) -> Self:
+        oldest = store.oldest(shelf)
+        return cls(store.size(shelf), max(now() - oldest, 0) / 1000 if oldest else 0.0)
+
+
+class Overview(Struct):
+    model: str
+    version: int
+    spec: dict[str, Any]
+    events: int
+    classes: dict[str, int]  # largest first
+    features: int
+    counts: int
+    budget: int
+    pruned: int
+    calibrated: bool
+    corrections: Held
+    remembered: Held
+    waiting_labels: int
+    offsets: dict[str, int]  # of Kafka partitions
+    quality: Quality | None
+    lag: dict[str, int] | None = None  # by topic; None if Kafka was not asked, or did not answer
+
+    @classmethod
+    def of(cls, store: Store, replica: Replica) -> Self:
+        topics = read_all(store, TOPICS)
+        offsets = {
+            name: int(offset)
+            for name, offset in sorted(read_all(store, OFFSETS).items())
+            if name.rpartition(":")[0] in topics and offset.isdecimal()
+        }
+        shelves = Held.on(store, LEDGER), Held.on(store, REMEMBERED)
+        waiting, quality = store.size(WAITING), live_quality.recent(store)
+        with replica.lock:
+            tables = replica.tables
+            return cls(
+                model=replica.name,
+                version=replica.version,
+                spec=replica.spec.settings(),
+                events=sum(tables.classes.values()),
+                classes=dict(sorted(tables.classes.items(), key=lambda item: (-item[1], item[0]))),
+                features=sum(len(t) for f, t in tables.families.items() if f.startswith("counts:")),
+                counts=tables.size,
+                budget=replica.spec.budget,
+                pruned=int(replica.meta.get("pruned", 0)),
+                calibrated=replica.predictor().calibration is not None,
+                corrections=shelves[0],
+                remembered=shelves[1],
+                waiting_labels=waiting,
+                offsets=offsets,
+                quality=quality,
+            )
+
+    @property
+    def topics(self) -> list[str]:
+        return sorted({name.rpartition(":")[0] for name in self.offsets})
+
+    def measure_lag(self, ends: Mapping[str, int]) -> None:
+        self.lag = dict.fromkeys(self.topics, 0)
+        for name, end in ends.items():
+            self.lag[name.rpartition(":")[0]] += max(end - self.offsets.get(name, 0), 0)
+
+
+def redis_command(model: str, field: str, label: str, feature: str) -> str:
+    """Give the shell command that reads one count."""
+    key = f"snb:{{{model}}}:{names.family('counts', field)}:{label}"
+    return shlex.join(["redis-cli", "HGET", key, feature])
