@@ -1,0 +1,1 @@
+"""The long-running learner and scorer, and what they share."""

@@ -1,0 +1,135 @@
+"""`inspect`."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from itertools import islice
+from typing import Annotated
+
+import msgspec
+from rich.console import Group, RenderableType
+from rich.live import Live
+
+from stream_nb.cli import options as o
+from stream_nb.cli.reports import quality_tables
+from stream_nb.cli.terminal import Rows, out, print_json, say, start_logging, warn
+from stream_nb.errors import StreamNBError
+from stream_nb.learning.overview import Held, Overview, redis_command
+from stream_nb.model.telling import Telling, look_up, telling
+from stream_nb.store.protocol import Store
+from stream_nb.transport.kafka import Kafka
+
+WATCH_SECONDS = 1.0
+WATCHED_CLASSES = 10
+
+
+def inspect(
+    token: Annotated[str | None, o.option("token", "Show one token's counts instead.")] = None,
+    watch: Annotated[bool, o.option("watch", "Follow the model until Ctrl-C.")] = False,
+    json: o.Json = False,
+    model: o.Model = o.MODEL,
+    store: o.Store = o.STORE,
+    kafka: o.Kafka = o.KAFKA,
+    client: o.Client = o.CLIENT,
+    kafka_config: o.KafkaConfig = None,
+) -> None:
+    """Show a model's classes, sizes, telling tokens, lag and recent quality."""
+    start_logging()
+    with o.reading(store, model) as opened, ExitStack() as held:
+        if token is not None:
+            return _show_token(opened, token, json, in_redis="://" in store)
+        replica = opened.replica()
+        overview, brokers = Overview.of(opened, replica), None
+        if overview.topics:
+            try:
+                brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
+                overview.measure_lag(brokers.ends(overview.topics))
+            except StreamNBError as error:
+                brokers = None
+                warn(f"The lag is unknown: {error}")
+        if watch:
+            return _watch(opened, brokers, json)
+        tokens = telling(replica.spec, replica.tables, 6)
+        if json:
+            return print_json(msgspec.to_builtins(overview) | {"telling": tokens})
+        return out.print(Group(_facts(overview), *_classes(overview, tokens), *_quality(overview)))
+
+
+def _watch(store: Store, brokers: Kafka | None, json: bool) -> None:
+    with ExitStack() as held:
+        live = held.enter_context(Live(console=out)) if out.is_terminal and not json else None
+        while True:
+            overview = Overview.of(store, store.replica())
+            if brokers:
+                overview.measure_lag(brokers.ends(overview.topics))
+            if json:
+                print_json(overview)
+            else:
+                view = Group(_facts(overview), *_quality(overview, WATCHED_CLASSES), "")
+                (live.update if live else out.print)(view)
+            sys.stdout.flush()
+            time.sleep(WATCH_SECONDS)
+
+
+def _facts(overview: Overview) -> Rows:
+    spec, facts = overview.spec, Rows("", "")
+    facts.show_header = False
+    facts.add("model", f"{overview.model}, version {overview.version}, {spec['variant']}")
+    facts.add("fields", ", ".join(f"{name} ({f['type']})" for name, f in spec["fields"].items()))
+    window = f", over a window of {spec['window']}" if "window" in spec else ""
+    facts.add("learned", f"{overview.events:,} events in {len(overview.classes):,} classes{window}")
+    size = f"{overview.features:,} features, {overview.counts:,} of {overview.budget:,} counts"
+    facts.add("size", size + f"; {overview.pruned:,} pruned" * bool(overview.pruned))
+    facts.add("confidence", "calibrated" if overview.calibrated else "not calibrated yet")
+    facts.add("corrections", _held(overview.corrections, spec["corrections"]))
+    if "remember" in spec:
+        waiting = f"; {overview.waiting_labels:,} labels waiting"
+        facts.add("remembered", _held(overview.remembered, spec["remember"]) + waiting)
+    for topic, lag in (overview.lag or {}).items():
+        facts.add("lag", f"{lag:,} records in {topic}")
+    if quality := overview.quality:
+        facts.add("recent accuracy", f"{quality.accuracy:.1%} of {quality.events:,} sampled labels")
+    return facts
+
+
+def _held(held: Held, allowed: str | bool) -> str:
+    if not allowed:
+        return "off"
+    units = {"d": 86_400, "h": 3600, "m": 60}
+    age = next((f"{held.seconds / n:.1f}{u}" for u, n in units.items() if held.seconds >= n), None)
+    age = age or f"{held.seconds:.0f}s"
+    return f"{held.events:,} events, reaching back {age} of at most {allowed}"
+
+
+def _classes(overview: Overview, tokens: dict[str, list[Telling]]) -> Iterator[RenderableType]:
+    table = Rows("class", ">events", "telling tokens")
+    several = len(overview.spec["fields"]) > 1
+    for label, events in overview.classes.items():
+        table.add(
+            label, events, ", ".join(f"{t.field}: " * several + t.feature for t in tokens[label])
+        )
+    yield from ("", table) if overview.classes else ()
+
+
+def _quality(overview: Overview, most: int | None = None) -> Iterator[RenderableType]:
+    if overview.quality:
+        yield from ("", "On recent labels, before they were learned:")
+        yield from islice(quality_tables(overview.quality, most), 1, None)
+
+
+def _show_token(store: Store, token: str, json: bool, *, in_redis: bool) -> None:
+    replica = store.replica()
+    found = look_up(replica.spec, replica.tables, token)
+    if json:
+        return print_json({"token": token, "fields": found})
+    for field in filter(lambda field: field.counts, found):
+        table = Rows("class", ">count", title=f"{field.feature!r} in {field.field}")
+        for label, count in field.counts.items():
+            table.add(label, count)
+        out.print(table)
+        if in_redis:
+            say(redis_command(store.name, field.field, next(iter(field.counts)), field.feature))
+    if not any(field.counts for field in found):
+        say(f"The model does not know {token!r}.")
+    return None

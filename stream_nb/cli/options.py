@@ -1,0 +1,61 @@
+"""The options that commands share. Each is also a `STREAM_NB_*` variable."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stream_nb.spec import TRAITS, Wanted
+from stream_nb.store import open_store
+from stream_nb.store.protocol import Store as OpenStore
+from stream_nb.transport import codecs, kafka
+
+MODEL, STORE, KAFKA = "default", "redis://localhost:6379/0", "localhost:9092"
+CLIENT = kafka.Client.KAFKA_PYTHON
+
+
+def option(name: str, help: str, panel: str | None = None, **more: Any) -> Any:
+    variable = f"STREAM_NB_{name.upper().replace('-', '_')}"
+    return typer.Option(f"--{name}", help=help, envvar=variable, rich_help_panel=panel, **more)
+
+
+File = Annotated[
+    Path, typer.Argument(help="CSV, TSV or JSON Lines, gzipped or not; `-` is standard input.")
+]
+Model = Annotated[str, option("model", "The model's name.", "Model")]
+Store = Annotated[str, option("store", "A Redis URL, or the path of a model file.", "Model")]
+
+Spec = Annotated[Path | None, option("spec", "A TOML spec. Default: the stored one.", "Spec")]
+Label = Annotated[str | None, option("label", "The field that holds the label.", "Spec")]
+Text = Annotated[list[str] | None, option("text", "A text field; repeat for more.", "Spec")]
+Variant = Annotated[str | None, option("variant", f"One of {', '.join(TRAITS)}.", "Spec")]
+Alpha = Annotated[float | None, option("alpha", "Additive smoothing.", "Spec")]
+
+Kafka = Annotated[str, option("kafka", "Bootstrap servers.", "Kafka")]
+Client = Annotated[kafka.Client, option("client", "`confluent` needs the `fast` extra.", "Kafka")]
+KafkaConfig = Annotated[Path | None, option("kafka-config", "A file of client settings.", "Kafka")]
+
+Json = Annotated[bool, option("json", "Print JSON, for programs.")]
+Format = Annotated[codecs.Format, option("format", "The encoding of the records written.")]
+Top = Annotated[int, option("top", "How many classes a prediction lists.", min=1)]
+Explain = Annotated[bool, option("explain", "List the features behind each prediction.")]
+
+
+def wanted(
+    spec: Path | None,
+    label: str | None = None,
+    text: list[str] | None = None,
+    variant: str | None = None,
+    alpha: float | None = None,
+) -> Wanted:
+    fields = dict.fromkeys(text, "text") if text else None
+    return Wanted.from_file(spec, label=label, fields=fields, variant=variant, alpha=alpha)
+
+
+def reading(store: str, model: str) -> closing[OpenStore]:
+    return closing(open_store(store, model, writable=False))
+
+
+def writing(store: str, model: str) -> closing[OpenStore]:
+    return closing(open_store(store, model, writable=True))

@@ -1,0 +1,23 @@
+"""Tables that show a model's quality."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+
+from stream_nb.cli.terminal import Rows
+from stream_nb.model.quality import Quality
+
+CONFUSIONS = 8
+
+
+def quality_tables(quality: Quality, most: int | None = None) -> Iterator[RenderableType]:
+    """Yield a table of the classes, or the `most` largest, and one of the commonest confusions."""
+    classes = Rows("class", ">events", ">precision", ">recall", ">F1")
+    for label, c in sorted(quality.classes.items(), key=lambda item: -item[1].events)[:most]:
+        classes.add(label, c.events, f"{c.precision:.1%}", f"{c.recall:.1%}", f"{c.f1:.1%}")
+    yield from ("", classes)
+    if quality.confusions:
+        confusions = Rows("label", "predicted as", ">events", title="Commonest confusions")
+        for confusion in quality.confusions[:CONFUSIONS]:
+            confusions.add(confusion.label, confusion.predicted, confusion.events)
+        yield from ("", confusions)

@@ -1,0 +1,74 @@
+"""`train`."""
+
+from contextlib import closing
+from functools import partial
+
+import typer
+
+from stream_nb.cli import options as o
+from stream_nb.cli.files import BadRows
+from stream_nb.cli.terminal import print_json, progress, say, size_of, start_logging, warn
+from stream_nb.errors import StreamNBError
+from stream_nb.learning.trainer import Trainer
+from stream_nb.transport.files import FileSource
+from stream_nb.workers.learner import Learner
+from stream_nb.workers.loop import run, stop_on_signals
+from stream_nb.workers.monitor import Monitor
+from stream_nb.workers.positions import stored_positions
+
+
+def train(
+    file: o.File,
+    json: o.Json = False,
+    model: o.Model = o.MODEL,
+    store: o.Store = o.STORE,
+    spec: o.Spec = None,
+    label: o.Label = None,
+    text: o.Text = None,
+    variant: o.Variant = None,
+    alpha: o.Alpha = None,
+) -> None:
+    """Learn a file straight into the store.
+
+    Run it again after an interruption, or after the file has grown: it goes on where it stopped,
+    and counts nothing twice.
+    """
+    start_logging()
+    wanted, bad = o.wanted(spec, label, text, variant, alpha), BadRows(file)
+    if str(file) != "-" and not file.exists():  # before a model is created for it
+        raise StreamNBError(f"there is no file {file}")
+    monitor = Monitor("learner", model, logs_progress=False)
+    with o.writing(store, model) as opened, stop_on_signals() as stop:
+        trainer = Trainer(opened, wanted)
+        with progress("Learning", size_of(file)) as advance:
+            source = FileSource(
+                file,
+                trainer.reader.spec.names,
+                stored=partial(stored_positions, opened),
+                on_bad_row=bad.report,
+                on_progress=advance,
+            )
+            with closing(source):
+                learner = Learner(trainer, source, bad, monitor)
+                run(learner, monitor, stop, exit_when_idle=True)
+        if learner.intake.misfit:
+            raise StreamNBError(learner.intake.misfit)
+        classes = opened.replica().tables.classes
+    read = monitor.events - monitor.refused
+    if source.diverged:
+        warn("A file that starts like this was learned before; shared rows with no id count again.")
+    if json:
+        print_json(
+            {"model": opened.name, "events": read, "bad": bad.count, "skipped": source.skipped}
+            | {"classes": classes}
+        )
+    else:
+        notes = [f"{bad.count:,} bad rows"] * bool(bad.count)
+        notes += [f"{source.skipped:,} rows learned before"] * bool(source.skipped)
+        say(f"Read {read:,} events" + (f"; left out {' and '.join(notes)}." if notes else "."))
+        say(f"{opened.name} holds {sum(classes.values()):,} events in {len(classes):,} classes.")
+    if stop.is_set():
+        warn("Stopped early. The same command goes on from here.")
+        raise typer.Exit(130)
+    if bad.count and not read and not source.skipped:
+        raise StreamNBError(f"no row of {file} could be learned")

@@ -1,0 +1,177 @@
+"""`learn` and `score`."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from stream_nb.cli import options as o
+from stream_nb.cli.terminal import start_logging
+from stream_nb.errors import StreamNBError
+from stream_nb.learning.setup import open_model
+from stream_nb.learning.trainer import Trainer
+from stream_nb.spec import Wanted
+from stream_nb.store.protocol import Store
+from stream_nb.transport.codecs import Format
+from stream_nb.transport.kafka import Kafka
+from stream_nb.workers import dead_letters
+from stream_nb.workers.endpoints import serving
+from stream_nb.workers.follower import Follower
+from stream_nb.workers.learner import Learner
+from stream_nb.workers.loop import run, stop_on_signals
+from stream_nb.workers.monitor import Monitor
+from stream_nb.workers.positions import stored_positions
+from stream_nb.workers.scorer import Output, Scorer
+
+log = logging.getLogger(__name__)
+
+Topics = Annotated[list[str], o.option("topic", "The topic to read; repeat for more.")]
+Group = Annotated[
+    str | None, o.option("group", "Default: made from the role, model and topics.", "Kafka")
+]
+ExitWhenIdle = Annotated[bool, o.option("exit-when-idle", "Exit once caught up.")]
+SkipGap = Annotated[
+    bool, o.option("skip-gap", "Go on past records lost to retention or a recreated topic.")
+]
+MetricsPort = Annotated[
+    int | None,
+    o.option(
+        "metrics-port", "Serve /metrics, /healthz and /readyz.", "Monitoring", min=1, max=65535
+    ),
+]
+MetricsHost = Annotated[str, o.option("metrics-host", "The address for those.", "Monitoring")]
+JsonLogs = Annotated[bool, o.option("json-logs", "Log one JSON object a line.", "Monitoring")]
+Verbose = Annotated[bool, o.option("verbose", "Show the Kafka client's log too.", "Monitoring")]
+
+
+def learn(
+    topic: Topics,
+    exit_when_idle: ExitWhenIdle = False,
+    skip_gap: SkipGap = False,
+    model: o.Model = o.MODEL,
+    store: o.Store = o.STORE,
+    spec: o.Spec = None,
+    label: o.Label = None,
+    text: o.Text = None,
+    variant: o.Variant = None,
+    alpha: o.Alpha = None,
+    kafka: o.Kafka = o.KAFKA,
+    group: Group = None,
+    client: o.Client = o.CLIENT,
+    kafka_config: o.KafkaConfig = None,
+    metrics_port: MetricsPort = None,
+    metrics_host: MetricsHost = "127.0.0.1",
+    json_logs: JsonLogs = False,
+    verbose: Verbose = False,
+) -> None:
+    """Learn from a topic of labelled events, counting each exactly once.
+
+    Run as many learners as you like; they share the partitions. A new model starts from the oldest
+    record. Bad records go to `TOPIC.dead-letter`.
+    """
+    start_logging(as_json=json_logs, verbose=verbose)
+    wanted = o.wanted(spec, label, text, variant, alpha)
+    monitor = Monitor("learner", model)
+    with _session(monitor, metrics_host, metrics_port) as held, stop_on_signals() as stop:
+        opened = held.enter_context(o.writing(store, model))
+        brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
+        for name in topic:
+            brokers.create_topic(dead_letters.topic_for(name))
+        trainer = Trainer(opened, wanted)
+        source = brokers.source(
+            topic,
+            group or _group("learn", model, topic),
+            stored=partial(stored_positions, opened),
+            skip_gap=skip_gap,
+        )
+        held.callback(source.close)
+        refusals = dead_letters.DeadLetters(held.enter_context(closing(brokers.sink())), model)
+        learner = Learner(trainer, source, refusals, monitor, skip_gap=skip_gap)
+        log.info("learning %s from %s into %s", model, ", ".join(topic), opened.address)
+        run(learner, monitor, stop, exit_when_idle=exit_when_idle)
+        _close_log(monitor, learner.intake.misfit)
+
+
+def score(
+    topic: Topics,
+    output: Annotated[str, o.option("output", "The topic for predictions.")],
+    format: o.Format = Format.JSON,
+    top: o.Top = 5,
+    explain: o.Explain = False,
+    from_latest: Annotated[bool, o.option("from-latest", "A new group skips old records.")] = False,
+    exit_when_idle: ExitWhenIdle = False,
+    skip_gap: SkipGap = False,
+    model: o.Model = o.MODEL,
+    store: o.Store = o.STORE,
+    spec: o.Spec = None,
+    label: o.Label = None,
+    text: o.Text = None,
+    variant: o.Variant = None,
+    alpha: o.Alpha = None,
+    kafka: o.Kafka = o.KAFKA,
+    group: Group = None,
+    client: o.Client = o.CLIENT,
+    kafka_config: o.KafkaConfig = None,
+    metrics_port: MetricsPort = None,
+    metrics_host: MetricsHost = "127.0.0.1",
+    json_logs: JsonLogs = False,
+    verbose: Verbose = False,
+) -> None:
+    """Publish a prediction for each event in a topic, following the model live.
+
+    Run as many scorers as you like; they share the partitions. Until the model knows two classes,
+    a scorer waits. Bad records go to `TOPIC.dead-letter`.
+    """
+    start_logging(as_json=json_logs, verbose=verbose)
+    if output in topic:
+        raise typer.BadParameter("the scorer would read its own predictions", param_hint="--output")
+    wanted = o.wanted(spec, label, text, variant, alpha)
+    monitor = Monitor("scorer", model)
+    with _session(monitor, metrics_host, metrics_port) as held, stop_on_signals() as stop:
+        opened = held.enter_context(o.reading(store, model))
+        brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
+        _create_if_remembering(opened, wanted)
+        follower = held.enter_context(closing(Follower(opened, wanted)))
+        brokers.create_topic(output, max(map(brokers.partitions, topic)) or None)
+        for name in topic:
+            brokers.create_topic(dead_letters.topic_for(name))
+        group = group or _group("score", model, [*topic, output])
+        source = brokers.source(topic, group, from_latest=from_latest, skip_gap=skip_gap)
+        held.callback(source.close)
+        sink = held.enter_context(closing(brokers.sink()))
+        scorer = Scorer(follower, source, sink, Output(output, format, top, explain), monitor)
+        log.info("scoring %s into %s with %s", ", ".join(topic), output, model)
+        run(scorer, monitor, stop, exit_when_idle=exit_when_idle)
+        _close_log(monitor, scorer.intake.misfit)
+
+
+def _group(role: str, model: str, topics: list[str]) -> str:
+    return f"stream-nb.{role}.{model}.{'+'.join(sorted(topics))}"
+
+
+def _create_if_remembering(store: Store, wanted: Wanted) -> None:
+    """Labels may be waiting for this scorer's events, so it must not wait for a learner."""
+    if (wanted.whole or {}).get("remember") and not store.tables():
+        open_model(store, wanted)
+
+
+@contextmanager
+def _session(monitor: Monitor, host: str, port: int | None) -> Iterator[ExitStack]:
+    """Hold a worker's connections and endpoints, and log the error that ends it."""
+    try:
+        with ExitStack() as held:
+            if port:
+                held.enter_context(serving(monitor, host, port))
+            yield held
+    except StreamNBError as error:
+        log.error("%s", error)
+        raise typer.Exit(1) from None
+
+
+def _close_log(monitor: Monitor, misfit: str | None) -> None:
+    if misfit:
+        log.warning("%s", misfit)
+    monitor.report()

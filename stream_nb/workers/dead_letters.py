@@ -1,0 +1,56 @@
+"""Records that a worker refused, kept with the reason in `<topic>.dead-letter`."""
+
+from typing import Protocol
+
+from stream_nb import limits
+from stream_nb.errors import BadEvent
+from stream_nb.transport.protocol import Headers, Record, Sink
+
+KEPT_OF_A_GIANT = 10_000  # bytes
+TRACE_HEADERS = (
+    *("traceparent", "tracestate", "baggage", "b3", "x-b3-", "uber-trace-id", "sentry-trace"),
+    *("x-datadog-", "x-amzn-trace-id", "x-request-id", "x-correlation-id"),
+)
+
+
+class Refusals(Protocol):
+    """Where refused records go."""
+
+    def send(self, record: Record, error: BadEvent) -> None: ...
+
+    def flush(self) -> None:
+        """Return once every record sent is safe."""
+
+
+class DeadLetters:
+    def __init__(self, sink: Sink, model: str) -> None:
+        self._sink, self._model = sink, model
+
+    def send(self, record: Record, error: BadEvent) -> None:
+        key, value = record.key, record.value
+        about = {
+            "reason": error.reason,
+            "detail": error,
+            "model": self._model,
+            "topic": record.topic,
+            "partition": record.partition,
+            "offset": record.offset,
+        }
+        if len(value or b"") > limits.EVENT_BYTES or len(key or b"") > limits.KEY_BYTES:
+            about["truncated"] = "true"  # The broker might refuse it whole.
+            key, value = key and key[:KEPT_OF_A_GIANT], value and value[:KEPT_OF_A_GIANT]
+        headers = [(name, str(text).encode()) for name, text in about.items()]
+        self._sink.send(topic_for(record.topic), key, value, [*headers, *traces(record.headers)])
+
+    def flush(self) -> None:
+        self._sink.flush()
+
+
+def topic_for(topic: str) -> str:
+    return f"{topic}.dead-letter"
+
+
+def traces(headers: Headers) -> Headers:
+    """Give the headers that carry a trace, unless they are too large to be real."""
+    kept = [(name, value) for name, value in headers if name.lower().startswith(TRACE_HEADERS)]
+    return kept if sum(len(n) + len(v or b"") for n, v in kept) <= limits.KEY_BYTES else ()

@@ -1,0 +1,90 @@
+"""Keep a replica current in the background, so that scoring never waits for the store."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from stream_nb.errors import NoModel, StreamNBError, Unavailable
+from stream_nb.model.predictor import Predictor
+from stream_nb.spec import Spec, Wanted
+from stream_nb.store.protocol import Store
+from stream_nb.store.replica import Replica
+from stream_nb.workers.monitor import Every
+
+log = logging.getLogger(__name__)
+
+REFRESH_SECONDS = 0.05
+RETRY_SECONDS = 0.5
+
+
+class Follower:
+    """When the store is away, or its model vanishes, the last good replica stays in use.
+
+    A model made anew takes over only when it has caught up with its topic.
+    """
+
+    def __init__(self, store: Store, wanted: Wanted) -> None:
+        self.store = store
+        self.replica: Replica | None = None
+        self.problem: str | None = None  # why the replica is not being refreshed
+        self.store_answers = True
+        self._wanted = wanted
+        self._specs: tuple[Spec, Spec] | None = None  # the stored one, and ours on top of it
+        self._refreshed_at = time.monotonic()
+        self._complaints = Every(30.0)
+        self._stop = threading.Event()
+        try:
+            self._refresh()
+        except NoModel as error:
+            self.problem = str(error)
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+        self._thread.start()
+
+    @property
+    def age(self) -> float:
+        """Seconds since the replica was last known to be current."""
+        return time.monotonic() - self._refreshed_at
+
+    @contextmanager
+    def predictor(self) -> Iterator[Predictor | None]:
+        """Hold the replica at one version. None: no model has been seen yet."""
+        if not self._thread.is_alive():
+            raise StreamNBError("the replica is no longer being refreshed")
+        if (replica := self.replica) is None:
+            yield None
+            return
+        with replica.lock:
+            yield replica.predictor(self._spec(replica))
+
+    def close(self) -> None:
+        self._stop.set()
+        self._thread.join(1.0)
+
+    def _spec(self, replica: Replica) -> Spec:
+        if not self._specs or self._specs[0] is not replica.spec:
+            self._specs = replica.spec, self._wanted.over(replica.spec)
+        return self._specs[1]
+
+    def _follow(self) -> None:
+        while not self._stop.wait(RETRY_SECONDS if self.problem else REFRESH_SECONDS):
+            try:
+                self._refresh()
+            except StreamNBError as error:
+                self.problem = str(error).rstrip(".")
+                self.store_answers = not isinstance(error, Unavailable | NoModel)
+                if self.replica and self._complaints.due():
+                    log.warning("%s; scoring from a replica %.0f s old", self.problem, self.age)
+
+    def _refresh(self) -> None:
+        held, fresh = self.replica, self.store.replica()
+        if held and held.epoch != fresh.epoch:
+            is_ready = fresh.is_caught_up and len(fresh.tables.classes) >= 2
+            if len(held.tables.classes) >= 2 and not is_ready:
+                raise StreamNBError("the model was made anew, and has not caught up with its topic")
+            self._wanted.over(fresh.spec)
+        if held and self.problem:
+            log.info("the replica is current again, at version %d", fresh.version)
+        self.replica, self._refreshed_at = fresh, time.monotonic()
+        self.problem, self.store_answers = None, True

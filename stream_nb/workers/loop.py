@@ -1,0 +1,69 @@
+"""Run a worker until it is told to stop, waiting out servers that are away."""
+
+import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from stream_nb.errors import Unavailable
+from stream_nb.workers.monitor import Monitor
+
+log = logging.getLogger(__name__)
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
+
+
+class Worker(Protocol):
+    def step(self) -> bool:
+        """Do one batch. Tell whether there may be more to do at once."""
+
+    def caught_up(self) -> bool: ...
+
+    def recover(self) -> None:
+        """Go back to the last safe point, after a step that a server's absence cut short."""
+
+    def finish(self) -> None:
+        """Make the work done so far safe, before exiting."""
+
+
+def run(worker: Worker, monitor: Monitor, stop: threading.Event, *, exit_when_idle: bool) -> None:
+    pause, failed = FIRST_PAUSE, False
+    while not stop.is_set():
+        try:
+            if failed:
+                worker.recover()
+            if not worker.step() and exit_when_idle and worker.caught_up():
+                worker.finish()
+                return
+        except Unavailable as error:
+            monitor.failed(error)
+            stop.wait(pause)
+            pause, failed = min(2 * pause, LONGEST_PAUSE), True
+        else:
+            monitor.stepped()
+            pause, failed = FIRST_PAUSE, False
+    try:
+        if not failed:
+            worker.finish()
+    except Unavailable as error:
+        log.warning("%s; the next start goes on from the last stored position", error)
+
+
+@contextmanager
+def stop_on_signals() -> Iterator[threading.Event]:
+    """Let SIGTERM or Ctrl-C finish the batch in hand. A second one ends the process at once."""
+    stop = threading.Event()
+
+    def ask_to_stop(number: int, _frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        # The interrupted code may hold the event's lock, so another thread sets it.
+        threading.Thread(target=stop.set).start()
+
+    before = {s: signal.signal(s, ask_to_stop) for s in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

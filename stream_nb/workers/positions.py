@@ -1,0 +1,60 @@
+"""Compare the positions that a model has stored with the topics that they point into."""
+
+import logging
+
+from stream_nb.errors import Gap, StreamNBError
+from stream_nb.store.protocol import OFFSETS, TOPICS, Store, Values, Write, read_all
+from stream_nb.store.replica import META
+from stream_nb.transport import protocol
+
+log = logging.getLogger(__name__)
+
+
+def stored_positions(store: Store) -> protocol.Positions:
+    stored = read_all(store, OFFSETS)
+    for name, offset in stored.items():
+        if not offset.isdecimal():
+            raise StreamNBError(f"{name!r} in the model's `{OFFSETS}` is not an offset; repair it")
+    return {name: int(offset) for name, offset in stored.items()}
+
+
+class Positions:
+    def __init__(self, store: Store, source: protocol.Source, *, skip_gap: bool) -> None:
+        self._store, self._source, self._skip_gap = store, source, skip_gap
+
+    def ends(self) -> protocol.Positions:
+        return self._source.ends()
+
+    def behind(self, ends: protocol.Positions) -> list[str]:
+        """Name the partitions that are not learned up to these ends, by any learner."""
+        stored = stored_positions(self._store) if ends else {}
+        return [name for name, end in ends.items() if stored.get(name, 0) < end]
+
+    def reached(self, ends: protocol.Positions) -> bool:
+        """Tell whether these ends are learned. A file has none, so it must be read through."""
+        return not self.behind(ends) if ends else self._source.caught_up()
+
+    def check_topics(self, epoch: str) -> bool:
+        """Refuse offsets into a topic that was since recreated. Tell whether any were dropped."""
+        ids = self._source.topic_ids()
+        stored = self._store.read({TOPICS: list(ids)})[TOPICS] if ids else {}
+        changed = [topic for topic, id in ids.items() if id and stored[topic] != id]
+        recreated = [topic for topic in changed if stored[topic]]
+        if recreated and not self._skip_gap:
+            raise Gap(
+                f"the topic {recreated[0]} was deleted and recreated since this model read it, so "
+                "the stored offsets mean nothing. Start once with --skip-gap to keep the counts "
+                "and read the new topic from its oldest record."
+            )
+        if changed:
+            obsolete = [
+                n for n in read_all(self._store, OFFSETS) if n.rpartition(":")[0] in recreated
+            ]
+            put: Values = {
+                TOPICS: {topic: ids[topic] for topic in changed},
+                OFFSETS: dict.fromkeys(obsolete),
+            }
+            self._store.write(Write({META: {"epoch": epoch}, TOPICS: stored}, put=put))
+        for topic in recreated:
+            log.warning("the topic %s was recreated; reading it from its oldest record", topic)
+        return bool(recreated)

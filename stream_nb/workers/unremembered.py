@@ -1,0 +1,48 @@
+"""Scored events on their way to the store, for labels that carry only an id."""
+
+from collections.abc import Sequence
+
+from stream_nb.errors import Conflict, NoModel, Unavailable
+from stream_nb.features.events import Event, EventReader
+from stream_nb.learning.remembered import Remembered, remember
+from stream_nb.model.predictor import Prediction
+from stream_nb.spec import Spec
+from stream_nb.store.protocol import entry_bytes
+from stream_nb.workers.follower import Follower
+from stream_nb.workers.monitor import Monitor
+
+MOST_BYTES = 64_000_000
+
+
+class Unremembered:
+    """Holds them while the store is away, so that scoring can go on until this is full."""
+
+    def __init__(self, follower: Follower, monitor: Monitor) -> None:
+        self._follower, self._monitor = follower, monitor
+        self._texts: dict[str, str] = {}
+        self._bytes = 0
+        self._spec: Spec | None = None
+
+    @property
+    def is_full(self) -> bool:
+        return self._bytes > MOST_BYTES
+
+    def hold(
+        self, reader: EventReader, events: Sequence[Event], predictions: Sequence[Prediction]
+    ) -> None:
+        self._spec = reader.spec
+        for event, p in zip(events, predictions, strict=True):
+            if event.id:
+                served = (p.label, p.confidence) if p.confidence else None
+                self._texts[event.id] = text = Remembered(reader.sent(event), served).text()
+                self._bytes += entry_bytes(event.id, text)
+
+    def store(self) -> bool:
+        """Try to store what is held, and tell whether nothing is left."""
+        if self._texts and self._spec and self._follower.store_answers:
+            try:
+                remember(self._follower.store, self._spec, self._texts)
+                self._texts, self._bytes = {}, 0
+            except (Unavailable, NoModel, Conflict) as error:
+                self._monitor.failed(error)
+        return not self._texts
