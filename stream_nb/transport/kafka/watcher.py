@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from threading import Condition, Thread
 
-from stream_nb.errors import Unavailable
 from stream_nb.transport.kafka.adapter import Partition
 from stream_nb.transport.kafka.cluster import Cluster, Survey
 
@@ -15,7 +14,7 @@ class Watcher:
 
     def __init__(self, cluster: Cluster, topics: Sequence[str], first: Survey) -> None:
         self.survey = first
-        self.failure: Exception | None = None
+        self._failure: Exception | None = None
         self._cluster = cluster
         self._topics = topics
         self._partitions: list[Partition] = []
@@ -38,13 +37,9 @@ class Watcher:
             return self.survey if self._changed.wait_for(lambda: self._fresh, timeout) else None
 
     def check(self) -> None:
-        """Raise what stopped the last survey. An outage is reported once for each failed try."""
-        with self._changed:
-            failure = self.failure
-            if isinstance(failure, Unavailable):
-                self.failure = None
-        if failure:
-            raise failure
+        """Raise what stopped the last survey, if anything did."""
+        if failure := self._failure:
+            raise failure.with_traceback(None)
 
     def close(self) -> None:
         with self._changed:
@@ -63,7 +58,7 @@ class Watcher:
         except Exception as error:
             failure = error
         with self._changed:
-            self.failure = failure
+            self._failure = failure
             if survey and partitions is self._partitions:
                 self.survey, self._fresh = survey, True
                 self._changed.notify_all()

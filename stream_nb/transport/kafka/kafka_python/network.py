@@ -6,6 +6,8 @@ from typing import Any
 
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
 
 from stream_nb.errors import StreamNBError
 from stream_nb.transport.kafka.settings import Settings, is_tls_refusal
@@ -47,60 +49,71 @@ def explained(action: str, settings: Settings) -> Iterator[None]:
 
 def connect(kind: Any, options: dict[str, Any], settings: Settings) -> Any:
     """Open a consumer, producer or admin client, with those of the options that it knows."""
+    networks = []
+
+    def open_network(**config: Any) -> Any:
+        selector = NetworkSelector(**config)
+        networks.append(KafkaNetClient(selector, _Connections(selector, settings, config)))
+        return networks[-1]
+
     known = {name: value for name, value in options.items() if name in kind.DEFAULT_CONFIG}
-    bootstrap = _Bootstrap(settings)
     try:
-        client = kind(**known, kafka_client=bootstrap.network)
-    except (errors.KafkaError, ValueError) as error:
-        raise bootstrap.abandon(error) from None
-    bootstrap.finished = True
-    return client
+        return kind(**known, kafka_client=open_network)
+    except (errors.KafkaError, StreamNBError, ValueError) as error:
+        for network in networks:
+            network.close()  # A constructor that fails leaves its thread running.
+        raise (error if isinstance(error, StreamNBError) else settings.invalid(error)) from None
 
 
-class _Bootstrap:
-    """Watches a client's first connections.
+class _Connections(KafkaConnectionManager):  # type: ignore[misc]
+    """Tells why a client could not make its first connection.
 
-    Left alone, kafka-python retries a wrong password or certificate until it times out, reports
-    only the time-out, and leaves its thread running.
+    Left alone, kafka-python retries a wrong password or certificate until it times out, and then
+    reports only the time-out.
     """
 
-    def __init__(self, settings: Settings) -> None:
-        self.finished = False
+    def __init__(self, selector: Any, settings: Settings, config: dict[str, Any]) -> None:
         self._settings = settings
-        self._network: Any = None
-        self._cause: Exception | None = None
+        self._cause: object = "it did not answer"
         self._refusal: StreamNBError | None = None
+        super().__init__(selector, **config)
 
-    def network(self, **options: Any) -> Any:
-        self._network = KafkaNetClient(**options)
-        manager = self._network._manager
-        get_connection = manager.get_connection
+    def bootstrap(self, *args: Any, **kwargs: Any) -> None:
+        try:
+            super().bootstrap(*args, **kwargs)
+        except errors.RetriableError:
+            raise self._refusal or self._settings.unreachable(self._cause) from None
 
-        def get_watched_connection(*args: Any, **kwargs: Any) -> Any:
-            if self.finished:
-                return get_connection(*args, **kwargs)
-            if self._refusal:
-                raise errors.KafkaError
-            connection = get_connection(*args, **kwargs)
-            connection.init_future.add_errback(self._note)
-            return connection
-
-        manager.get_connection = get_watched_connection
-        return self._network
-
-    def abandon(self, error: Exception) -> StreamNBError:
-        cause = self._cause
-        if self._network is not None:
-            self._network.close()
+    def get_connection(self, *args: Any, **kwargs: Any) -> Any:
+        if self.bootstrapped:
+            return super().get_connection(*args, **kwargs)
         if self._refusal:
-            return self._refusal
-        if isinstance(error, errors.RetriableError):
-            return self._settings.unreachable(cause or "it did not answer")
-        return self._settings.invalid(error)
+            raise self._refusal
+        connection = super().get_connection(*args, **kwargs)
+        connection.init_future.add_errback(self._note)
+        return connection
+
+    async def _build_transport(self, *args: Any, **kwargs: Any) -> Any:
+        """A broker refuses a login and hangs up. The client would drop the refusal unread."""
+        transport = await super()._build_transport(*args, **kwargs)
+        receive = transport._sock_recv
+
+        def receive_before_closing() -> tuple[bytes, Exception | None]:
+            data, error = receive()
+            return data, None if data else error
+
+        if not self.bootstrapped:
+            transport._sock_recv = receive_before_closing
+        return transport
 
     def _note(self, error: Exception) -> None:
-        self._cause = error
+        self._cause = _detail(error)
         if isinstance(error, _LOGIN_REFUSED):
-            self._refusal = self._settings.refused("log in", error)
+            self._refusal = self._settings.refused("log in", _detail(error))
         elif is_tls_refusal(error):
-            self._refusal = self._settings.refused("set up TLS", error)
+            self._refusal = self._settings.refused("set up TLS", _detail(error))
+
+
+def _detail(error: Exception) -> object:
+    """The message, without the name of its class in front."""
+    return error.args[0] if error.args else error
