@@ -1,0 +1,149 @@
+"""`demo`."""
+
+import random
+import secrets
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+import typer
+
+from stream_nb.cli import options as o
+from stream_nb.cli.demo.embedded import embedded
+from stream_nb.cli.demo.pipeline import Pipeline
+from stream_nb.cli.demo.processes import processes
+from stream_nb.cli.demo.sample import tickets
+from stream_nb.cli.files import BadRows, read_file
+from stream_nb.cli.terminal import say, start_logging
+from stream_nb.errors import StreamNBError
+from stream_nb.features.events import EventReader, as_label, find
+from stream_nb.learning.overview import redis_command
+from stream_nb.model.telling import telling
+
+MOST_EVENTS, MOST_HELD_BACK = 20_000, 1000
+ROUNDS, SHOWN = 7, 5
+
+
+class Example(NamedTuple):
+    event: dict[str, Any]
+    label: str
+
+
+def demo(
+    file: Annotated[
+        Path | None, typer.Argument(help="Labelled events. Default: synthetic support tickets.")
+    ] = None,
+    kafka: Annotated[
+        str | None, o.option("kafka", "Use real servers: this Kafka, and --store.")
+    ] = None,
+    store: o.Store = o.STORE,
+    spec: o.Spec = None,
+    label: o.Label = None,
+    text: o.Text = None,
+) -> None:
+    """Watch a learner and a scorer at work, and accuracy rise as labels arrive.
+
+    It needs no servers. With `--kafka` the workers are separate processes, under a new model name;
+    the model is dropped afterwards and the topics stay.
+    """
+    start_logging()
+    wanted = o.wanted(spec, label, text)
+    reader = EventReader(wanted.fresh())
+    lessons, questions = _split(_examples(file, reader))
+    if kafka and "://" not in store:
+        raise typer.BadParameter("with --kafka, give a Redis URL", param_hint="--store")
+
+    source = file or "synthetic support tickets"
+    say(f"Data: {source}; {len(lessons):,} to learn, {len(questions):,} held back to score.")
+    if kafka:
+        say(f"A learner and a scorer run as separate processes, on Kafka at {kafka} and Redis.")
+        running = processes(f"demo-{secrets.token_hex(2)}", wanted, kafka, store)
+    else:
+        say("A learner and a scorer run embedded in this process, with no Kafka or Redis.")
+        running = embedded("demo", wanted)
+    with running as pipeline:
+        predictions = _show_learning(pipeline, reader, lessons, questions)
+        _show_predictions(questions, predictions)
+        _show_counts(pipeline, in_redis=bool(kafka))
+    say()
+    say("Next, with a file of your own:")
+    say("  stream-nb evaluate FILE                  measure it")
+    say("  stream-nb train FILE --store model.snb   learn it")
+    say("  stream-nb serve --store model.snb        try it in the console (the `serve` extra)")
+
+
+def _examples(file: Path | None, reader: EventReader) -> list[Example]:
+    def example(data: dict[str, Any]) -> Example:
+        return Example(reader.sent(reader.event(data)), as_label(find(data, reader.spec.label)))
+
+    if not file:
+        return list(map(example, tickets()))
+    rows = read_file(file, reader.spec.names, example, BadRows(file), doing="Reading")
+    pick, sample = random.Random(0), list(islice(rows, MOST_EVENTS))
+    for seen, row in enumerate(rows, len(sample) + 1):  # An even sample, in case it is sorted.
+        if (place := pick.randrange(seen)) < MOST_EVENTS:
+            sample[place] = row
+    return sample
+
+
+def _split(examples: list[Example]) -> tuple[list[Example], list[Example]]:
+    random.Random(0).shuffle(examples)
+    held_back = min(len(examples) // 5, MOST_HELD_BACK)
+    lessons, questions = examples[held_back:], examples[:held_back]
+    if not questions or len({lesson.label for lesson in lessons}) < 2:
+        raise StreamNBError("the demo needs at least five labelled events, of two classes or more")
+    return lessons, questions
+
+
+def _rounds(lessons: Sequence[Example]) -> Iterator[int]:
+    """Yield how many lessons are taught by each round: from two classes' worth up to all."""
+    two_classes = next(n for n, x in enumerate(lessons, 1) if x.label != lessons[0].label)
+    first = min(max(two_classes, 8), len(lessons))
+    growth = (len(lessons) / first) ** (1 / (ROUNDS - 1))
+    yield from sorted({round(first * growth**step) for step in range(ROUNDS)})
+
+
+def _show_learning(
+    pipeline: Pipeline,
+    reader: EventReader,
+    lessons: Sequence[Example],
+    questions: Sequence[Example],
+) -> list[dict[str, Any]]:
+    say()
+    say("labels fed   accuracy")
+    taught, predictions, encode = 0, [], msgspec.json.encode
+    for total in _rounds(lessons):
+        pipeline.teach(
+            [encode(x.event | {reader.spec.label: x.label}) for x in lessons[taught:total]]
+        )
+        taught, predictions = total, pipeline.ask([encode(x.event) for x in questions])
+        right = sum(p["label"] == x.label for p, x in zip(predictions, questions, strict=True))
+        accuracy = right / len(questions)
+        say(f"{total:>10,}   {accuracy:>8.1%}  {'█' * round(40 * accuracy)}")
+    return predictions
+
+
+def _show_predictions(questions: Sequence[Example], predictions: Sequence[dict[str, Any]]) -> None:
+    say()
+    say("Some of the last predictions:")
+    for (event, label), p in islice(zip(questions, predictions, strict=True), SHOWN):
+        *content, _id = event.values()
+        say("  " + textwrap.shorten(" ".join(str(c) for c in content if c is not None), 76))
+        miss = "" if p["label"] == label else f"; its label was {label}"
+        say(f"    → {p['label']} ({p['confidence']:.0%}){miss}")
+
+
+def _show_counts(pipeline: Pipeline, *, in_redis: bool) -> None:
+    replica = pipeline.store.replica()
+    say()
+    say("The counts are plain Redis hashes:" if in_redis else "In Redis, the counts would read:")
+    tokens = telling(replica.spec, replica.tables, 1)
+    for label in sorted(tokens, key=lambda label: -replica.tables.classes[label])[:3]:
+        for token in tokens[label]:
+            say(f"  $ {redis_command(replica.name, token.field, label, token.feature)}")
+            say(f"  {token.count}")
+    say(f"  $ redis-cli HLEN 'snb:{{{replica.name}}}:classes'")
+    say(f"  {len(replica.tables.classes)}")

@@ -1,0 +1,114 @@
+"""A learner and a scorer as processes of their own, on real servers."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from tempfile import TemporaryFile
+from typing import IO, Any, NamedTuple
+
+from stream_nb.cli.demo.pipeline import Pipeline
+from stream_nb.errors import StreamNBError
+from stream_nb.learning.setup import open_model
+from stream_nb.spec import Wanted
+from stream_nb.store import open_store
+from stream_nb.store.protocol import Store
+from stream_nb.transport.codecs import decode
+from stream_nb.transport.kafka import Kafka
+from stream_nb.transport.protocol import Sink, Source
+from stream_nb.workers.positions import stored_positions
+
+PATIENCE_SECONDS = 120
+CREDENTIALS = ("STREAM_NB_KAFKA__", "STREAM_NB_REDIS_")
+
+
+class Process(NamedTuple):
+    handle: subprocess.Popen[bytes]
+    log: IO[bytes]
+
+
+class Processes:
+    def __init__(
+        self, store: Store, sink: Sink, predictions: Source, workers: list[Process]
+    ) -> None:
+        self.store = store
+        self._sink, self._predictions, self._workers = sink, predictions, workers
+        self._taught = self._asked = self._version = 0
+
+    def teach(self, records: Sequence[bytes]) -> None:
+        self._send("labels", records)
+        self._taught += len(records)
+        self._until(lambda: sum(stored_positions(self.store).values()) >= self._taught)
+        self._version = self.store.replica().version
+
+    def ask(self, records: Sequence[bytes]) -> list[dict[str, Any]]:
+        while self._round_trip(records[:1])[0]["version"] < self._version:
+            pass  # The scorer's replica is a moment behind.
+        return self._round_trip(records)
+
+    def _round_trip(self, records: Sequence[bytes]) -> list[dict[str, Any]]:
+        offsets = range(self._asked, self._asked + len(records))
+        self._asked = offsets.stop
+        answers: dict[int, dict[str, Any]] = {}
+
+        def answered() -> bool:
+            for record in self._predictions.poll(
+                max_records=5000, max_bytes=10**7, timeout=0.1
+            ).records:
+                prediction = decode(record.value)
+                answers[prediction["source"]["offset"]] = prediction
+            return all(offset in answers for offset in offsets)
+
+        self._send("events", records)
+        self._until(answered)
+        return [answers[offset] for offset in offsets]
+
+    def _send(self, topic: str, records: Sequence[bytes]) -> None:
+        for value in records:
+            self._sink.send(f"{self.store.name}.{topic}", None, value, ())
+        self._sink.flush()
+
+    def _until(self, done: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not done():
+            for handle, log in self._workers:
+                if handle.poll() is not None or time.monotonic() > deadline:
+                    log.seek(0)
+                    said = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+                    raise StreamNBError(f"a worker stopped or hangs; it last said: {said}")
+            time.sleep(0.02)
+
+
+@contextmanager
+def processes(model: str, wanted: Wanted, kafka: str, store: str) -> Iterator[Pipeline]:
+    """Run under a model name that is not in use, and drop that model afterwards."""
+    labels, events, output = (f"{model}.{name}" for name in ("labels", "events", "predictions"))
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("STREAM_NB_") or name.startswith(CREDENTIALS)
+    } | {"STREAM_NB_MODEL": model, "STREAM_NB_KAFKA": kafka, "STREAM_NB_STORE": store}
+    with ExitStack() as held:
+
+        def start(*arguments: str) -> Process:
+            log = held.enter_context(TemporaryFile())
+            command = [sys.executable, "-m", "stream_nb", *arguments]
+            handle = held.enter_context(subprocess.Popen(command, env=environment, stderr=log))
+            held.callback(handle.terminate)
+            return Process(handle, log)
+
+        opened = held.enter_context(closing(open_store(store, model, writable=True)))
+        brokers = held.enter_context(closing(Kafka(kafka)))
+        for topic in (labels, events, output):
+            brokers.create_topic(topic, 1)
+        open_model(opened, wanted)
+        held.callback(opened.drop)
+        workers = [
+            start("learn", "--topic", labels),
+            start("score", "--topic", events, "--output", output),
+        ]
+        sink = held.enter_context(closing(brokers.sink()))
+        predictions = held.enter_context(closing(brokers.source([output], model)))
+        yield Processes(opened, sink, predictions, workers)
