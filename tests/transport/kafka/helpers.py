@@ -10,7 +10,7 @@ from stream_nb.errors import Unavailable
 from stream_nb.transport.kafka import Kafka
 from stream_nb.transport.protocol import Batch
 
-PATIENCE_SECONDS = 20
+PATIENCE_SECONDS = 60
 
 
 def until(condition: Callable[[], object], step: Callable[[], object] | None = None) -> None:

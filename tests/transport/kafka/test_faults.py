@@ -20,6 +20,7 @@ from tests.transport.kafka.helpers import Worker, together, until, write
 QUICK = {
     "heartbeat_interval_ms": 200,
     "topic_metadata_refresh_interval_ms": 500,
+    "session_timeout_ms": 4000,
     "request_timeout_ms": 2500,
     "delivery_timeout_ms": 3000,
 }

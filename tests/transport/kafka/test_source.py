@@ -4,7 +4,7 @@ import logging
 
 import pytest
 from confluent_kafka import Producer
-from kafka import TopicPartition
+from kafka import KafkaProducer, TopicPartition
 
 from stream_nb.errors import Unavailable
 from tests.transport.kafka.helpers import PATIENCE_SECONDS, until
@@ -115,6 +115,18 @@ def test_every_codec_is_read(new_topic, fill, learner):
     codecs = ("none", "gzip", "snappy", "lz4", "zstd")
     values = [v for codec in codecs for v in fill(topic, 20, size=500, compression_type=codec)]
     assert learner(topic, {}).drain() == values
+
+
+def test_a_header_name_that_is_not_utf8_stops_nothing(kafka, new_topic, learner):
+    class BadName(str):
+        def encode(self, *_):
+            return b"\xff\xfe"
+
+    topic = new_topic()
+    with KafkaProducer(bootstrap_servers=kafka, linger_ms=1000) as producer:
+        producer.send(topic, b"odd", headers=[(BadName("ab"), b"1")])
+        producer.send(topic, b"plain")
+    assert learner(topic, {}).drain() == [b"odd", b"plain"]
 
 
 def test_only_committed_records_are_read_and_positions_pass_the_rest(

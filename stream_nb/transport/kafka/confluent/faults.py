@@ -44,7 +44,7 @@ def explain(error: KafkaError, action: str, settings: Settings) -> StreamNBError
         return settings.refused(action, "a record is too large")
     if error.code() in _LASTING:
         return settings.refused(action, error.str())
-    return settings.unavailable(error.str())
+    return settings.unavailable(error.str().removeprefix("Local: "))
 
 
 @contextmanager

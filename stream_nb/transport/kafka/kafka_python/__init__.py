@@ -10,6 +10,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
 from stream_nb.transport.kafka.kafka_python.admin import Admin
 from stream_nb.transport.kafka.kafka_python.consumer import Consumer
+from stream_nb.transport.kafka.kafka_python.headers import tolerate_bad_names
 from stream_nb.transport.kafka.kafka_python.network import connect
 from stream_nb.transport.kafka.kafka_python.options import translate
 from stream_nb.transport.kafka.kafka_python.producer import Producer
@@ -18,6 +19,8 @@ from stream_nb.transport.kafka.settings import Settings
 # At DEBUG these log passwords, login requests and the contents of records.
 for _name in ("admin.client", "net.connection", "protocol.parser", "producer"):
     logging.getLogger(f"kafka.{_name}").setLevel(logging.INFO)
+
+tolerate_bad_names()
 
 
 class KafkaPython:

@@ -55,7 +55,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             fetched = self._client.poll(timeout * 1000, max_records)
         except (errors.OffsetOutOfRangeError, errors.LogTruncationError):
             raise OutOfRange from None
-        except (errors.KafkaError, UnicodeDecodeError) as error:
+        except errors.KafkaError as error:
             raise explain(error, self._action, self._settings) from None
         records = [
             Record(topic, number, r.offset, r.timestamp, r.key, r.value, r.headers or ())
