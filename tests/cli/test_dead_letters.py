@@ -1,0 +1,202 @@
+"""`dead-letters`, on a real broker."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+
+import pytest
+from kafka import KafkaAdminClient
+from typer.testing import CliRunner
+
+from stream_nb import limits
+from stream_nb.cli import app
+from stream_nb.errors import BadEvent, Reason, StreamNBError, Unavailable
+from stream_nb.transport.kafka import Client, Kafka
+from stream_nb.transport.kafka.sink import KafkaSink
+from stream_nb.transport.protocol import Record
+from stream_nb.workers.dead_letters import DeadLetters, topic_for
+from tests.transport.kafka.helpers import until
+
+
+def stream_nb(*arguments: object) -> str:
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+class Topic:
+    """A source topic, its dead letters, and the command pointed at them."""
+
+    def __init__(self, brokers: Kafka, address: str, name: str) -> None:
+        self.brokers, self.name = brokers, name
+        self.options = "--kafka", address, "--topic", name
+        brokers.create_topic(topic_for(name))
+
+    def record(self, offset: int, value: bytes = b"bad", *, timestamp=1000, key=None, headers=()):
+        return Record(self.name, 0, offset, timestamp, key, value, headers)
+
+    def refuse(self, *records: Record, reason=Reason.NO_LABEL, model="sms", detail="why") -> None:
+        with closing(self.brokers.sink()) as sink:
+            for record in records:
+                DeadLetters(sink, model).send(record, BadEvent(reason, detail))
+            sink.flush()
+
+    def write(self, *values: bytes, to: str | None = None, headers=()) -> None:
+        with closing(self.brokers.sink()) as sink:
+            for value in values:
+                sink.send(to or self.name, None, value, headers)
+            sink.flush()
+
+    def values(self) -> list[bytes]:
+        return sorted(record.value for record in self.brokers.read(self.name))
+
+    def show(self, *options: str) -> str:
+        return stream_nb("dead-letters", *self.options, *options)
+
+    def report(self, *options: str) -> dict:
+        return json.loads(self.show("--json", *options))
+
+
+@pytest.fixture
+def topic(kafka, new_topic) -> Iterator[Topic]:
+    with closing(Kafka(kafka)) as brokers:
+        yield Topic(brokers, kafka, new_topic(2))
+
+
+def test_lists_each_position_once_by_reason_and_sends_nothing(topic):
+    topic.refuse(*map(topic.record, [0, 1, 1, 2, 3]), detail="it has no `label`")
+    topic.refuse(topic.record(9), reason=Reason.UNDECODABLE)
+
+    reasons = topic.report()["reasons"]
+
+    assert {reason: tally["waiting"] for reason, tally in reasons.items()} == {
+        "no_label": 4,
+        "undecodable": 1,
+    }
+    assert [letter["offset"] for letter in reasons["no_label"]["examples"]] == [1, 2, 3]
+    assert "it has no `label`" in topic.show()
+    assert topic.values() == []
+
+
+@pytest.mark.parametrize("client", Client)
+def test_a_resent_record_keeps_its_key_bytes_and_trace(topic, client):
+    trace = ("traceparent", b"00-abc-def-01")
+    topic.refuse(topic.record(0, b"\xff\x00", key=b"\xfekey", headers=[trace]))
+
+    assert "Re-sent 1 " in topic.show("--resend", "--client", client)
+
+    [record] = topic.brokers.read(topic.name)
+    assert (record.key, record.value) == (b"\xfekey", b"\xff\x00")
+    assert trace in record.headers
+    assert {name for name, _ in record.headers} == {"traceparent", "resent-from"}
+
+
+def test_each_position_is_resent_once_across_repeats_models_and_runs(topic):
+    first, twin, later = topic.record(0, b"a"), topic.record(1, b"a"), topic.record(2, b"b")
+    topic.refuse(first, twin, first)
+    topic.refuse(first, model="other")
+    assert topic.report("--resend")["sent"] == 2
+
+    topic.refuse(first, later)
+    assert [topic.report("--resend")["sent"] for _ in range(2)] == [1, 0]
+
+    assert topic.values() == [b"a", b"a", b"b"]
+    report = topic.report()
+    tally = report["reasons"]["no_label"]
+    assert (tally["waiting"], tally["resent"], report["foreign"]) == (0, 3, 0)
+
+
+def test_reason_and_model_choose_what_is_resent(topic):
+    topic.refuse(topic.record(0, b"chosen"))
+    topic.refuse(topic.record(1, b"other model"), model="other")
+    topic.refuse(topic.record(2, b"other reason"), reason=Reason.BAD_FIELD)
+
+    topic.show("--resend", "--model", "sms", "--reason", "no_label")
+
+    assert topic.values() == [b"chosen"]
+    assert "No dead letters of that kind" in topic.show("--model", "absent")
+
+
+@pytest.mark.parametrize("acknowledged", range(9))
+def test_a_run_cut_short_after_any_send_is_finished_by_the_next(topic, monkeypatch, acknowledged):
+    """Three letters take nine sends: two markers each, and the record itself."""
+    values = [b"a", b"b", b"c"]
+    topic.refuse(*(topic.record(offset, value) for offset, value in enumerate(values)))
+    send, turns = KafkaSink.send, iter(range(9))
+
+    def send_until_the_crash(sink, *record):
+        if next(turns) == acknowledged:
+            sink.flush()
+            raise Unavailable("crashed")
+        send(sink, *record)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(KafkaSink, "send", send_until_the_crash)
+        with pytest.raises(Unavailable, match="crashed"):
+            topic.show("--resend")
+    topic.show("--resend")
+
+    assert topic.values() == values
+    markers = [record.headers[0][0] for record in topic.brokers.read(topic_for(topic.name))]
+    assert markers.count("resent") == 3
+
+
+def test_a_recreated_topic_gets_its_own_letters_and_none_twice(topic, kafka):
+    topic.refuse(topic.record(0, b"old"))
+    topic.show("--resend")
+    with closing(KafkaAdminClient(bootstrap_servers=kafka)) as admin:
+        admin.delete_topics([topic.name])
+    until(lambda: not topic.brokers.partitions(topic.name))
+    with pytest.raises(StreamNBError, match="there is no topic"):
+        topic.show("--resend")
+
+    topic.brokers.create_topic(topic.name)
+    topic.refuse(topic.record(0, b"new"), topic.record(0, b"old", timestamp=2000))
+    topic.show("--resend")
+
+    assert topic.values() == [b"new", b"old"]
+
+
+def test_a_truncated_letter_is_reported_and_stays(topic):
+    giant = topic.record(0, b"x" * (limits.EVENT_BYTES + 1))
+    topic.refuse(giant, topic.record(1, b"whole"), reason=Reason.TOO_LARGE)
+
+    assert "1 cannot be re-sent" in topic.show("--resend")
+    assert topic.values() == [b"whole"]
+
+
+def test_records_that_no_worker_wrote_are_counted_and_left(topic):
+    topic.write(b"bare", to=topic_for(topic.name))
+    topic.write(b"odd", to=topic_for(topic.name), headers=[("partition", b"\xff")])
+
+    assert "Left out 2 records" in topic.show("--resend")
+    assert topic.values() == []
+
+
+def test_details_are_shown_as_text(topic):
+    topic.refuse(topic.record(0), detail="[bold]\x1b[2J")
+
+    assert r"[bold]\x1b[2J" in topic.show()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "message"), [("-typo", "there is no topic"), (".dead-letter", "name the topic")]
+)
+def test_a_wrong_topic_is_an_error(topic, kafka, suffix, message):
+    with pytest.raises(StreamNBError, match=message):
+        stream_nb("dead-letters", "--kafka", kafka, "--topic", topic.name + suffix)
+
+
+def test_a_record_that_a_learner_refuses_again_is_a_new_letter(topic, redis_url, name):
+    learn = [sys.executable, "-m", "stream_nb", "learn", *topic.options, "--exit-when-idle"]
+    learn += ["--store", redis_url, "--model", name]
+    topic.write(b'{"text": "hello", "label": "ham"}', b"{broken")
+
+    subprocess.run(learn, check=True)
+    assert topic.report("--resend", "--model", name)["sent"] == 1
+    subprocess.run(learn, check=True)
+
+    tally = topic.report()["reasons"]["undecodable"]
+    assert (tally["waiting"], tally["resent"]) == (1, 1)
