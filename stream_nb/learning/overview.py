@@ -1,5 +1,6 @@
 """A summary of a stored model, for `inspect` and the console."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from typing import Any, Self
@@ -9,6 +10,7 @@ from msgspec import Struct
 from stream_nb.learning import live_quality
 from stream_nb.model import names
 from stream_nb.model.quality import Quality
+from stream_nb.spec import Spec
 from stream_nb.store.protocol import (
     LEDGER,
     OFFSETS,
@@ -20,6 +22,9 @@ from stream_nb.store.protocol import (
     read_all,
 )
 from stream_nb.store.replica import Replica
+
+_ONE_SERVER = re.compile(r"(rediss?://)(?:[^?]*@)?([\w.:\[\]-]+(?:/\d+)?)/?(?:\?.*)?")
+_DEFAULT_SERVER = re.compile(r"redis://(localhost|127\.0\.0\.1)(:6379)?(/0)?")
 
 
 class Held(Struct):
@@ -53,7 +58,8 @@ class Overview(Struct):
     lag: dict[str, int] | None = None  # by topic; None if Kafka was not asked, or did not answer
 
     @classmethod
-    def of(cls, store: Store, replica: Replica) -> Self:
+    def of(cls, store: Store, replica: Replica, spec: Spec | None = None) -> Self:
+        """Summarise a model, read under its stored spec or under one that counts the same."""
         topics = read_all(store, TOPICS)
         offsets = {
             name: int(offset)
@@ -63,18 +69,18 @@ class Overview(Struct):
         shelves = Held.on(store, LEDGER), Held.on(store, REMEMBERED)
         waiting, quality = store.size(WAITING), live_quality.recent(store)
         with replica.lock:
-            tables = replica.tables
+            tables, spec = replica.tables, spec or replica.spec
             return cls(
                 model=replica.name,
                 version=replica.version,
-                spec=replica.spec.settings(),
+                spec=spec.settings(),
                 events=sum(tables.classes.values()),
                 classes=dict(sorted(tables.classes.items(), key=lambda item: (-item[1], item[0]))),
                 features=sum(len(t) for f, t in tables.families.items() if f.startswith("counts:")),
                 counts=tables.size,
                 budget=replica.spec.budget,
                 pruned=int(replica.meta.get("pruned", 0)),
-                calibrated=replica.predictor().calibration is not None,
+                calibrated=replica.predictor(spec).calibration is not None,
                 corrections=shelves[0],
                 remembered=shelves[1],
                 waiting_labels=waiting,
@@ -89,10 +95,13 @@ class Overview(Struct):
     def measure_lag(self, ends: Mapping[str, int]) -> None:
         self.lag = dict.fromkeys(self.topics, 0)
         for name, end in ends.items():
-            self.lag[name.rpartition(":")[0]] += max(end - self.offsets.get(name, 0), 0)
+            if (topic := name.rpartition(":")[0]) in self.lag:
+                self.lag[topic] += max(end - self.offsets.get(name, 0), 0)
 
 
-def redis_command(model: str, field: str, label: str, feature: str) -> str:
-    """Give the shell command that reads one count."""
+def redis_command(model: str, field: str, label: str, feature: str, url: str = "") -> str:
+    """Give the shell command that reads one count. It names the server, but no credentials."""
     key = f"snb:{{{model}}}:{names.family('counts', field)}:{label}"
-    return shlex.join(["redis-cli", "HGET", key, feature])
+    server = "".join(match.groups()) if (match := _ONE_SERVER.fullmatch(url)) else ""
+    options = ["-u", server] if server and not _DEFAULT_SERVER.fullmatch(server) else []
+    return shlex.join(["redis-cli", *options, "HGET", key, feature])

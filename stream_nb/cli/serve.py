@@ -1,0 +1,75 @@
+"""`serve`."""
+
+import logging
+import os
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from stream_nb.cli import options as o
+from stream_nb.cli.terminal import start_logging
+from stream_nb.console.access import TOKEN_VARIABLE, Access
+from stream_nb.console.vocabulary import Vocabulary
+from stream_nb.console.watch import Watch
+from stream_nb.errors import StreamNBError
+from stream_nb.transport.kafka import Kafka
+from stream_nb.workers.follower import Follower
+
+log = logging.getLogger(__name__)
+
+Port = Annotated[int, o.option("port", "The port; 0 takes a free one.", min=0, max=65535)]
+Host = Annotated[str, o.option("host", "The address. Any but loopback needs an access token.")]
+TokenFile = Annotated[Path | None, o.option("access-token-file", "A file with the access token.")]
+
+
+def serve(
+    port: Port = 8000,
+    host: Host = "127.0.0.1",
+    access_token_file: TokenFile = None,
+    model: o.Model = o.MODEL,
+    store: o.Store = o.STORE,
+    spec: o.Spec = None,
+    label: o.Label = None,
+    text: o.Text = None,
+    variant: o.Variant = None,
+    alpha: o.Alpha = None,
+    kafka: o.Kafka = o.KAFKA,
+    client: o.Client = o.CLIENT,
+    kafka_config: o.KafkaConfig = None,
+) -> None:
+    """Serve a live, read-only console and `POST /predict`.
+
+    The access token comes from `--access-token-file`, or else `STREAM_NB_ACCESS_TOKEN`. Kafka is
+    asked only for the lag.
+    """
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise StreamNBError("the console needs the `serve` extra: pip install 'stream-nb[serve]'")
+    from stream_nb.console import server
+    from stream_nb.console.app import create_app
+
+    start_logging()
+    access = Access(host, _token(access_token_file))
+    wanted = o.wanted(spec, label, text, variant, alpha)
+    with (
+        server.listen(host, port) as listener,
+        closing(Kafka(kafka, client, kafka_config)) as brokers,
+        o.reading(store, model) as opened,
+        closing(Follower(opened, wanted)) as follower,
+        closing(Watch(follower, brokers.ends)) as watch,
+    ):
+        app = create_app(follower, wanted, watch, Vocabulary(follower, store), access)
+        log.info("serving %s at %s", opened.name, server.url_of(listener))
+        server.run(app, listener)
+
+
+def _token(path: Path | None) -> str | None:
+    if path is None:
+        return os.environ.get(TOKEN_VARIABLE, "").strip() or None
+    try:
+        token = path.read_text("utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise StreamNBError(f"cannot read the access token from {path}: {error.strerror}") from None
+    if not token:
+        raise StreamNBError(f"{path} holds no access token")
+    return token

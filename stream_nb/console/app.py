@@ -1,0 +1,77 @@
+"""The routes. Those under `/api` serve the page, and may change with it."""
+
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import Depends, FastAPI, Query, Response
+from fastapi.responses import FileResponse, PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+
+from stream_nb import limits
+from stream_nb.console import openapi, predictions
+from stream_nb.console.access import Access
+from stream_nb.console.guard import guard, json, limited_body
+from stream_nb.console.trial import Trial
+from stream_nb.console.vocabulary import Vocabulary
+from stream_nb.console.watch import Watch
+from stream_nb.errors import NoModel
+from stream_nb.spec import Wanted
+from stream_nb.workers.follower import Follower
+
+STATIC = Path(__file__).with_name("static")
+
+Body = Annotated[bytes, Depends(limited_body)]
+Top = Annotated[int, Query(ge=1, le=limits.CLASSES, description="How many classes to list.")]
+Explain = Annotated[bool, Query(description="List the features behind each prediction.")]
+Token = Annotated[str, Query(max_length=2 * limits.TOKEN_LENGTH + 1)]  # a pair at its longest
+
+
+def create_app(
+    follower: Follower, wanted: Wanted, watch: Watch, vocabulary: Vocabulary, access: Access
+) -> FastAPI:
+    """Routes that take the replica's lock are plain functions, which FastAPI runs in threads."""
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    guard(app, access)
+
+    @app.post("/predict", operation_id="predict")
+    def predict(body: Body, top: Top = 5, explain: Explain = False) -> Response:
+        """Classify one event, or an array of them, all with one version of the model."""
+        return json(predictions.predict(follower, wanted, body, top=top, explain=explain))
+
+    @app.get("/healthz", operation_id="health", response_class=PlainTextResponse)
+    def health() -> str:
+        """Answer `ok` while the server follows its model, even if the store is away."""
+        with follower.predictor():
+            return "ok\n"
+
+    described = openapi.description(app.openapi()["paths"], needs_token=access.token is not None)
+
+    @app.get("/openapi.json")
+    async def description() -> Response:
+        return json(described)
+
+    @app.get("/api/status")
+    async def status() -> Response:
+        return json(watch.status())
+
+    @app.post("/api/trial")
+    def trial(body: Body) -> Response:
+        with follower.predictor() as predictor:
+            if not predictor:
+                raise NoModel(follower.problem)
+            return json(Trial.of(predictor, body))
+
+    @app.get("/api/highlights")
+    def highlights() -> Response:
+        return json(vocabulary.highlights())
+
+    @app.get("/api/counts")
+    def counts(token: Token) -> Response:
+        return json(vocabulary.look_up(token))
+
+    @app.get("/")
+    async def page() -> Response:
+        return FileResponse(STATIC / "index.html")
+
+    app.mount("/static", StaticFiles(directory=STATIC))
+    return app

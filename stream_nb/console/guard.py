@@ -1,0 +1,80 @@
+"""What every request passes through: the guard, the size limit and the shape of errors."""
+
+from collections.abc import Awaitable, Callable
+
+import msgspec
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from stream_nb.console.access import Access
+from stream_nb.console.predictions import BODY_BYTES
+from stream_nb.console.refusal import Problem, Refusal
+from stream_nb.errors import BadEvent, Reason, StreamNBError
+
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'"  # The browser then refuses to parse a string as HTML.
+)
+HEADERS = {
+    "Content-Security-Policy": POLICY,
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def json(value: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, media_type="application/json")
+
+
+async def limited_body(request: Request) -> bytes:
+    """Read the body, giving up as soon as it is known to be too large."""
+    too_large = Refusal(413, f"the body is over the limit, {BODY_BYTES:,} bytes", Reason.TOO_LARGE)
+    if int(request.headers.get("content-length", 0)) > BODY_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > BODY_BYTES:
+                raise too_large
+    except ClientDisconnect:
+        raise Refusal(400, "the body was cut short") from None
+    return bytes(body)
+
+
+def guard(app: FastAPI, access: Access) -> None:
+    @app.middleware("http")
+    async def guarded(request: Request, go: Callable[[Request], Awaitable[Response]]) -> Response:
+        try:
+            access.check(request.scope["path"], request.headers)
+            response = await go(request)
+        except Refusal as refusal:
+            response = _refuse(refusal)
+        except BadEvent as bad:
+            response = _refuse(Refusal.of(bad))
+        except StreamNBError as error:
+            response = _refuse(Refusal(503, str(error)))
+        response.headers.update(HEADERS)
+        return response
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_option(_: Request, error: RequestValidationError) -> Response:
+        faults = (f"`{fault['loc'][-1]}`: {fault['msg']}" for fault in error.errors())
+        return json(Problem("; ".join(faults)), 422)
+
+    @app.exception_handler(HTTPException)
+    async def bad_route(_: Request, error: HTTPException) -> Response:
+        response = json(Problem(error.detail), error.status_code)
+        response.headers.update(error.headers or {})
+        return response
+
+
+def _refuse(refusal: Refusal) -> Response:
+    response = json(refusal.problem, refusal.status)
+    if refusal.status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response

@@ -1,0 +1,69 @@
+// The masthead, and what the page says when the model is absent or out of date.
+
+import { byId, hint, html, show } from "./dom.js";
+import { duration, sentence, whole } from "./format.js";
+
+const STALE_SECONDS = 10;
+
+export function showState(status) {
+  const { model, store, overview } = status;
+  document.title = `${model} · stream-nb`;
+  show(byId("name"), model);
+  show(byId("store"), `Read-only view of ${store}`);
+  show(byId("about"), overview && about(overview));
+  const trouble = troubleWith(status);
+  if (trouble) announce(...trouble);
+  else announce(overview ? "Live" : "Waiting");
+}
+
+export function showDisconnected() {
+  const advice = "Is stream-nb serve still running? This page keeps trying.";
+  announce("Disconnected", "The server does not answer.", advice);
+}
+
+export function showLocked() {
+  show(byId("state"), html("span.state", "Locked"));
+  show(byId("notice"));
+}
+
+export function showWelcome({ model, store, overview, store_answers }) {
+  const options = `--model ${/^[\w.-]+$/.test(model) ? model : "NAME"} --store STORE`;
+  if (!store_answers) {
+    const title = html("h2", "Waiting for the store");
+    return show(byId("welcome"), title, hint(`The model will show here once ${store} answers.`));
+  }
+  show(
+    byId("welcome"),
+    html("h2", overview ? "Nothing learned yet" : "No model yet"),
+    hint(
+      overview ? "The model exists, but holds no events. " : `${store} holds no “${model}”. `,
+      "Give it some labelled events, and this page comes to life by itself.",
+    ),
+    html("h3", "From a file"),
+    html("pre", `stream-nb train labels.csv ${options}`),
+    html("h3", "From a Kafka topic"),
+    html("pre", `stream-nb learn --topic labels ${options}`),
+    html("p.muted.small", "STORE is the one that you gave to ", html("code", "serve"), "."),
+  );
+}
+
+function about({ version, spec }) {
+  const window = typeof spec.window === "number" ? `${whole(spec.window)} events` : spec.window;
+  const parts = [spec.variant, window && `window of ${window}`, `version ${whole(version)}`];
+  return parts.filter(Boolean).join(" · ");
+}
+
+function troubleWith({ overview, store_answers, problem, age }) {
+  const cause = problem ? `${sentence(problem)} ` : "";
+  const copy = overview ? `Predictions come from the model as it was ${duration(age)} ago.` : "";
+  if (!store_answers) return ["Store away", "The store does not answer.", cause + copy];
+  if (overview && (problem || age > STALE_SECONDS)) {
+    return ["Out of date", "This copy is not being refreshed.", cause + copy];
+  }
+  return null;
+}
+
+function announce(state, headline, detail) {
+  show(byId("state"), html(headline ? "span.state" : "span.state.live", state));
+  show(byId("notice"), headline && html("p.notice", html("strong", headline), " ", detail));
+}

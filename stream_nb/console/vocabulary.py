@@ -1,0 +1,92 @@
+"""The model's tokens: the telling ones, and the counts of any one."""
+
+import math
+import threading
+import time
+from weakref import WeakSet
+
+from msgspec import Struct
+
+from stream_nb.learning.overview import redis_command
+from stream_nb.model.predictor import Predictor
+from stream_nb.model.tables import Tables
+from stream_nb.model.telling import CountsCopy, Telling, look_up
+from stream_nb.workers.follower import Follower
+
+TELLING = 6  # for each class
+CHOICES = 50  # for each category field
+RANKING_TIME = 0.02  # the share of the time that may go to ranking
+
+
+class Highlights(Struct):
+    version: int = 0
+    telling: dict[str, list[Telling]] = {}
+    choices: dict[str, list[str]] = {}  # the commonest values of each category field
+
+
+class Count(Struct):
+    label: str
+    count: int
+    command: str | None  # None if the model is not in Redis
+
+
+class Found(Struct):
+    field: str
+    feature: str
+    counts: list[Count]  # largest first
+
+
+class Vocabulary:
+    def __init__(self, follower: Follower, location: str) -> None:
+        self._follower, self._location = follower, location
+        self._highlights = Highlights()
+        self._ranked: WeakSet[Tables] = WeakSet()  # Weak, so that a replaced model is freed.
+        self._due = -math.inf
+        self._ranking = threading.Lock()
+
+    def highlights(self) -> Highlights:
+        """Rank the model if it has changed; the longer that took last time, the less often.
+
+        Predictions wait only while the counts are copied.
+        """
+        with self._ranking:
+            started = time.monotonic()
+            with self._follower.predictor() as predictor:
+                if not predictor or self._still_serves(predictor):
+                    return self._highlights
+                copy = CountsCopy(predictor.spec, predictor.tables)
+            choices = {
+                field.name: field.commonest(CHOICES)
+                for field in copy.fields
+                if predictor.spec.fields[field.name].type == "category"
+            }
+            self._highlights = Highlights(predictor.version, copy.telling(TELLING), choices)
+            self._ranked = WeakSet([predictor.tables])
+            self._due = started + (time.monotonic() - started) / RANKING_TIME
+            return self._highlights
+
+    def look_up(self, token: str) -> list[Found]:
+        """Give a token's counts in each field that knows it."""
+        with self._follower.predictor() as predictor:
+            fields = look_up(predictor.spec, predictor.tables, token) if predictor else []
+        return [
+            Found(
+                found.field,
+                found.feature,
+                [
+                    Count(label, count, self._command(found.field, label, found.feature))
+                    for label, count in found.counts.items()
+                ],
+            )
+            for found in fields
+            if found.counts
+        ]
+
+    def _still_serves(self, predictor: Predictor) -> bool:
+        is_current = predictor.version == self._highlights.version
+        return predictor.tables in self._ranked and (is_current or time.monotonic() < self._due)
+
+    def _command(self, field: str, label: str, feature: str) -> str | None:
+        if "://" not in self._location:
+            return None
+        return redis_command(self._follower.store.name, field, label, feature, self._location)

@@ -1,0 +1,116 @@
+"""Ask the store and Kafka how things stand in the background, so that no request waits for them."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from stream_nb.console.pace import Pace
+from stream_nb.errors import SpecError, StreamNBError
+from stream_nb.learning.overview import Overview
+from stream_nb.store.replica import Replica
+from stream_nb.workers.follower import Follower
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 1.0
+REREAD_SECONDS = 10.0  # Shelves change with no new version, so an overview gets old by itself.
+TRUSTED_SECONDS = 6.0  # An answer from Kafka that is older says nothing of the lag.
+
+Ends = Callable[[Sequence[str]], Mapping[str, int]]
+
+
+class Status(Struct, kw_only=True):
+    model: str
+    store: str
+    overview: Overview | None = None  # None until a model has been seen
+    epoch: str = ""  # With the version, it tells one state of the model from every other.
+    store_answers: bool = True
+    problem: str | None = None  # why the replica is not being refreshed
+    age: float = 0.0  # seconds since the replica was known to be current
+    rate: float | None = None  # events learned a second
+    history: list[float] = []  # of the rate, oldest first
+    lag_problem: str | None = None
+
+
+class Watch:
+    """Each server has a thread of its own, so one that hangs holds up nothing else."""
+
+    def __init__(self, follower: Follower, ends: Ends) -> None:
+        self._follower, self._ask_ends = follower, ends
+        self._status = Status(model=follower.store.name, store=follower.store.address)
+        self._pace, self._epoch, self._read_at = Pace(), "", -math.inf
+        self._ends: tuple[Mapping[str, int], float] = {}, -math.inf
+        self._lag_problem: str | None = None
+        self._stop = threading.Event()
+        self._poll_store()
+        for poll in (self._poll_store, self._poll_kafka):
+            threading.Thread(target=self._repeat, args=[poll], daemon=True).start()
+
+    def status(self) -> Status:
+        follower, (ends, answered_at) = self._follower, self._ends
+        status = replace(self._status, problem=follower.problem, age=follower.age)
+        if status.overview and status.overview.topics:
+            if time.monotonic() - answered_at < TRUSTED_SECONDS:
+                status.overview = replace(status.overview)
+                status.overview.measure_lag(ends)
+            else:
+                status.lag_problem = self._lag_problem or "Kafka has not answered yet"
+        return status
+
+    def close(self) -> None:
+        self._stop.set()
+
+    def _repeat(self, poll: Callable[[], None]) -> None:
+        while not self._stop.wait(POLL_SECONDS):
+            try:
+                poll()
+            except Exception as error:  # The page would otherwise freeze and still say "live".
+                log.warning("the console's figures were not refreshed: %r", error)
+
+    def _poll_store(self) -> None:
+        store, replica = self._follower.store, self._follower.replica
+        try:
+            if self._follower.problem:
+                store.tables()  # Tells a store that is away from one that has no model.
+            overview = self._overview(replica) if replica else None
+        except SpecError:
+            raise
+        except StreamNBError:
+            self._status = replace(self._status, store_answers=False, rate=None)
+            return
+        if overview:
+            self._pace.note(overview, time.monotonic())
+        self._status = Status(
+            model=store.name,
+            store=store.address,
+            overview=overview,
+            epoch=self._epoch,
+            rate=self._pace.rate,
+            history=self._pace.history,
+        )
+
+    def _overview(self, replica: Replica) -> Overview:
+        held = self._status.overview
+        if replica.epoch != self._epoch:
+            self._pace, self._epoch, self._read_at = Pace(), replica.epoch, -math.inf
+        is_recent = time.monotonic() - self._read_at < REREAD_SECONDS
+        if held and held.version == replica.version and is_recent:
+            return held
+        with self._follower.predictor() as predictor:
+            spec = predictor.spec if predictor else None
+        overview = Overview.of(self._follower.store, replica, spec)
+        self._read_at = time.monotonic()
+        return overview
+
+    def _poll_kafka(self) -> None:
+        if (overview := self._status.overview) and overview.topics:
+            try:
+                self._ends = self._ask_ends(overview.topics), time.monotonic()
+                self._lag_problem = None
+            except StreamNBError as error:
+                self._ends, self._lag_problem = ({}, -math.inf), str(error)
