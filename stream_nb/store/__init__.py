@@ -1,14 +1,18 @@
 """Where a model lives: in memory, in a file or in Redis."""
 
+import re
 from pathlib import Path
 
 from stream_nb.store.file import FileStore
 from stream_nb.store.protocol import Store
 
+# A mistyped URL is refused as one. As a path it would be printed, password and all.
+URL = re.compile(r"://|^\s*rediss?(\+sentinel)?:|:.*@|^[\w.-]+:\d+(/\d+)?$", re.I | re.S)
+
 
 def open_store(location: str, name: str, *, writable: bool) -> Store:
     """Open a model at a Redis URL or in a file."""
-    if "://" not in location:
+    if not URL.search(location):
         return FileStore(Path(location), name, writable=writable)
     from stream_nb.store.redis import RedisStore  # The library works without this slow import.
 

@@ -1,5 +1,7 @@
 -- Comes before every script.
 -- KEYS[1]  the model's `meta` key. Its other keys share that prefix, and so its Cluster slot.
+-- KEYS[2]  a key that never exists. Because of it, a Cluster refuses the whole script while the
+--          slot is moving, when some of the model's keys are on another node.
 -- ARGV[1]  the script's one argument, in msgpack; false stands for no value.
 
 local prefix = string.sub(KEYS[1], 1, -#"meta" - 1)
@@ -14,6 +16,15 @@ local function require_type(key, wanted)
   local found = redis.call("TYPE", key).ok
   if found ~= wanted and found ~= "none" then
     damaged(key, "is a " .. found .. ", not a " .. wanted)
+  end
+end
+
+-- A command that the user may not run would stop a script halfway.
+local function require_permission(commands)
+  for _, command in ipairs(commands) do
+    if not redis.acl_check_cmd(unpack(command)) then
+      error({ err = "NOPERM it may not run " .. command[1] })
+    end
   end
 end
 

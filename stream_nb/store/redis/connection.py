@@ -1,14 +1,21 @@
 """Connect to one Redis server, to a Sentinel group or to a Cluster."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
+from redis.sentinel import SentinelConnectionPool
 
 from stream_nb.errors import StreamNBError, Unavailable
+from stream_nb.store.redis import tls
+from stream_nb.store.redis.cluster import Nodes, SlotClient
+from stream_nb.store.redis.faults import translated
+from stream_nb.store.redis.sentinel import Sentinels
+from stream_nb.store.redis.url import Location
+
+OLDEST_REDIS = 7
 
 # Callers decide what to repeat, and every reply has one shape.
 OPTIONS: dict[str, Any] = {
@@ -19,31 +26,52 @@ OPTIONS: dict[str, Any] = {
 }
 
 
-def address_of(url: str) -> str:
-    """Give the hosts of a URL, without its credentials."""
-    return url.partition("://")[2].rpartition("@")[2].partition("?")[0].partition("/")[0]
+def connect(location: Location, key: str) -> Any:
+    """Give a client of the server that holds a key. It follows a failover or a moved slot."""
+    options = OPTIONS | location.options
+    tls.check_files(options)
+    client = _client(location, options)
+    try:
+        with translated(location.address):
+            info = client.info()
+    except Unavailable:
+        for host in location.hosts[:1]:
+            tls.explain_silence(host, options, location.address)
+        raise
+    check_server(info, location.address)
+    if not (info.get("cluster_enabled") and location.hosts):
+        return client
+    client.close()
+    return SlotClient.from_pool(_following(key, Nodes(location, options), options))
 
 
-def connect(url: str) -> Any:
-    return redis.Redis.from_url(url, **OPTIONS)
+def check_server(info: Mapping[str, Any], address: str) -> None:
+    version = str(info.get("redis_version", OLDEST_REDIS))
+    if int(version.partition(".")[0]) < OLDEST_REDIS:
+        raise StreamNBError(
+            f"Redis at {address} is version {version}; stream-nb needs {OLDEST_REDIS}.0 or later"
+        )
+    if "sentinel_masters" in info:
+        raise StreamNBError(
+            f"{address} is a Sentinel; write redis+sentinel://{address}/<the master's name>"
+        )
 
 
-def eviction_policy(client: Any, key: str) -> str:
+def eviction_policy(client: Any) -> str:
+    """Managed services may hide CONFIG, but INFO has the policy too."""
     return str(client.info("memory").get("maxmemory_policy", ""))
 
 
-@contextmanager
-def translated(address: str) -> Iterator[None]:
-    """Raise the client's errors as ours, telling those worth another try from the others."""
-    try:
-        yield
-    except (redis.AuthenticationError, redis.exceptions.NoPermissionError) as error:
-        raise StreamNBError(f"Redis at {address} refused these credentials: {error}") from None
-    except redis.OutOfMemoryError:
-        raise Unavailable(
-            f"Redis at {address} is full; raise its maxmemory or run `stream-nb prune`"
-        ) from None
-    except (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError) as error:
-        raise Unavailable(f"cannot use Redis at {address}: {error}") from None
-    except redis.ResponseError as error:
-        raise StreamNBError(f"Redis at {address} answered: {error}") from None
+def _client(location: Location, options: dict[str, Any]) -> Any:
+    if location.service:
+        sentinels = Sentinels(location, options)
+        return redis.Redis.from_pool(_following(location.service, sentinels, options))
+    if location.hosts:
+        return redis.Redis(*location.hosts[0], **options)
+    return redis.Redis(**options)
+
+
+def _following(name: str, directory: Sentinels | Nodes, options: dict[str, Any]) -> Any:
+    """Give a pool that asks the directory for the master each time that it connects."""
+    pool: Any = SentinelConnectionPool
+    return pool(name, directory, **options)

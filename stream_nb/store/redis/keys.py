@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
+from hashlib import sha1
 from importlib.resources import files
 from typing import Any
 
@@ -10,7 +12,9 @@ import msgspec
 import redis
 
 from stream_nb.errors import StreamNBError
-from stream_nb.store.redis.connection import address_of, connect, translated
+from stream_nb.store.redis.connection import connect
+from stream_nb.store.redis.faults import translated
+from stream_nb.store.redis.url import parse
 from stream_nb.store.replica import META
 
 PAGE = 10_000
@@ -20,12 +24,10 @@ class Keys:
     def __init__(self, url: str, name: str) -> None:
         if not re.fullmatch(r"[\w.-]{1,100}", name, re.ASCII):
             raise StreamNBError(f"a model's name is up to 100 of A-Z a-z 0-9 . _ -, not {name!r}")
-        self.name = name
-        self.address = address_of(url)
+        location = parse(url)
+        self.name, self.address = name, location.address
         self.prefix = f"snb:{{{name}}}:"
-        with translated(self.address):
-            self.client = connect(url)
-        self._scripts: dict[tuple[str, str], Any] = {}
+        self.client = connect(location, self.prefix)
 
     def call(self, command: str, name: str, *arguments: Any, **options: Any) -> Any:
         """Call a method of the client on one of the model's keys."""
@@ -38,13 +40,13 @@ class Keys:
                 raise
 
     def run(self, script: str, argument: object, *, flags: str = "") -> Any:
-        if (script, flags) not in self._scripts:
-            source = f"#!lua flags={flags}\n{_source('common')}\n{_source(script)}"
-            self._scripts[script, flags] = self.client.register_script(source)
+        source, digest = _script(script, flags)
+        call = 2, self.prefix + META, self.prefix + "absent", msgspec.msgpack.encode(argument)
         with translated(self.address):
             try:
-                keys, packed = [self.prefix + META], msgspec.msgpack.encode(argument)
-                return self._scripts[script, flags](keys, [packed])
+                with suppress(redis.exceptions.NoScriptError):
+                    return self.client.evalsha(digest, *call)
+                return self.client.eval(source, *call)
             except redis.ResponseError as error:
                 if found := re.match(r"DAMAGED (.*?)( script: \w+, on @.*)?$", str(error)):
                     raise self.damaged(found[1]) from None
@@ -74,5 +76,8 @@ class Keys:
 
 
 @cache
-def _source(script: str) -> str:
-    return files(__package__).joinpath(f"{script}.lua").read_text("utf-8")
+def _script(name: str, flags: str) -> tuple[bytes, str]:
+    """Give a script's source, and the digest by which Redis knows it."""
+    parts = [files(__package__).joinpath(f"{part}.lua").read_bytes() for part in ("common", name)]
+    source = b"\n".join([f"#!lua flags={flags}".encode(), *parts])
+    return source, sha1(source, usedforsecurity=False).hexdigest()

@@ -21,13 +21,27 @@ for _, staged in ipairs(argument.staged) do
   end
 end
 
+local any = KEYS[1]
+require_permission({ { "UNLINK", any }, { "PERSIST", any }, { "RENAME", any, any } })
+require_permission({ { "SADD", any, "" }, { "HSET", any, "", "" } })
+
 local kept, kept_bytes = {}, false
 if argument.keep and redis.call("EXISTS", prefix .. argument.keep) == 1 then
   kept = { [argument.keep] = true, [argument.keep .. ":by-age"] = true }
   kept_bytes = get("sizes", { argument.keep })[1] or 0
 end
 
-local old = redis.call("TYPE", registry).ok == "set" and redis.call("SMEMBERS", registry) or {}
+local old = {}
+if redis.call("TYPE", registry).ok == "set" then
+  old = redis.call("SMEMBERS", registry)
+elseif existed then -- With the list of tables damaged, only a search finds them all.
+  for _, key in ipairs(redis.call("KEYS", prefix .. "*")) do
+    local name = string.sub(key, #prefix + 1)
+    if not string.find(name, "^staging:") then
+      table.insert(old, name)
+    end
+  end
+end
 for _, name in ipairs({ "meta", "tables", "sizes", "changes" }) do
   table.insert(old, name)
 end

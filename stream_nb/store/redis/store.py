@@ -11,7 +11,8 @@ from stream_nb.model.names import PER_FEATURE
 from stream_nb.store import protocol
 from stream_nb.store.protocol import BORN, REMEMBERED, SHELVES, Snapshot, Values, Write
 from stream_nb.store.redis import feed
-from stream_nb.store.redis.connection import eviction_policy, translated
+from stream_nb.store.redis.connection import eviction_policy
+from stream_nb.store.redis.faults import translated
 from stream_nb.store.redis.keys import PAGE, Keys
 from stream_nb.store.replica import META, Replica
 
@@ -25,7 +26,7 @@ class RedisStore:
         self._replica: Replica | None = None
         self.name, self.address = name, f"Redis at {keys.address}"
         with translated(keys.address):
-            policy = eviction_policy(keys.client, keys.prefix + META)
+            policy = eviction_policy(keys.client)
         if writable and policy.startswith("allkeys-"):
             raise StreamNBError(
                 f"{self.address} has maxmemory-policy {policy}, which could delete part of "

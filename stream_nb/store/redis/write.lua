@@ -8,14 +8,6 @@
 -- argument.feed_bytes, argument.entry_overhead, argument.time_digits
 -- returns           1, or 0 if a value was not as expected and nothing was written
 
-local function whole_number(key, name, text, signed)
-  local number = tonumber(text or 0)
-  if not number or number % 1 ~= 0 or (number < 0 and not signed) or math.abs(number) >= 2 ^ 53 then
-    damaged(key, "holds something other than a count under " .. cjson.encode(name))
-  end
-  return number
-end
-
 -- Spells an integer. `tostring` would give 1e+14, and most counts recur, so each is kept.
 local spelled = setmetatable({}, {
   __index = function(cache, number)
@@ -23,6 +15,15 @@ local spelled = setmetatable({}, {
     return cache[number]
   end,
 })
+
+local function whole_number(key, name, text, signed)
+  local number = tonumber(text or 0)
+  local fits = number and number < 2 ^ 53 and number >= (signed and -2 ^ 53 or 0)
+  if not fits or (text and spelled[number] ~= text) then
+    damaged(key, "holds something other than a count under " .. cjson.encode(name))
+  end
+  return number
+end
 
 -- 1. Check what the write expects.
 for _, expected in ipairs(argument.expect) do
@@ -70,11 +71,27 @@ local sizes = { changes = stored_size("changes") }
 for shelf in pairs(argument.shelves) do
   require_type(prefix .. shelf, "hash")
   require_type(prefix .. shelf .. ":by-age", "zset")
-  sizes[shelf] = stored_size(shelf)
+  local size = stored_size(shelf)
+  sizes[shelf] = redis.call("EXISTS", prefix .. shelf) == 1 and size or 0
 end
 require_type(prefix .. "tables", "set")
 local meta = get("meta", { "version", "stamp" })
 local version = spelled[whole_number(KEYS[1], "version", meta[1]) + 1]
+if meta[1] and redis.call("EXISTS", prefix .. "tables") == 0 then
+  damaged(prefix .. "tables", "is gone, but the model's other keys are not")
+end
+
+local any = KEYS[1]
+require_permission({
+  { "HSET", any, "", "" }, { "HDEL", any, "" }, { "SADD", any, "" }, { "SREM", any, "" },
+  { "ZADD", any, "", "" }, { "ZREM", any, "" }, { "ZRANGE", any, "", "" },
+})
+if argument.stamp then
+  require_permission({
+    { "XADD", any, "", "", "" }, { "XDEL", any, "" }, { "XLEN", any }, { "XRANGE", any, "", "" },
+    { "UNLINK", any },
+  })
+end
 
 -- 3. Write.
 local function entry_bytes(name, value)
@@ -126,7 +143,8 @@ end
 for shelf, limits in pairs(argument.shelves) do
   local index = prefix .. shelf .. ":by-age"
   for _ = 1, 40 do
-    local names = redis.call("ZRANGEBYSCORE", index, "-inf", "(" .. spelled[limits[1]], "LIMIT", 0, 250)
+    local too_old = "(" .. spelled[limits[1]]
+    local names = redis.call("ZRANGE", index, "-inf", too_old, "BYSCORE", "LIMIT", 0, 250)
     if #names == 0 and sizes[shelf] > limits[2] then
       local excess = sizes[shelf] - limits[2]
       local oldest = redis.call("ZRANGE", index, 0, 249)

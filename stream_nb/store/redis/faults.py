@@ -1,0 +1,69 @@
+"""Raise the client's errors as ours, telling those worth another try from the others."""
+
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from redis import exceptions as client
+
+from stream_nb.errors import StreamNBError, Unavailable
+
+MOVING = "is moving the model to another node"
+PASSING = {  # by the first word of Redis's answer
+    "OOM": "is full; raise its maxmemory or run `stream-nb prune`",
+    "LOADING": "is loading its data",
+    "BUSY": "is busy with another client's script",
+    "READONLY": "is a read-only replica",
+    "MASTERDOWN": "is a replica that has lost its master",
+    "NOREPLICAS": "has too few replicas to take writes",
+    "MISCONF": "takes no writes, since it cannot save to disk",
+    "CLUSTERDOWN": "is part of a cluster that is down",
+    "TRYAGAIN": MOVING,
+    "ASK": MOVING,
+    "MOVED": MOVING,
+}
+HANG_UPS = ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError
+
+
+@contextmanager
+def translated(address: str) -> Iterator[None]:
+    try:
+        yield
+    except client.RedisError as error:
+        raise _ours(error, f"Redis at {address}") from None
+
+
+def tls_refusal(error: BaseException) -> str | None:
+    """Say why one side refused a TLS connection. A mere hang-up is no refusal."""
+    if not isinstance(error, ssl.SSLError) or isinstance(error, HANG_UPS):
+        return None
+    reason = getattr(error, "reason", None) or ""
+    return getattr(error, "verify_message", None) or reason.replace("_", " ").lower()
+
+
+def _ours(error: Exception, server: str) -> StreamNBError:
+    for cause in _causes(error):
+        if isinstance(cause, client.AuthenticationError):
+            return StreamNBError(f"{server} refused these credentials: {_words(cause)}")
+        if isinstance(cause, client.NoPermissionError):
+            return StreamNBError(f"{server} does not permit this user enough: {_words(cause)}")
+        if why := tls_refusal(cause):
+            return StreamNBError(f"TLS with {server} failed: {why}")
+        if state := PASSING.get(getattr(cause, "status_code", "")):
+            return Unavailable(f"{server} {state}")
+    if isinstance(error, client.ResponseError):
+        return StreamNBError(f"{server} answered: {_words(error)}")
+    if isinstance(error, client.InvalidResponse):
+        return StreamNBError(f"what answers in place of {server} does not speak its protocol")
+    return Unavailable(f"cannot use {server}: {_words(error)}")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error and not isinstance(error, StreamNBError):
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _words(error: BaseException) -> str:
+    """Redis repeats the arguments of a command that it does not know, even those of AUTH."""
+    return str(error).partition(", with args beginning with")[0]
