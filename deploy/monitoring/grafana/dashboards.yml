@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: stream-nb
+    options:
+      path: /etc/grafana/dashboards

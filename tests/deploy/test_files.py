@@ -1,0 +1,111 @@
+"""Each deployment file passes its own tool, and is as careful as the docs say."""
+
+import re
+import sys
+import tomllib
+
+import pytest
+import yaml
+
+from tests import containers
+from tests.deploy import shipped
+from tests.deploy.shipped import DEPLOY, ROOT, compose, of_kind, run
+
+
+def test_plain_compose_is_the_pipeline_and_needs_no_token():
+    services = compose()
+
+    assert set(services) == {"kafka", "redis", "learner", "scorer"}
+    assert services["kafka"]["image"] == containers.KAFKA_IMAGE
+    assert services["redis"]["image"] == containers.REDIS_IMAGE
+    assert "--appendonly yes --maxmemory-policy noeviction" in " ".join(
+        services["redis"]["command"]
+    )
+
+
+def test_compose_publishes_on_loopback_and_mounts_files_that_exist():
+    services = compose("console", "monitoring")
+    ports = [port for service in services.values() for port in service.get("ports", [])]
+    mounts = [mount for service in services.values() for mount in service.get("volumes", [])]
+
+    assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
+    assert {(ROOT / m["source"]).is_file() for m in mounts if m["type"] == "bind"} == {True}
+    assert not services["console"]["environment"].get("STREAM_NB_ACCESS_TOKEN")
+
+
+def test_prometheus_scrapes_the_workers_of_compose():
+    config = DEPLOY / "monitoring" / "prometheus.yml"
+    run("promtool", "check", "config", config)
+    [job] = yaml.safe_load(config.read_text())["scrape_configs"]
+    [targets], services = job["dns_sd_configs"], compose()
+
+    ports = {services[name]["environment"]["STREAM_NB_METRICS_PORT"] for name in targets["names"]}
+    assert ports == {str(targets["port"])}
+
+
+def test_the_image_copies_what_the_context_holds_and_installs_extras_that_exist():
+    dockerfile = (DEPLOY / "Dockerfile").read_text()
+    copied = {
+        s for line in re.findall(r"^COPY (\w.*) \S+$", dockerfile, re.M) for s in line.split()
+    }
+    allowed = set(re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.M))
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    [extras] = re.findall(r"'\.\[(.+)\]'", dockerfile)
+
+    assert copied == allowed >= {project["readme"], "constraints.txt"}
+    assert all((ROOT / source).exists() for source in copied)
+    assert set(extras.split(",")) <= set(project["optional-dependencies"])
+
+
+def test_the_plain_kustomization_needs_no_operator_and_names_this_version():
+    built = run("kustomize", "build", DEPLOY / "kubernetes").stdout
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+
+    assert {manifest["kind"] for manifest in yaml.safe_load_all(built)} == {
+        "ConfigMap",
+        "Deployment",
+    }
+    assert set(re.findall(r"image: (.+)", built)) == {f"stream-nb:{version}"}
+
+
+@pytest.mark.parametrize("role", ["learner", "scorer", "console"])
+def test_a_pod_is_confined_and_probed(role):
+    pod = of_kind("Deployment")[f"stream-nb-{role}"]["spec"]["template"]["spec"]
+    [container] = pod["containers"]
+    [port] = container["ports"]
+    probes = [container[f"{kind}Probe"] for kind in ("startup", "liveness", "readiness")]
+    launch = shipped.kubernetes_launches()[role]
+
+    assert pod["enableServiceLinks"] is False
+    assert pod["securityContext"]["runAsNonRoot"]
+    assert container["securityContext"]["readOnlyRootFilesystem"]
+    assert set(container["resources"]["limits"]) == {"cpu", "memory"}
+    assert {probe["httpGet"]["port"] for probe in probes} == {port["name"]}
+    assert str(port["containerPort"]) in [*launch.arguments, *launch.environment.values()]
+
+
+@pytest.mark.parametrize("unit", shipped.UNITS, ids=lambda unit: unit.name)
+def test_systemd_accepts_a_unit(unit, tmp_path):
+    instance = tmp_path / unit.name.replace("@", "@1")
+    # The program has to exist. A mistyped setting is only a warning, so those are errors here.
+    instance.write_text(unit.read_text().replace("/opt/stream-nb/bin/stream-nb", sys.executable))
+
+    assert instance.name not in run("systemd-analyze", "verify", instance).stderr
+
+
+def test_every_alert_fires_when_it_should_and_has_a_section():
+    cases = ROOT / "tests" / "deploy" / "alerts.yml"
+    run("promtool", "test", "rules", cases)
+    names = {rule["alert"] for rule in shipped.alerts()}
+
+    assert names == set(re.findall(r"alertname: (\w+)", cases.read_text()))
+    assert names == set(re.findall(r"^### (StreamNb\w+)$", shipped.OPERATIONS.read_text(), re.M))
+
+
+def test_the_dashboard_queries_are_promql(tmp_path):
+    queries = [query.replace("$__rate_interval", "1m") for query in shipped.dashboard_queries()]
+    rules = [{"record": f"query_{n}", "expr": query} for n, query in enumerate(queries)]
+    path = tmp_path / "rules.yml"
+    path.write_text(yaml.safe_dump({"groups": [{"name": "dashboard", "rules": rules}]}))
+
+    assert f"{len(queries)} rules found" in run("promtool", "check", "rules", path).stdout
