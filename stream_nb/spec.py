@@ -47,6 +47,10 @@ def milliseconds(duration: str) -> int:
     return int(match[1]) * UNITS[match[2]]
 
 
+def _same_duration(a: object, b: object) -> bool:
+    return isinstance(a, str) and isinstance(b, str) and milliseconds(a) == milliseconds(b)
+
+
 class Field(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     type: FieldType
     ngrams: Literal[1, 2] | None = None
@@ -84,6 +88,8 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
                 milliseconds(duration)
         if self.label in self.fields:
             raise ValueError(f"{self.label!r} is the label, so it cannot also be a field")
+        if self.label == self.id:
+            raise ValueError(f"{self.label!r} is the label, so it cannot also be the id")
         if self.prior == {}:
             raise ValueError("`prior` gives no class a weight")
         if self.variant == "nbsvm" and self.window:
@@ -130,6 +136,8 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     def differences(self, stored: Self) -> list[str]:
         """Describe each way in which this spec would count differently from the stored one."""
         ours, theirs = self._counting(), stored._counting()
+        if _same_duration(self.window, stored.window):
+            ours["window"] = theirs["window"]
         return [
             f"{key} is {theirs.get(key, 'absent')} in the model, {ours.get(key, 'absent')} here"
             for key in {**theirs, **ours}

@@ -22,7 +22,7 @@ def as_name(value: Any, limit: int, reason: Reason = Reason.BAD_FIELD) -> str:
         name = _text(value)
     elif isinstance(value, _BOOLEANS):
         name = "true" if value else "false"
-    elif _is_number(value) and abs(value) <= limits.NUMBER:
+    elif _is_number(value) and abs(_plain(value)) <= limits.NUMBER:
         name = str(int(value) if value == int(value) else value)
     else:
         raise BadEvent(reason, f"is {_kind(value)}, not a string, a finite number or a boolean")
@@ -44,7 +44,7 @@ def _text(value: Any) -> str:
 
 def _words(text: str) -> list[str]:
     words = tokenize(text)
-    if len(text) > limits.TOKEN_LENGTH:  # Shorter texts cannot come near either limit.
+    if len(text) > limits.TOKEN_LENGTH or not text.isascii():  # Normalising can lengthen a text.
         _check_number_of_tokens(len(words))
         if max(map(len, words), default=0) > limits.TOKEN_LENGTH:
             raise BadEvent(Reason.TOO_LARGE, f"has a token over {limits.TOKEN_LENGTH:,} characters")
@@ -57,7 +57,7 @@ def _tokens(value: Any) -> dict[str, int]:
     _check_number_of_tokens(len(value))
     counts: Counter[str] = Counter()
     for token, count in value.items() if isinstance(value, Mapping) else ((t, 1) for t in value):
-        if not (_is_number(count) and 0 <= count <= limits.TOKEN_COUNT and count % 1 == 0):
+        if not (_is_number(count) and 0 <= _plain(count) <= limits.TOKEN_COUNT and count % 1 == 0):
             whole = f"a whole number from 0 to {limits.TOKEN_COUNT:,}"
             raise BadEvent(Reason.BAD_FIELD, f"has a count that is not {whole}")
         try:
@@ -114,6 +114,11 @@ def _check_number_of_tokens(count: int) -> None:
 
 def _is_number(value: object) -> bool:
     return isinstance(value, _NUMBERS) and not isinstance(value, bool)
+
+
+def _plain(number: Any) -> Any:
+    """Leave NumPy's narrow types, in which a limit would itself overflow."""
+    return number.item() if isinstance(number, np.generic) else number
 
 
 def _kind(value: object) -> str:

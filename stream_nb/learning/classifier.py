@@ -1,24 +1,20 @@
 """The classifier as a library, with no services."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
 from stream_nb.errors import BadEvent, Reason, StreamNBError
 from stream_nb.features.events import Event, as_label
-from stream_nb.learning.lessons import Lesson
-from stream_nb.learning.trainer import Trainer
+from stream_nb.learning.local import LocalModel
 from stream_nb.model.explanation import Explanation
 from stream_nb.model.predictor import Prediction, Predictor
 from stream_nb.spec import Wanted
 from stream_nb.store import modelfile
 from stream_nb.store.memory import MemoryStore
-from stream_nb.store.protocol import now
 
 EventLike = Mapping[str, Any] | str
-
-REFIT_AFTER = 0.25  # new events, as a share of the model's
 
 
 class Classifier:
@@ -34,44 +30,44 @@ class Classifier:
     """
 
     def __init__(self, **spec: Any) -> None:
-        self._store = MemoryStore()
-        self._trainer = Trainer(self._store, Wanted(spec), judges=False)
-        self._waiting: list[Lesson] = []
-        self._offsets = count()
+        self._model = LocalModel(Wanted(spec))
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
         """Open a file written by `save`, by `stream-nb export` or as a `--store`."""
+        name, snapshot = modelfile.load(Path(path))
+        store = MemoryStore(name)
+        store.restore(snapshot, overwrite=True)
         model = cls()
-        model._store.name, snapshot = modelfile.load(Path(path))
-        model._store.restore(snapshot, overwrite=True)
-        model._trainer = Trainer(model._store, Wanted(), judges=False)
+        model._model = LocalModel(Wanted(), store)
         return model
 
     def save(self, path: Path | str) -> None:
-        self.predictor()
-        modelfile.save(Path(path), self._store.name, self._store.snapshot())
+        """Write a file that `load` and `--store` read, with its calibration up to date."""
+        self._model.settle()
+        store = self._model.store
+        modelfile.save(Path(path), store.name, store.snapshot())
 
     def learn_one(self, event: EventLike, label: object) -> None:
-        self._queue(self._read(event), self._trainer.admit(as_label(label)))
+        self._model.learn(self._read(event), self._model.admit(as_label(label)))
 
     def learn_many(self, events: Iterable[EventLike], labels: Iterable[object]) -> None:
         for event, label in zip(_many(events), _many(labels), strict=True):
             self.learn_one(event, label)
-        self._flush()
+        self._model.flush()
 
     def retract_one(self, event: EventLike) -> None:
         """Take back an event that was learned with an id."""
         read = self._read(event)
-        self._trainer.reader.check_retraction(read.id)
-        self._queue(read, None)
+        self._model.reader.check_retraction(read.id)
+        self._model.learn(read, None)
 
     def predict_one(self, event: EventLike) -> str | None:
         """Give the likeliest class, or None if the model abstains."""
         return self.predict_many([event])[0]
 
     def predict_many(self, events: Iterable[EventLike]) -> list[str | None]:
-        predictor = self.predictor(calibrated=bool(self._trainer.reader.spec.min_confidence))
+        predictor = self.predictor(calibrated=bool(self._model.reader.spec.min_confidence))
         return [label for batch in self._batches(events) for label in predictor.labels(batch)]
 
     def predict_proba_one(self, event: EventLike) -> dict[str, float]:
@@ -84,6 +80,8 @@ class Classifier:
 
     def predictions(self, events: Iterable[EventLike], *, top: int = 5) -> list[Prediction]:
         """Give what a scorer would publish for each event."""
+        if top < 1:
+            raise ValueError("`top` must be at least 1")
         predictor = self.predictor()
         return [p for batch in self._batches(events) for p in predictor.predict(batch, top=top)]
 
@@ -96,14 +94,10 @@ class Classifier:
 
     def predictor(self, *, calibrated: bool = True) -> Predictor:
         """Give the model as it stands, for scoring events that are already read."""
-        self._flush()
-        replica, unfitted = self._store.replica(), self._trainer.calibrator.unfitted
-        if calibrated and unfitted > REFIT_AFTER * sum(replica.tables.classes.values()):
-            self._trainer.calibrate()
-        return replica.predictor()
+        return self._model.predictor(calibrated=calibrated)
 
     def _read(self, event: EventLike) -> Event:
-        reader = self._trainer.reader
+        reader = self._model.reader
         if isinstance(event, str):
             return reader.event(reader.from_text(event))
         if not isinstance(event, dict | Mapping):
@@ -115,20 +109,6 @@ class Classifier:
         read = map(self._read, _many(events))
         while batch := list(islice(read, 2048)):
             yield batch
-
-    def _queue(self, event: Event, label: str | None) -> None:
-        """Hold a lesson until a batch is full or the model is read, since batches cost less."""
-        self._waiting.append(Lesson(event, label, now(), "library", 0, next(self._offsets)))
-        if len(self._waiting) >= self._trainer.batch_size:
-            self._flush()
-
-    def _flush(self) -> None:
-        if self._waiting:
-            lessons, self._waiting = self._waiting, []
-            self._trainer.learn(lessons)
-            while not self._trainer.tidy():
-                pass
-            self._trainer.refresh()
 
 
 def _many(items: Iterable[Any]) -> Iterable[Any]:

@@ -1,10 +1,11 @@
 """Turn scores into a confidence that can be trusted.
 
 A temperature τ softens the scores, `softmax(score / (τ · sqrt(max(1, weight))))`, and then an
-isotonic curve maps the top probability to how often such a prediction was right.
+isotonic curve maps the top probability to how often such a prediction was right. The curve's
+steps lean towards the temperature's answer, as strongly as cross-validation finds best.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,9 @@ from msgspec import Struct
 from stream_nb.arrays import Floats, Mask
 from stream_nb.model.scores import Scores
 from stream_nb.spec import Spec
+
+LEANS = (10, 30, 100, 300, 1000, 3000)  # how many trials the temperature's answer is worth
+FOLDS = 5
 
 
 class Trials(NamedTuple):
@@ -54,7 +58,7 @@ class Calibration(Struct, frozen=True):
 
     @classmethod
     def fit(cls, spec: Spec, trials: Trials, events: int) -> Self:
-        from scipy.optimize import isotonic_regression, minimize_scalar  # slow to import
+        from scipy.optimize import minimize_scalar  # slow to import
 
         def log_loss(log_temperature: float) -> float:
             sharpness = np.exp(-log_temperature)
@@ -64,13 +68,7 @@ class Calibration(Struct, frozen=True):
         search = minimize_scalar(log_loss, bounds=(-4, 5), options={"xatol": 0.02})
         temperature = float(np.exp(search.x))
         tops = 1 / np.exp(trials.gaps / temperature).sum(axis=1)
-        top, place, size = np.unique(tops, return_inverse=True, return_counts=True)
-        right = np.bincount(place, trials.right)
-        steps = isotonic_regression(right / size, weights=size).blocks[:-1]
-        right, top, size = (np.add.reduceat(x, steps) for x in (right, top * size, size))
-        top /= size
-        # Lean each step towards the temperature's answer, so that a few trials never claim 0 or 1.
-        accuracy = np.maximum.accumulate((right + 10 * top) / (size + 10))
+        top, accuracy = _Steps.fit(tops, trials.right).leaning(_best_lean(tops, trials.right))
         return cls(_settings(spec), len(tops), events, temperature, top.tolist(), accuracy.tolist())
 
     def holds_for(self, spec: Spec) -> bool:
@@ -82,7 +80,44 @@ class Calibration(Struct, frozen=True):
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
     def confidence(self, top: Floats) -> Floats:
-        return np.asarray(np.interp(top, [0, *self.top], [0, *self.accuracy]))
+        return _along(top, self.top, self.accuracy)
+
+
+class _Steps(NamedTuple):
+    """The flat stretches of an isotonic regression."""
+
+    top: Floats  # the mean top probability of each step's trials
+    right: Floats
+    size: Floats
+
+    @classmethod
+    def fit(cls, tops: Floats, right: Mask) -> Self:
+        from scipy.optimize import isotonic_regression  # slow to import
+
+        top, place, size = np.unique(tops, return_inverse=True, return_counts=True)
+        hits = np.bincount(place, right)
+        starts = isotonic_regression(hits / size, weights=size).blocks[:-1]
+        top, hits, size = (np.add.reduceat(x, starts) for x in (top * size, hits, size))
+        return cls(top / size, np.asarray(hits, float), np.asarray(size, float))
+
+    def leaning(self, lean: int) -> tuple[Floats, Floats]:
+        """Give the curve's knots, as if each step had `lean` more trials that bore out its top."""
+        return self.top, np.maximum.accumulate((self.right + lean * self.top) / (self.size + lean))
+
+
+def _best_lean(tops: Floats, right: Mask) -> int:
+    """Choose by Brier score. Where the temperature is enough, the steps add only noise."""
+    fold = np.arange(len(tops)) % FOLDS
+    errors = np.zeros(len(LEANS))
+    for held in (fold == number for number in range(FOLDS)):
+        steps = _Steps.fit(tops[~held], right[~held])
+        confidence = np.array([_along(tops[held], *steps.leaning(lean)) for lean in LEANS])
+        errors += ((confidence - right[held]) ** 2).sum(axis=1)
+    return LEANS[errors.argmin()]
+
+
+def _along(top: Floats, knots: Iterable[float], accuracy: Iterable[float]) -> Floats:
+    return np.asarray(np.interp(top, [0, *knots], [0, *accuracy]))
 
 
 def _gaps(scores: Scores) -> Floats:

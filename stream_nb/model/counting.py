@@ -15,9 +15,7 @@ from stream_nb.model.delta import Delta, Grid
 from stream_nb.model.moments import digit_groups
 from stream_nb.spec import Field, Spec
 
-WEIGHT_UNIT = (
-    1_000_000  # Fractional weights are stored as whole millionths, so that sums are exact.
-)
+WEIGHT_UNIT = 1_000_000  # Fractional weights are stored as whole millionths, so sums are exact.
 
 
 def count(

@@ -69,9 +69,8 @@ class CountedEvidence:
 
         known = self.block.n_f > 0
         use_of = row_of_each_cell(uses)
-        self.uses = with_values(
-            uses, uses.data * (known * terms.weight)[use_of]
-        )  # features × events
+        worth = known * terms.weight
+        self.uses = with_values(uses, uses.data * worth[use_of])  # features × events
         self.known = np.asarray(np.bincount(uses.indices, known[use_of], len(values)), float)
         self.weight = np.asarray(np.bincount(uses.indices, self.uses.data, len(values)), float)
         self.scores = _product(self.uses.T, terms.cells) + np.outer(self.weight, terms.per_class)

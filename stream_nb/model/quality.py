@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -48,12 +48,43 @@ class Quality(Struct):
     confusions: list[Confusion]  # commonest first
     reliability: list[Bin]
 
-    @classmethod
-    def of(cls, outcomes: Sequence[Outcome]) -> Self:
+    @staticmethod
+    def of(outcomes: Sequence[Outcome]) -> "Quality":
         """Summarise one outcome or more."""
-        pairs = Counter((o.label, o.predicted) for o in outcomes if o.predicted is not None)
-        true = Counter(o.label for o in outcomes)
-        given = Counter(o.predicted for o in outcomes if o.predicted is not None)
+        tally = Tally()
+        tally.add(outcomes)
+        return tally.quality()
+
+
+class Tally:
+    """Running counts of outcomes, in memory that does not grow with their number."""
+
+    def __init__(self) -> None:
+        self._true: Counter[str] = Counter()
+        self._pairs: Counter[tuple[str, str]] = Counter()
+        self._bins = np.zeros((3, BINS))  # sums of confidence, of right answers and of events
+
+    @property
+    def events(self) -> int:
+        return self._true.total()
+
+    @property
+    def right(self) -> int:
+        return int(self._bins[1].sum())
+
+    def add(self, outcomes: Sequence[Outcome]) -> None:
+        self._true.update(o.label for o in outcomes)
+        self._pairs.update((o.label, o.predicted) for o in outcomes if o.predicted is not None)
+        answered = [o for o in outcomes if o.predicted is not None]
+        confidence = np.array([o.confidence for o in answered])
+        right = [o.label == o.predicted for o in answered]
+        place = np.minimum(confidence * BINS, BINS - 1).astype(int)
+        self._bins += [np.bincount(place, weights, BINS) for weights in (confidence, right, None)]
+
+    def quality(self) -> Quality:
+        true, pairs, given = self._true, self._pairs, Counter[str]()
+        for (_, predicted), events in pairs.items():
+            given[predicted] += events
         classes = {
             label: ClassQuality(
                 events=true[label],
@@ -63,24 +94,16 @@ class Quality(Struct):
             )
             for label in sorted(true.keys() | given.keys())
         }
-        bins = _bins([o for o in outcomes if o.predicted is not None])
+        bins = [Bin(c / n, right / n, int(n)) for c, right, n in self._bins.T.tolist() if n]
         miss = sum(abs(b.confidence - b.accuracy) * b.events for b in bins)
-        return cls(
-            events=len(outcomes),
-            accuracy=sum(pairs[label, label] for label in true) / len(outcomes),
-            baseline=max(true.values()) / len(outcomes),
-            abstained=len(outcomes) - given.total(),
+        return Quality(
+            events=self.events,
+            accuracy=self.right / self.events,
+            baseline=max(true.values()) / self.events,
+            abstained=self.events - given.total(),
             macro_f1=sum(c.f1 for c in classes.values()) / len(classes),
             ece=miss / max(given.total(), 1),
             classes=classes,
             confusions=[Confusion(a, b, n) for (a, b), n in pairs.most_common() if a != b],
             reliability=bins,
         )
-
-
-def _bins(outcomes: Sequence[Outcome]) -> list[Bin]:
-    confidence = np.array([o.confidence for o in outcomes])
-    right = np.array([o.label == o.predicted for o in outcomes])
-    place = np.minimum(confidence * BINS, BINS - 1).astype(int)
-    members = (place == b for b in np.unique(place))
-    return [Bin(float(confidence[m].mean()), float(right[m].mean()), int(m.sum())) for m in members]

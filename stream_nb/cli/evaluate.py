@@ -1,0 +1,75 @@
+"""`evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec.structs import asdict
+
+from stream_nb.cli import options as o
+from stream_nb.cli.files import BadRows, read_file
+from stream_nb.cli.reports import quality_tables
+from stream_nb.cli.terminal import out, print_json, say
+from stream_nb.errors import StreamNBError
+from stream_nb.learning.evaluation import Evaluation, Report
+
+BATCH_HELP = "Events tested before any of them is learned. Default: 2% of those so far, up to 512."
+PLOT_HELP = "Draw the learning curve, confusions and reliability. Needs the `plot` extra."
+
+
+def evaluate(
+    train: o.File,
+    test: Annotated[Path | None, typer.Argument(help="Labelled events to test on.")] = None,
+    batch: Annotated[int | None, o.option("batch", BATCH_HELP, min=1)] = None,
+    plot: Annotated[Path | None, o.option("plot", PLOT_HELP)] = None,
+    json: o.Json = False,
+    spec: o.Spec = None,
+    label: o.Label = None,
+    text: o.Text = None,
+    variant: o.Variant = None,
+    alpha: o.Alpha = None,
+) -> None:
+    """Measure a spec on labelled files, with no services and no stored model.
+
+    Without TEST, each event of TRAIN is predicted before it is learned, in file order.
+    """
+    evaluation = Evaluation(o.wanted(spec, label, text, variant, alpha))
+    if str(train) == str(test) == "-":
+        raise typer.BadParameter("standard input can be TRAIN or TEST, not both")
+    if test and str(test) != "-" and not test.exists():  # before the long work
+        raise StreamNBError(f"there is no file {test}")
+    if plot:
+        from stream_nb.cli import plots  # Slow to import, and optional.
+
+        plots.check_destination(plot)
+
+    names, bad_train, bad_test = evaluation.spec.names, BadRows(train), BadRows(test or train)
+    rows = read_file(train, names, evaluation.read, bad_train, doing="Learning")
+    evaluation.learn(rows, testing=not test or bool(plot), batch=batch)
+    report = evaluation.report(
+        read_file(test, names, evaluation.read_test, bad_test, doing="Testing") if test else None
+    )
+    bad = bad_train.count + bad_test.count
+    if json:
+        print_json(asdict(report) | {"bad": bad})
+    else:
+        _show(report, bad, held_out=bool(test))
+    if plot:
+        plots.save(plots.draw(report, held_out=bool(test)), plot)
+
+
+def _show(report: Report, bad: int, *, held_out: bool) -> None:
+    how = f"after learning {report.learned:,}" if held_out else "each before it was learned"
+    left_out = f"; left out {bad:,} bad rows" * bool(bad)
+    say(f"Tested {report.events:,} events, {how}{left_out}.")
+    say()
+    baseline = f"the commonest class alone gives {report.baseline:.1%}"
+    say(f"accuracy   {report.accuracy:.1%} ({baseline})")
+    say(f"macro F1   {report.macro_f1:.1%}")
+    say(f"log loss   {report.log_loss:.3f}")
+    too_few = " (too few events to calibrate)" * (not report.calibrated)
+    say(f"ECE        {report.ece:.1%}{too_few}")
+    if report.abstained:
+        say(f"abstained  {report.abstained:,}, counted as wrong")
+    for table in quality_tables(report):
+        out.print(table)

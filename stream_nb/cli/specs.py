@@ -1,0 +1,86 @@
+"""`init` and `tune`, which print a spec."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import tomli_w
+
+from stream_nb.cli import options as o
+from stream_nb.cli.files import BadRows, read_file
+from stream_nb.cli.terminal import Rows, err, print_json, progress, warn
+from stream_nb.features.events import EventReader
+from stream_nb.features.propose import propose
+from stream_nb.learning import tuning
+from stream_nb.learning.local import Labelled
+from stream_nb.learning.sampling import sample
+from stream_nb.spec import Spec
+
+SAMPLE = 10_000
+Sample = Annotated[int, o.option("sample", "The most events to draw from the file.", min=1)]
+
+
+def init(file: o.File, label: o.Label = None, most: Sample = SAMPLE, json: o.Json = False) -> None:
+    """Propose a spec from a sample of a file.
+
+    Save it with `> spec.toml`, look it over, and pass it to other commands as `--spec`.
+    """
+    names = [label or "label", "text", "id"]  # These also name two columns that have no header.
+    events = sample(read_file(file, names, dict, BadRows(file), doing="Sampling"), most)
+    settings = propose(events, label)
+    Spec.parse(settings)
+    _print_spec(settings, as_json=json)
+
+
+def tune(
+    file: o.File,
+    most: Sample = SAMPLE,
+    json: o.Json = False,
+    spec: o.Spec = None,
+    label: o.Label = None,
+    text: o.Text = None,
+    variant: o.Variant = None,
+    alpha: o.Alpha = None,
+) -> None:
+    """Cross-validate variants and α on a sample of a file, and print the best spec.
+
+    `--variant` or `--alpha` fixes that setting. The table of results goes to standard error.
+    """
+    wanted = o.wanted(spec, label, text, variant, alpha)
+    reader, specs = EventReader(wanted.fresh()), tuning.candidates(wanted)
+
+    def read(data: dict[str, Any]) -> Labelled:
+        return Labelled(reader.event(data), reader.label(data))
+
+    rows = read_file(file, reader.spec.names, read, BadRows(file), doing="Sampling")
+    examples, results = tuning.examples(rows, reader.spec, most), []
+    with progress("Tuning", len(specs)) as advance:
+        for result in tuning.cross_validate(specs, examples):
+            results.append(result)
+            advance(len(results))
+    best = tuning.best(results, specs)
+
+    warn(f"Accuracy over {tuning.FOLDS} folds of {len(examples):,} events; * marks the best.")
+    err.print(_table(results, best))
+    if best.spec.variant == "nbsvm":
+        warn("nbsvm depends on the order of events, and cannot wholly undo one that it learned.")
+    settings = tuning.proposal(wanted, best.spec)
+    _print_spec(settings, as_json=json)
+
+
+def _table(results: Sequence[tuning.Result], best: tuning.Result) -> Rows:
+    cells = {
+        (r.spec.variant, r.spec.smoothing): "*" * (r is best) + f"{r.accuracy:.1%}" for r in results
+    }
+    alphas = sorted({alpha for _, alpha in cells})
+    table = Rows("variant", *(f">α = {alpha:g}" for alpha in alphas))
+    for variant in dict.fromkeys(variant for variant, _ in cells):
+        table.add(variant, *(cells.get((variant, alpha), "") for alpha in alphas))
+    return table
+
+
+def _print_spec(settings: dict[str, Any], *, as_json: bool) -> None:
+    if as_json:
+        print_json(settings)
+    else:
+        tomli_w.dump(settings, sys.stdout.buffer)  # TOML is UTF-8, whatever the locale.

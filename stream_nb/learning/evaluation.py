@@ -1,0 +1,150 @@
+"""Measure a spec on labelled events, with no services and no stored model."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice, pairwise
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from stream_nb.errors import BadEvent, Reason, StreamNBError
+from stream_nb.learning.ledger import key_of
+from stream_nb.learning.local import Labelled, LocalModel
+from stream_nb.model import descent
+from stream_nb.model.predictor import Predictor
+from stream_nb.model.quality import Outcome, Quality, Tally
+from stream_nb.model.scores import batches
+from stream_nb.spec import Wanted
+from stream_nb.store.protocol import LEDGER
+
+BATCH_SHARE = 0.02  # of the events so far, so that the model is never far behind its tests
+LARGEST_BATCH = 512
+LEAST_PROBABILITY = 1e-15  # keeps the log loss finite for a class that the model has not met
+CURVE_STEP, CURVE_GROWTH = 50, 0.1  # Points are this many events, or this share, apart.
+
+
+class Point(Struct):
+    """Test-then-train accuracy after some events."""
+
+    events: int
+    so_far: float
+    recent: float  # since the point before
+
+
+class Report(Quality):
+    log_loss: float  # of the calibrated probabilities, over the events that the model could score
+    calibrated: bool  # whether the last predictions were
+    learned: int  # events in the model at the end
+    curve: list[Point]
+
+
+class Evaluation:
+    """Learn with `learn`, and then give a `report`, of those events or of others."""
+
+    def __init__(self, wanted: Wanted) -> None:
+        self._model = LocalModel(wanted)
+        self.spec = self._model.reader.spec
+        self._tests = _Tests()
+
+    def read(self, data: Mapping[str, Any]) -> Labelled:
+        """Check an event that is to be learned."""
+        reader = self._model.reader
+        return Labelled(reader.event(data), self._model.admit(reader.label(data)))
+
+    def read_test(self, data: Mapping[str, Any]) -> Labelled:
+        """Check an event that is only to be tested."""
+        row = Labelled(self._model.reader.event(data), self._model.reader.label(data))
+        if row.label is None:
+            raise BadEvent(Reason.BAD_LABEL, "a retraction has no label to test")
+        return row
+
+    def learn(self, rows: Iterable[Labelled], *, testing: bool, batch: int | None = None) -> None:
+        """Learn in order. With `testing`, predict each batch before learning it."""
+        for part in self._batches(iter(rows), batch):
+            if testing:
+                self._tests.add(self._model.predictor(), self._unseen(part))
+            for row in part:
+                self._model.learn(*row)
+            self._model.flush()
+
+    def report(self, held_out: Iterable[Labelled] | None = None) -> Report:
+        """Measure the finished model on held-out events, or sum up the tests made on the way."""
+        tests, predictor = self._tests, self._model.predictor(calibrated=False)
+        if held_out is not None:
+            self._model.settle()
+            tests, predictor, rows = _Tests(), self._model.predictor(), iter(held_out)
+            while not predictor.untrained and (part := list(islice(rows, LARGEST_BATCH))):
+                tests.add(predictor, part)
+        if not tests.scored:
+            why = "there is no event to test once the model knows two classes"
+            raise StreamNBError(f"nothing can be measured: {predictor.untrained or why}")
+        return Report(
+            **asdict(tests.tally.quality()),
+            log_loss=tests.loss / tests.scored,
+            calibrated=tests.calibrated,
+            learned=sum(predictor.tables.classes.values()),
+            curve=self._tests.curve(),
+        )
+
+    def _batches(self, rows: Iterator[Labelled], size: int | None) -> Iterator[list[Labelled]]:
+        if not size and self.spec.variant == "nbsvm":
+            size = descent.BATCH  # Its weights depend on the batches, so take those of `train`.
+        done = 0
+        while part := list(islice(rows, size or min(int(done * BATCH_SHARE) + 1, LARGEST_BATCH))):
+            done += len(part)
+            yield part
+
+    def _unseen(self, rows: Sequence[Labelled]) -> list[Labelled]:
+        """Leave out repeats and corrections: the model has been told about those events."""
+        keys = [key_of(event) if event.id and self.spec.corrections else None for event, _ in rows]
+        entries = self._model.store.read({LEDGER: [key for key in keys if key]})[LEDGER]
+        seen, unseen = {key for key, entry in entries.items() if entry}, []
+        for row, key in zip(rows, keys, strict=True):
+            if row.label and key not in seen:
+                unseen.append(row)
+            if key:
+                seen.add(key)
+        return unseen
+
+
+class _Tests:
+    """Running sums over predictions of labelled events."""
+
+    def __init__(self) -> None:
+        self.tally = Tally()
+        self.scored, self.loss, self.calibrated = 0, 0.0, False
+        self._marks = [(0, 0)]  # events tested, and how many were right
+
+    def add(self, predictor: Predictor, rows: Sequence[Labelled]) -> None:
+        for part in batches(rows, predictor.tables):
+            self.tally.add(self._outcomes(predictor, part))
+        last, _ = self._marks[-1]
+        if self.tally.events - last >= max(CURVE_STEP, CURVE_GROWTH * last):
+            self._marks.append((self.tally.events, self.tally.right))
+
+    def curve(self) -> list[Point]:
+        """Give the marks as points, with the last stretched to the last event."""
+        if not self.tally.events:
+            return []
+        marks = [(0, 0), *self._marks[1:-1], (self.tally.events, self.tally.right)]
+        return [
+            Point(events, right / events, (right - right_before) / (events - before))
+            for (before, right_before), (events, right) in pairwise(marks)
+        ]
+
+    def _outcomes(self, predictor: Predictor, rows: Sequence[Labelled]) -> list[Outcome]:
+        labels = [str(row.label) for row in rows]
+        if predictor.untrained:
+            return [Outcome(label, None, 0.0) for label in labels]
+        scores = predictor.scores([row.event for row in rows])
+        is_true = np.array(labels, object)[:, None] == np.array(scores.classes, object)
+        chance = (predictor.probabilities(scores) * is_true).sum(axis=1)
+        self.loss -= float(np.log(np.maximum(chance, LEAST_PROBABILITY)).sum())
+        self.scored += len(rows)
+        self.calibrated = predictor.calibration is not None
+        least, confidences = predictor.spec.min_confidence, predictor.confidence(scores).tolist()
+        return [
+            Outcome(label, scores.classes[best] if confidence >= least else None, confidence)
+            for label, best, confidence in zip(labels, scores.best, confidences, strict=True)
+        ]

@@ -1,0 +1,66 @@
+"""A model in this process's memory, fed one event at a time."""
+
+from itertools import count
+from typing import NamedTuple
+
+from stream_nb.features.events import Event, EventReader
+from stream_nb.learning.lessons import Lesson
+from stream_nb.learning.trainer import Trainer
+from stream_nb.model.predictor import Predictor
+from stream_nb.spec import Wanted
+from stream_nb.store.memory import MemoryStore
+from stream_nb.store.protocol import now
+
+REFIT_AFTER = 0.25  # new events, as a share of the model's
+
+
+class Labelled(NamedTuple):
+    event: Event
+    label: str | None  # None retracts the event
+
+
+class LocalModel:
+    """Holds lessons until a batch is full or the model is read, since batches cost less."""
+
+    def __init__(self, wanted: Wanted, store: MemoryStore | None = None) -> None:
+        self.store = store or MemoryStore()
+        self._trainer = Trainer(self.store, wanted, judges=False)
+        self._waiting: list[Lesson] = []
+        self._offsets = count()
+        self._time = 0
+
+    @property
+    def reader(self) -> EventReader:
+        return self._trainer.reader
+
+    def admit(self, label: str | None) -> str | None:
+        """Give the label back, unless it would be one class too many."""
+        return self._trainer.admit(label)
+
+    def learn(self, event: Event, label: str | None) -> None:
+        self._time = max(self._time, now())  # The later call wins, even if the clock steps back.
+        self._waiting.append(Lesson(event, label, self._time, "library", 0, next(self._offsets)))
+        if len(self._waiting) >= self._trainer.batch_size:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._waiting:
+            lessons, self._waiting = self._waiting, []
+            self._trainer.learn(lessons)
+            while not self._trainer.tidy():
+                pass
+            self._trainer.refresh()
+
+    def settle(self) -> None:
+        """Bring the calibration up to the last event, as a learner does before it exits."""
+        self.flush()
+        if self._trainer.calibrator.unfitted:
+            self._trainer.calibrate()
+
+    def predictor(self, *, calibrated: bool = True) -> Predictor:
+        """Give the model as it stands, with a new calibration if it has outgrown the last."""
+        self.flush()
+        replica, unfitted = self.store.replica(), self._trainer.calibrator.unfitted
+        if calibrated and unfitted > REFIT_AFTER * sum(replica.tables.classes.values()):
+            self._trainer.calibrate()
+        return replica.predictor()

@@ -1,0 +1,137 @@
+"""Choose a variant and α by cross-validation."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_nb.arrays import Ints
+from stream_nb.errors import StreamNBError
+from stream_nb.features.events import Event
+from stream_nb.learning.ledger import key_of
+from stream_nb.learning.local import Labelled, LocalModel
+from stream_nb.learning.sampling import sample
+from stream_nb.model.counting import count
+from stream_nb.model.delta import Delta
+from stream_nb.model.scores import Scores, batches
+from stream_nb.model.tables import Tables
+from stream_nb.spec import TRAITS, Spec, Wanted
+
+FOLDS = 4
+ALPHAS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
+NBSVM_ALPHAS = (0.1, 0.3, 1.0)  # fewer, since each is learned afresh for each fold
+
+Example = tuple[Event, str]
+
+
+class Result(NamedTuple):
+    spec: Spec
+    accuracy: float
+
+
+def candidates(wanted: Wanted) -> list[Spec]:
+    """List the specs to try, in order of preference. A single setting fixes its value."""
+    base, settings = wanted.fresh(), (wanted.whole or {}) | wanted.settings
+    types = {field.type for field in base.fields.values()}
+    variants = [base.variant]
+    if "variant" not in wanted.settings and types & {"text", "tokens"}:  # Others score alike.
+        variants = [name for name in TRAITS if not (name == "nbsvm" and base.window)]
+
+    def alphas(variant: str) -> Iterable[float]:
+        if "alpha" in wanted.settings or types == {"number"}:
+            return [base.smoothing]
+        usual = TRAITS[variant].alpha
+        return dict.fromkeys([usual, *(NBSVM_ALPHAS if variant == "nbsvm" else ALPHAS)])
+
+    return [
+        Spec.parse(settings | {"variant": variant, "alpha": alpha})
+        for variant in variants
+        for alpha in alphas(variant)
+    ]
+
+
+def examples(rows: Iterable[Labelled], spec: Spec, most: int) -> list[Example]:
+    """Sample the events that count once corrections and retractions have had their say."""
+
+    def key(row: Labelled) -> str | None:
+        return key_of(row.event) if row.event.id and spec.corrections else None
+
+    chosen = [(event, label) for event, label in sample(rows, most, key) if label]
+    if len(chosen) < 2 * FOLDS or len({label for _, label in chosen}) < 2:
+        raise StreamNBError(f"tuning needs at least {2 * FOLDS} events, in two classes or more")
+    return chosen
+
+
+def cross_validate(specs: Sequence[Spec], examples: Sequence[Example]) -> Iterator[Result]:
+    """Yield each spec's accuracy as it becomes known, not in the order given."""
+    fold = np.random.default_rng(0).permutation(len(examples)) % FOLDS
+    folds = [list(compress(examples, fold == number)) for number in range(FOLDS)]
+    for group in _counting_alike(specs):
+        if group[0].variant == "nbsvm":
+            for spec in group:
+                right = 0
+                for number, held in enumerate(folds):
+                    rest = compress(examples, fold != number)
+                    right += _right(spec, _descended(spec, rest), held)
+                yield Result(spec, right / len(examples))
+        else:
+            rights = _right_on_shared_counts(group, folds)
+            yield from map(Result, group, (rights / len(examples)).tolist())
+
+
+def best(results: Iterable[Result], specs: Sequence[Spec]) -> Result:
+    """Give the most accurate result. A tie goes to the spec that is listed first."""
+    return min(results, key=lambda result: (-result.accuracy, specs.index(result.spec)))
+
+
+def proposal(wanted: Wanted, spec: Spec) -> dict[str, Any]:
+    """Give what the user asked for, with this spec's variant and α, as plain data."""
+    asked = {"label": spec.label, "fields": {"text": "text"}} | (wanted.whole or {})
+    return asked | wanted.settings | {"variant": spec.variant, "alpha": spec.smoothing}
+
+
+def _counting_alike(specs: Sequence[Spec]) -> list[list[Spec]]:
+    groups: list[list[Spec]] = []
+    for spec in specs:
+        if alike := [group for group in groups if not spec.differences(group[0])]:
+            alike[0].append(spec)
+        else:
+            groups.append([spec])
+    return groups
+
+
+def _right_on_shared_counts(specs: Sequence[Spec], folds: Sequence[Sequence[Example]]) -> Ints:
+    """Add up all the folds, take each out in turn, and read the rest under every spec."""
+
+    def counted(fold: Sequence[Example], sign: int) -> Delta:
+        events, labels = zip(*fold, strict=True)
+        return count(specs[0], events, labels, [sign] * len(fold))
+
+    tables, deltas = Tables(specs[0]), [counted(fold, 1) for fold in folds]
+    for delta in deltas:
+        tables.add(delta)
+    right = np.zeros(len(specs), np.int64)
+    for fold, delta in zip(folds, deltas, strict=True):
+        tables.add(counted(fold, -1))
+        right += [_right(spec, tables, fold) for spec in specs]
+        tables.add(delta)
+    return right
+
+
+def _descended(spec: Spec, examples: Iterable[Example]) -> Tables:
+    model = LocalModel(Wanted(spec.settings()))
+    for event, label in examples:
+        model.learn(event, label)
+    return model.predictor(calibrated=False).tables
+
+
+def _right(spec: Spec, tables: Tables, examples: Sequence[Example]) -> int:
+    right = 0
+    for batch in batches(examples, tables):
+        events, labels = zip(*batch, strict=True)
+        scores = Scores(spec, tables, events)
+        right += int(
+            (np.array(scores.classes, object)[scores.best] == np.array(labels, object)).sum()
+        )
+    return right
