@@ -37,9 +37,12 @@ def test_a_member_of_either_client_with_no_partition_is_caught_up(
     assert set(workers[0].values + workers[1].values) == set(values)
 
 
-def test_added_partitions_are_read_from_their_start(new_topic, fill, scorer, admin, cluster):
+def test_added_partitions_are_read_from_their_start_before_catching_up(
+    kafka, client, connect, opened, new_topic, fill, admin, name
+):
     topic = new_topic(1)
-    worker = scorer(topic, from_latest=True)
+    cluster = connect(kafka, client)  # By default, the group learns of them after the source does.
+    worker = opened(Worker(cluster, topic, name, None, from_latest=True))
     assert worker.drain() == []
     admin.create_partitions({topic: 3})
     until(lambda: cluster.partitions(topic) == 3)

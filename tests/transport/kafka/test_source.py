@@ -124,9 +124,10 @@ def test_a_header_name_that_is_not_utf8_stops_nothing(kafka, new_topic, learner)
 
     topic = new_topic()
     with KafkaProducer(bootstrap_servers=kafka, linger_ms=1000) as producer:
-        producer.send(topic, b"odd", headers=[(BadName("ab"), b"1")])
-        producer.send(topic, b"plain")
-    assert learner(topic, {}).drain() == [b"odd", b"plain"]
+        for _ in range(100):
+            producer.send(topic, b"odd", headers=[(BadName("ab"), b"1")])
+            producer.send(topic, b"plain")
+    assert learner(topic, {}).drain() == [b"odd", b"plain"] * 100
 
 
 def test_only_committed_records_are_read_and_positions_pass_the_rest(
