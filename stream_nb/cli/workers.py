@@ -75,7 +75,7 @@ def learn(
     start_logging(as_json=json_logs, verbose=verbose)
     wanted = o.wanted(spec, label, text, variant, alpha)
     monitor = Monitor("learner", model)
-    with _session(monitor, metrics_host, metrics_port) as held, stop_on_signals() as stop:
+    with stop_on_signals() as stop, _session(monitor, metrics_host, metrics_port) as held:
         opened = held.enter_context(o.writing(store, model))
         brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
         for name in topic:
@@ -130,7 +130,7 @@ def score(
         raise typer.BadParameter("the scorer would read its own predictions", param_hint="--output")
     wanted = o.wanted(spec, label, text, variant, alpha)
     monitor = Monitor("scorer", model)
-    with _session(monitor, metrics_host, metrics_port) as held, stop_on_signals() as stop:
+    with stop_on_signals() as stop, _session(monitor, metrics_host, metrics_port) as held:
         opened = held.enter_context(o.reading(store, model))
         brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
         _create_if_remembering(opened, wanted)

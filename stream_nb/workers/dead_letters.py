@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from stream_nb import limits
-from stream_nb.errors import BadEvent
+from stream_nb.errors import BadEvent, StreamNBError, Unavailable
 from stream_nb.transport.protocol import Headers, Record, Sink
 
 KEPT_OF_A_GIANT = 10_000  # bytes
@@ -27,6 +27,26 @@ class DeadLetters:
         self._sink, self._model = sink, model
 
     def send(self, record: Record, error: BadEvent) -> None:
+        """Forward a record whole or, if the broker will not take that much, only its start."""
+        key_bytes, value_bytes = len(record.key or b""), len(record.value or b"")
+        if key_bytes > limits.KEY_BYTES or value_bytes > limits.EVENT_BYTES:
+            self._send(record, error, whole=False)
+        elif value_bytes <= KEPT_OF_A_GIANT:
+            self._send(record, error, whole=True)
+        else:
+            self._sink.flush()  # It travels alone, so that a refusal loses no other record.
+            try:
+                self._send(record, error, whole=True)
+                self._sink.flush()
+            except Unavailable:
+                raise
+            except StreamNBError:  # A refusal for any other cause will come again.
+                self._send(record, error, whole=False)
+
+    def flush(self) -> None:
+        self._sink.flush()
+
+    def _send(self, record: Record, error: BadEvent, *, whole: bool) -> None:
         key, value = record.key, record.value
         about = {
             "reason": error.reason,
@@ -35,15 +55,13 @@ class DeadLetters:
             "topic": record.topic,
             "partition": record.partition,
             "offset": record.offset,
+            "timestamp": record.timestamp,
         }
-        if len(value or b"") > limits.EVENT_BYTES or len(key or b"") > limits.KEY_BYTES:
-            about["truncated"] = "true"  # The broker might refuse it whole.
+        if not whole:
+            about["truncated"] = "true"
             key, value = key and key[:KEPT_OF_A_GIANT], value and value[:KEPT_OF_A_GIANT]
         headers = [(name, str(text).encode()) for name, text in about.items()]
         self._sink.send(topic_for(record.topic), key, value, [*headers, *traces(record.headers)])
-
-    def flush(self) -> None:
-        self._sink.flush()
 
 
 def topic_for(topic: str) -> str:

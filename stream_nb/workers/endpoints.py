@@ -1,9 +1,12 @@
 """Serve a worker's `/metrics`, `/healthz` and `/readyz`."""
 
+import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import ThreadingHTTPServer
+from typing import Any
 
 from prometheus_client import MetricsHandler
 
@@ -32,12 +35,19 @@ def serving(monitor: Monitor, host: str, port: int) -> Iterator[None]:
             else:
                 self.send_error(404)
 
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+
+        def handle_error(self, request: Any, client_address: Any) -> None:
+            if not isinstance(sys.exception(), ConnectionError):  # as when a probe gives up
+                super().handle_error(request, client_address)
+
     try:
-        server = ThreadingHTTPServer((host, port), Handler)
+        server = Server((host, port), Handler)
     except OSError as error:
         raise StreamNBError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from None
     with server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
         try:
             yield
         finally:

@@ -11,7 +11,7 @@ from stream_nb.model.predictor import Predictor
 from stream_nb.spec import Spec, Wanted
 from stream_nb.store.protocol import Store
 from stream_nb.store.replica import Replica
-from stream_nb.workers.monitor import Every
+from stream_nb.workers.monitor import Complaints
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +33,12 @@ class Follower:
         self._wanted = wanted
         self._specs: tuple[Spec, Spec] | None = None  # the stored one, and ours on top of it
         self._refreshed_at = time.monotonic()
-        self._complaints = Every(30.0)
+        self._complaints = Complaints(30.0)
         self._stop = threading.Event()
         try:
             self._refresh()
         except NoModel as error:
-            self.problem = str(error)
+            self._note(error)
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._thread.start()
 
@@ -72,10 +72,15 @@ class Follower:
             try:
                 self._refresh()
             except StreamNBError as error:
-                self.problem = str(error).rstrip(".")
-                self.store_answers = not isinstance(error, Unavailable | NoModel)
-                if self.replica and self._complaints.due():
-                    log.warning("%s; scoring from a replica %.0f s old", self.problem, self.age)
+                self._note(error)
+
+    def _note(self, error: StreamNBError) -> None:
+        self.problem = str(error).rstrip(".")
+        self.store_answers = not isinstance(error, Unavailable | NoModel)
+        if self.replica:
+            self._complaints.warn(error, f"scoring from a replica {self.age:.0f} s old")
+        elif isinstance(error, NoModel):
+            self.problem += "; a learner creates it"
 
     def _refresh(self) -> None:
         held, fresh = self.replica, self.store.replica()

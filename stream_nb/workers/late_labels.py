@@ -1,11 +1,11 @@
 """Labels that carry only an id: match each to its scored event, or let it wait for that."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import msgspec
 from msgspec import Struct
 
-from stream_nb.errors import BadEvent, Reason
+from stream_nb.errors import BadEvent, Reason, StreamNBError
 from stream_nb.features.events import Event
 from stream_nb.learning import remembered
 from stream_nb.learning.lessons import Lesson
@@ -28,10 +28,15 @@ class LateLabel(Struct):
 
 
 class LateLabels:
-    """A label waits in the store, written with its offset, so it neither blocks nor gets lost."""
+    """A label waits in the store, written with its offset, so it neither blocks nor gets lost.
 
-    def __init__(self, trainer: Trainer, intake: Intake) -> None:
-        self._trainer, self._intake = trainer, intake
+    Each learner reviews the labels from its own `topics`. None would come back for a file's.
+    """
+
+    def __init__(
+        self, trainer: Trainer, intake: Intake, topics: Callable[[], Collection[str]]
+    ) -> None:
+        self._trainer, self._intake, self._topics = trainer, intake, topics
 
     def match(self, labels: Sequence[LateLabel], write: Write) -> list[Lesson]:
         """Give the lessons of labels whose events are remembered. The others wait, by `write`."""
@@ -39,10 +44,12 @@ class LateLabels:
             return []
         lessons, unmatched = self._look_up(labels)
         room = MOST_WAITING - self._trainer.store.size(WAITING)
-        waiting = write.put.setdefault(WAITING, {})
+        waiting, topics = write.put.setdefault(WAITING, {}), self._topics()
         for late in unmatched:
             record, text = late.record, msgspec.json.encode(late).decode()
-            if len(waiting) >= room:
+            if record.topic not in topics:
+                self._give_up(late, "and only a label from Kafka can wait for one")
+            elif len(waiting) >= room:
                 self._give_up(late, f"and {MOST_WAITING:,} labels are waiting already")
             elif len(text) > LARGEST_WAITING:
                 self._give_up(late, "and the label's record is too large to wait")
@@ -50,14 +57,12 @@ class LateLabels:
                 waiting[f"{record.topic}:{record.partition}:{record.offset}"] = text
         return lessons
 
-    def review(self, topics: Iterable[str]) -> Iterator[tuple[list[Lesson], Write]]:
+    def review(self) -> Iterator[tuple[list[Lesson], Write]]:
         """Yield the lessons of labels that met their events, and the write that ends the wait."""
-        spec, prefixes = self._trainer.reader.spec, tuple(f"{topic}:" for topic in topics)
+        spec, prefixes = self._trainer.reader.spec, tuple(f"{topic}:" for topic in self._topics())
         for page in self._trainer.store.scan(WAITING):
             ours = {name: text for name, text in page.items() if name.startswith(prefixes)}
-            labels = {
-                name: msgspec.json.decode(text, type=LateLabel) for name, text in ours.items()
-            }
+            labels = {name: _decode(name, text) for name, text in ours.items()}
             known = remembered.recall(
                 self._trainer.store, spec, [late.id for late in labels.values()]
             )
@@ -86,6 +91,13 @@ class LateLabels:
     def _give_up(self, late: LateLabel, why: str) -> None:
         detail = f"no scored event with this id is remembered, {why}"
         self._intake.refuse(late.record, BadEvent(Reason.UNMATCHED, detail))
+
+
+def _decode(name: str, text: str) -> LateLabel:
+    try:
+        return msgspec.json.decode(text, type=LateLabel)
+    except ValueError:
+        raise StreamNBError(f"{name!r} in the model's `{WAITING}` is damaged; delete it") from None
 
 
 def lesson_of(

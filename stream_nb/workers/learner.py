@@ -1,14 +1,16 @@
 """Learn from a source of labelled records, counting each exactly once."""
 
 import logging
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from stream_nb.errors import BadEvent, Conflict, NoModel, Reason, StreamNBError
 from stream_nb.learning import remembered
 from stream_nb.learning.lessons import Lesson
 from stream_nb.learning.trainer import Trainer
-from stream_nb.store.protocol import OFFSETS, REMEMBERED, Write, now
+from stream_nb.store.protocol import REMEMBERED, now
 from stream_nb.transport.protocol import Batch, Record, Source
 from stream_nb.workers.dead_letters import Refusals
 from stream_nb.workers.intake import Intake
@@ -20,6 +22,7 @@ from stream_nb.workers.upkeep import Upkeep
 log = logging.getLogger(__name__)
 
 BATCH_BYTES = 256_000  # of records, which keeps a write to tens of milliseconds of Redis's time
+REVIEWING_TIME = 0.1  # the share of a learner's time that may go to labels that wait
 
 
 class Learner:
@@ -34,7 +37,7 @@ class Learner:
     ) -> None:
         self._trainer, self._source, self._monitor = trainer, source, monitor
         self.intake = Intake(refusals, monitor)
-        self._late = LateLabels(trainer, self.intake)
+        self._late = LateLabels(trainer, self.intake, source.topic_ids)
         self._positions = Positions(trainer.store, source, skip_gap=skip_gap)
         self._upkeep = Upkeep(trainer, self._positions, monitor)
         self._review = Every(1.0)
@@ -52,23 +55,19 @@ class Learner:
         polled = self._source.poll(
             max_records=self._trainer.batch_size, max_bytes=BATCH_BYTES, timeout=0.5
         )
-        try:
-            if self._refresh():
-                raise Conflict("the positions were replaced")
-            items, batch = self.intake.take(polled, self._read)
-            write = self._moving(batch)
-            lessons = [item for item in items if isinstance(item, Lesson)]
-            lessons += self._late.match([i for i in items if isinstance(i, LateLabel)], write)
-            self.intake.flush()
-            self._trainer.learn(lessons, write)
-        except Conflict:
-            self.recover()
-            return True
-        self._source.commit(batch.end)  # only so that lag tools work
-        self._monitor.consumed(batch.records)
-        if self._review.due():
-            self._review_waiting()
-        return self._upkeep.step(idle=not batch.records) or bool(polled.end)
+        with self._needing_the_model():
+            try:
+                self._refresh()
+                items, batch = self.intake.take(polled, self._read)
+                self._learn(items, batch)
+            except Conflict:
+                self.recover()
+                return True
+            self._monitor.consumed(batch.records)
+            self._source.commit(batch.end)  # only so that lag tools work
+            if self._review.due():
+                self._review_waiting()
+            return self._upkeep.step(idle=not batch.records) or bool(polled.end)
 
     def caught_up(self) -> bool:
         return self._source.caught_up()
@@ -78,24 +77,37 @@ class Learner:
         self._source.rewind()
 
     def finish(self) -> None:
-        self._refresh()
-        self._review_waiting()
-        self._upkeep.finish()
+        with self._needing_the_model(), suppress(Conflict):
+            self._refresh()
+            self._review_waiting()
+            self._upkeep.finish()
 
-    def _refresh(self) -> bool:
-        """Tell whether the stored positions were replaced under this learner."""
+    def _learn(self, items: list[Lesson | LateLabel], batch: Batch) -> None:
+        write = self._positions.moving(batch)
+        write.shelves[REMEMBERED] = remembered.shelf(self._trainer.reader.spec)
+        lessons = [item for item in items if isinstance(item, Lesson)]
+        lessons += self._late.match([item for item in items if isinstance(item, LateLabel)], write)
+        self.intake.flush()
+        self._trainer.learn(lessons, write)
+
+    @contextmanager
+    def _needing_the_model(self) -> Iterator[None]:
         try:
-            replaced = self._trainer.refresh()
+            yield
         except NoModel:
             raise StreamNBError(
                 f"the model {self._trainer.store.name!r} has vanished from "
                 f"{self._trainer.store.address}. Restore a backup with `stream-nb import`, "
                 "or start the learner again to relearn from the oldest record."
             ) from None
-        if replaced:
+
+    def _refresh(self) -> None:
+        """Catch up with the store, and raise `Conflict` if its positions were replaced."""
+        if replaced := self._trainer.refresh():
             log.warning("the model was replaced; going on from the new one's positions")
         self._monitor.note(self._trainer.replica, self._source.lag())
-        return self._positions.check_topics(self._trainer.replica.epoch) or replaced
+        if self._positions.check_topics(self._trainer.replica.epoch) or replaced:
+            raise Conflict("the positions were replaced")
 
     def _read(self, record: Record, data: dict[str, Any]) -> Lesson | LateLabel:
         reader = self._trainer.reader
@@ -110,16 +122,10 @@ class Learner:
             return LateLabel(id, self._trainer.admit(reader.label(data)), record, now())
         return lesson_of(record, event, self._trainer.admit(reader.label(data)))
 
-    def _moving(self, batch: Batch) -> Write:
-        start, end = (
-            {name: None if offset is None else str(offset) for name, offset in positions.items()}
-            for positions in (batch.start, batch.end)
-        )
-        shelves = {REMEMBERED: remembered.shelf(self._trainer.reader.spec)}
-        return Write({OFFSETS: start}, put={OFFSETS: end}, shelves=shelves)
-
     def _review_waiting(self) -> None:
+        started = time.monotonic()
         with suppress(Conflict):  # Another learner is at it.
-            for lessons, write in self._late.review(self._source.topic_ids()):
+            for lessons, write in self._late.review():
                 self.intake.flush()
                 self._trainer.learn(lessons, write)
+        self._review.seconds = min(max((time.monotonic() - started) / REVIEWING_TIME, 1.0), 10.0)

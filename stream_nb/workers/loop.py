@@ -12,7 +12,7 @@ from stream_nb.workers.monitor import Monitor
 
 log = logging.getLogger(__name__)
 
-FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
+FIRST_PAUSE, LONGEST_PAUSE = 0.1, 2.0
 
 
 class Worker(Protocol):

@@ -30,6 +30,23 @@ class Every:
         return is_due
 
 
+class Complaints:
+    """Logs a problem when it first appears, and again every so often while it lasts."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._recent: dict[str, float] = {}
+
+    def warn(self, problem: object, remedy: str) -> bool:
+        """Tell whether it was logged."""
+        text, now = str(problem).rstrip("."), time.monotonic()
+        self._recent = {seen: at for seen, at in self._recent.items() if now - at < self._seconds}
+        if is_news := text not in self._recent:
+            self._recent[text] = now
+            log.warning("%s; %s", text, remedy)
+        return is_news
+
+
 class Monitor:
     """Every series has the labels `role` and `model`. No label comes from an event."""
 
@@ -39,7 +56,7 @@ class Monitor:
         self._labels = {"role": role, "model": model}
         self._verb = {"learner": "read", "scorer": "scored"}[role]
         self._progress = Every(PROGRESS_SECONDS if logs_progress else float("inf"))
-        self._complaints = Every(PROGRESS_SECONDS)
+        self._complaints = Complaints(PROGRESS_SECONDS)
         self._progress.due()
         self._beat = self._reported_at = time.monotonic()
         self._reported = 0
@@ -79,7 +96,8 @@ class Monitor:
         if records:
             self.events += len(records)
             self._events.inc(len(records))
-            self._latency.observe(max(time.time() - records[0].timestamp / 1000, 0))
+            if records[0].timestamp > 0:  # A producer may leave it out.
+                self._latency.observe(max(time.time() - records[0].timestamp / 1000, 0))
 
     def dead_letter(self, reason: Reason) -> None:
         self.refused += 1
@@ -105,9 +123,7 @@ class Monitor:
     def failed(self, error: StreamNBError) -> None:
         self._beat, self._failing = time.monotonic(), True
         self._retries.inc()
-        if self._complaints.due():
-            self._complained = True
-            log.warning("%s; trying again", str(error).rstrip("."))
+        self._complained |= self._complaints.warn(error, "trying again")
 
     def report(self) -> None:
         rate = (self.events - self._reported) / (time.monotonic() - self._reported_at)

@@ -1,20 +1,27 @@
 """Compare the positions that a model has stored with the topics that they point into."""
 
 import logging
+import re
 
-from stream_nb.errors import Gap, StreamNBError
+from stream_nb.errors import Conflict, Gap, StreamNBError
 from stream_nb.store.protocol import OFFSETS, TOPICS, Store, Values, Write, read_all
 from stream_nb.store.replica import META
 from stream_nb.transport import protocol
 
 log = logging.getLogger(__name__)
 
+DELETED_TOPICS = "deleted-topics"  # the id that a topic had before it was recreated -> its name
+
 
 def stored_positions(store: Store) -> protocol.Positions:
     stored = read_all(store, OFFSETS)
     for name, offset in stored.items():
-        if not offset.isdecimal():
-            raise StreamNBError(f"{name!r} in the model's `{OFFSETS}` is not an offset; repair it")
+        if not re.fullmatch(r"0|[1-9][0-9]{0,18}", offset):
+            raise StreamNBError(
+                f"the model's `{OFFSETS}` holds something other than an offset under {name!r}. "
+                f"Repair it in {store.address}, or restore a backup with "
+                "`stream-nb import --overwrite`."
+            )
     return {name: int(offset) for name, offset in stored.items()}
 
 
@@ -34,6 +41,15 @@ class Positions:
         """Tell whether these ends are learned. A file has none, so it must be read through."""
         return not self.behind(ends) if ends else self._source.caught_up()
 
+    def moving(self, batch: protocol.Batch) -> Write:
+        """Give the write that moves past a batch, if its topics and start are the stored ones."""
+        start, end = (
+            {name: None if offset is None else str(offset) for name, offset in positions.items()}
+            for positions in (batch.start, batch.end)
+        )
+        ids = {topic: id for topic, id in self._source.topic_ids().items() if id}
+        return Write({OFFSETS: start, TOPICS: {**ids}}, put={OFFSETS: end})
+
     def check_topics(self, epoch: str) -> bool:
         """Refuse offsets into a topic that was since recreated. Tell whether any were dropped."""
         ids = self._source.topic_ids()
@@ -46,12 +62,16 @@ class Positions:
                 "the stored offsets mean nothing. Start once with --skip-gap to keep the counts "
                 "and read the new topic from its oldest record."
             )
+        deleted = read_all(self._store, DELETED_TOPICS) if recreated else {}
+        if any(ids[topic] in deleted for topic in recreated):
+            raise Conflict("another learner has gone on to a topic that this one has yet to see")
         if changed:
             obsolete = [
                 n for n in read_all(self._store, OFFSETS) if n.rpartition(":")[0] in recreated
             ]
             put: Values = {
                 TOPICS: {topic: ids[topic] for topic in changed},
+                DELETED_TOPICS: {str(stored[topic]): topic for topic in recreated},
                 OFFSETS: dict.fromkeys(obsolete),
             }
             self._store.write(Write({META: {"epoch": epoch}, TOPICS: stored}, put=put))

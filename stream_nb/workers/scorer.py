@@ -45,7 +45,7 @@ class Scorer:
         self._encode = encoder(output.format)
         self.intake = Intake(DeadLetters(sink, follower.store.name), monitor)
         self._done: dict[str, int | None] = {}  # positions whose predictions are sent
-        self._memory = Unremembered(follower, monitor)
+        self._memory = Unremembered(follower)
         self._commit = Every(COMMIT_SECONDS)
         monitor.gauge(
             "replica_age_seconds", "Time since the replica was current", lambda: follower.age
@@ -88,7 +88,7 @@ class Scorer:
         return bool(polled.end)
 
     def caught_up(self) -> bool:
-        return self._source.caught_up()
+        return self._source.caught_up() and self._settle()
 
     def recover(self) -> None:
         self._done.clear()
@@ -96,8 +96,7 @@ class Scorer:
         self._source.rewind()
 
     def finish(self) -> None:
-        self._settle()
-        if self._done:
+        if not self._settle():
             raise Unavailable(
                 f"cannot remember the scored events in {self._follower.store.address}"
             )
@@ -116,7 +115,7 @@ class Scorer:
 
     def _reason_to_wait(self, predictor: Predictor | None) -> str | None:
         if not predictor:
-            return f"{self._follower.problem}; a learner creates it"
+            return self._follower.problem or "the model is loading"
         if self._memory.is_full:
             return "the store cannot take the events to remember"
         return None if predictor.spec.remember else predictor.untrained
@@ -126,9 +125,12 @@ class Scorer:
         headers = record.headers and traces(record.headers)
         self._sink.send(self._output.topic, record.key, self._encode(prediction), headers)
 
-    def _settle(self) -> None:
+    def _settle(self) -> bool:
+        """Commit what is done, and tell whether that could be."""
         self.intake.flush()
         self._sink.flush()
-        if self._memory.store():
-            self._source.commit(self._done)
-            self._done = {}
+        if not self._memory.store():
+            return False
+        self._source.commit(self._done)
+        self._done = {}
+        return True

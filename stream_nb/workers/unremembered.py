@@ -9,7 +9,7 @@ from stream_nb.model.predictor import Prediction
 from stream_nb.spec import Spec
 from stream_nb.store.protocol import entry_bytes
 from stream_nb.workers.follower import Follower
-from stream_nb.workers.monitor import Monitor
+from stream_nb.workers.monitor import Complaints
 
 MOST_BYTES = 64_000_000
 
@@ -17,8 +17,9 @@ MOST_BYTES = 64_000_000
 class Unremembered:
     """Holds them while the store is away, so that scoring can go on until this is full."""
 
-    def __init__(self, follower: Follower, monitor: Monitor) -> None:
-        self._follower, self._monitor = follower, monitor
+    def __init__(self, follower: Follower) -> None:
+        self._follower = follower
+        self._complaints = Complaints(30.0)
         self._texts: dict[str, str] = {}
         self._bytes = 0
         self._spec: Spec | None = None
@@ -44,5 +45,5 @@ class Unremembered:
                 remember(self._follower.store, self._spec, self._texts)
                 self._texts, self._bytes = {}, 0
             except (Unavailable, NoModel, Conflict) as error:
-                self._monitor.failed(error)
+                self._complaints.warn(error, "holding the scored events until they can be stored")
         return not self._texts

@@ -73,8 +73,10 @@ class Upkeep:
         if replica.is_caught_up:
             self._backlog = None
             return
-        if self._backlog is None:
-            self._backlog = self._positions.ends()
+        ends = self._positions.ends()
+        first = ends if self._backlog is None else self._backlog
+        # A topic that was recreated or cut short may never reach the ends that it first had.
+        self._backlog = {name: min(end, ends.get(name, 0)) for name, end in first.items()}
         if self._positions.reached(self._backlog):
             with suppress(Conflict):
                 caught_up = Write({META: {"epoch": replica.epoch}}, put={META: {"caught_up": "1"}})
