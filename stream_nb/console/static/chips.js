@@ -3,6 +3,7 @@
 import { html, name } from "./dom.js";
 
 const STEPS = { ArrowLeft: "previousElementSibling", ArrowRight: "nextElementSibling" };
+const MARKERS = /^(<s> )?(.*?)( <\/s>)?$/s; // A pair can hold the start or the end of a text.
 
 /** `aside` gives the muted text that follows a token, if any. */
 export function chips(features, { label, withFields, aside = () => "" }) {
@@ -11,11 +12,16 @@ export function chips(features, { label, withFields, aside = () => "" }) {
       "button.chip",
       { type: "button", "data-token": item.feature, tabindex: place ? -1 : 0 },
       withFields && html("span.muted", name(item.field), " "),
-      name(item.feature),
+      spelled(item.feature),
       html("span.muted", aside(item)),
     ),
   );
   return html("div.chips", { role: "toolbar", "aria-label": label }, buttons);
+}
+
+function spelled(feature) {
+  const [, start, words, end] = feature.match(MARKERS);
+  return [start && html("i.muted", "start "), name(words), end && html("i.muted", " end")];
 }
 
 document.addEventListener("keydown", (event) => {

@@ -6,6 +6,7 @@ import { counted, roundPercent, whole } from "./format.js";
 
 const FIRST_ROWS = 12;
 const MORE_ROWS = 100;
+const FEW = 6;
 
 let overview = null;
 let telling = new Map();
@@ -31,6 +32,7 @@ function draw() {
   const rows = found
     .slice(0, limit)
     .map(([label, events]) => row(label, events, all[0][1], tested.get(label)));
+  byId("classes").parentElement.classList.toggle("long", all.length > FEW);
   filter.hidden = all.length <= FIRST_ROWS && !filter.value;
   show(byId("classes"), rows.length ? table(rows) : hint("No class has that in its name."));
 

@@ -6,8 +6,8 @@ export const byId = (id) => document.getElementById(id);
 export const html = builder("http://www.w3.org/1999/xhtml");
 export const svg = builder("http://www.w3.org/2000/svg");
 
-/** A user's text, kept from reordering its neighbours if it runs right to left. */
-export const name = (text) => html("bdi", text);
+/** A user's name for something. It wraps at underscores, and cannot reorder its neighbours. */
+export const name = (text) => html("bdi", text.split(/(?<=_)/).map((part) => [part, html("wbr")]));
 
 export const hint = (...content) => html("p.muted", ...content);
 

@@ -8,6 +8,8 @@ export const percent = formatter({ style: "percent", minimumFractionDigits: 1 })
 export const roundPercent = formatter({ style: "percent" });
 export const weight = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
 
+export const signed = (number) => `${number < 0 ? "−" : "+"}${weight(Math.abs(number))}`;
+
 /** A probability, which is never rounded to a certainty. */
 export function chance(probability) {
   if (probability > 0.999) return ">99.9%";

@@ -9,10 +9,12 @@ const ROWS = 100;
 const input = byId("token");
 const results = byId("counts");
 let classes = new Map();
+let hasNumbers = false;
 let chosen = null;
 
 export function showLookup(overview) {
   classes = new Map(Object.entries(overview.classes));
+  hasNumbers = Object.values(overview.spec.fields).some(({ type }) => type === "number");
   lookUp();
 }
 
@@ -23,7 +25,8 @@ const lookUp = singly(async () => {
   }
   try {
     const fields = await ask(`counts?${new URLSearchParams({ token })}`);
-    const unknown = hint("The model has no count of “", name(token), "”.");
+    const aside = hasNumbers && " A number field keeps a mean and a spread, not counts.";
+    const unknown = hint("The model has no count of “", name(token), "”.", aside);
     show(results, fields.length ? fields.map(countsIn) : unknown);
   } catch (error) {
     show(results, html("p.error", sentence(why(error))));

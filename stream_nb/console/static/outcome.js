@@ -2,7 +2,7 @@
 
 import { chips } from "./chips.js";
 import { bar, byId, hint, html, name, show } from "./dom.js";
-import { chance, counted, sentence, weight } from "./format.js";
+import { chance, counted, sentence, signed, weight } from "./format.js";
 
 const FAINTEST = 0.05; // A word weaker than this share of the strongest is left plain.
 
@@ -37,6 +37,7 @@ export function showOutcome({ prediction, chances, explanation, texts }, withFie
         reasons("for", winner, favour, withFields),
         reasons("against", runnerUp, against, withFields),
       ),
+      balance(explanation),
     ],
   );
 }
@@ -75,8 +76,15 @@ function shaded(texts, winner, runnerUp) {
   return texts.map((pieces) => html("p.shaded", { dir: "auto" }, pieces.map(mark)));
 }
 
+/** The listed evidence alone can favour the loser, so say what else went into the margin. */
+function balance({ winner, prior, remainder, margin }) {
+  const rest = Math.abs(remainder) >= 0.005 ? ` and all else (${signed(remainder)})` : "";
+  const sum = `With the prior (${signed(prior)})${rest}, `;
+  return html("p.muted.small", sum, name(winner), ` leads by ${weight(margin)} in log-odds.`);
+}
+
 function reasons(side, label, features, withFields) {
-  const aside = (part) => ` ${weight(Math.abs(part.weight))}`;
+  const aside = (part) => ` ${signed(Math.abs(part.weight))}`;
   return html(
     "div",
     html("h3", html("span.muted", "Evidence for "), html(`mark.${side}.level-2`, name(label))),

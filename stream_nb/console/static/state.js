@@ -12,18 +12,18 @@ export function showState(status) {
   show(byId("store"), `Read-only view of ${store}`);
   show(byId("about"), overview && about(overview));
   const trouble = troubleWith(status);
-  if (trouble) announce(...trouble);
-  else announce(overview ? "Live" : "Waiting");
+  if (trouble) announce("troubled", ...trouble);
+  else if (overview) announce("live", "Live");
+  else announce("idle", "Waiting");
 }
 
 export function showDisconnected() {
   const advice = "Is stream-nb serve still running? This page keeps trying.";
-  announce("Disconnected", "The server does not answer.", advice);
+  announce("troubled", "Disconnected", "The server does not answer.", advice);
 }
 
 export function showLocked() {
-  show(byId("state"), html("span.state", "Locked"));
-  show(byId("notice"));
+  announce("idle", "Locked");
 }
 
 export function showWelcome({ model, store, overview, store_answers }) {
@@ -36,8 +36,8 @@ export function showWelcome({ model, store, overview, store_answers }) {
     byId("welcome"),
     html("h2", overview ? "Nothing learned yet" : "No model yet"),
     hint(
-      overview ? "The model exists, but holds no events. " : `${store} holds no “${model}”. `,
-      "Give it some labelled events, and this page comes to life by itself.",
+      overview ? "The model holds no events. " : `There is no model “${model}” in ${store}. `,
+      "Give it some labelled events, and this page will follow with no reload.",
     ),
     html("h3", "From a file"),
     html("pre", `stream-nb train labels.csv ${options}`),
@@ -63,7 +63,7 @@ function troubleWith({ overview, store_answers, problem, age }) {
   return null;
 }
 
-function announce(state, headline, detail) {
-  show(byId("state"), html(headline ? "span.state" : "span.state.live", state));
+function announce(kind, state, headline, detail) {
+  show(byId("state"), html(`span.state.${kind}`, state));
   show(byId("notice"), headline && html("p.notice", html("strong", headline), " ", detail));
 }

@@ -1,0 +1,70 @@
+"""Small models, and the console's app around one."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from fastapi.testclient import TestClient
+
+from stream_nb import Classifier
+from stream_nb.console.access import Access
+from stream_nb.console.app import create_app
+from stream_nb.console.vocabulary import Vocabulary
+from stream_nb.console.watch import Ends, Watch
+from stream_nb.spec import Wanted
+from stream_nb.store import open_store
+from stream_nb.workers.follower import Follower
+
+T = TypeVar("T")
+
+PATIENCE = 60  # seconds
+MESSAGES = {
+    "win a free prize": "spam",
+    "free entry, claim now": "spam",
+    "lunch at noon?": "ham",
+    "see you at lunch": "ham",
+    "are you free at noon": "ham",
+}
+
+
+def saved(path: Path, labels: Mapping[str, str] = MESSAGES, **spec: object) -> Path:
+    model = Classifier(**spec)
+    model.learn_many(list(labels), list(labels.values()))
+    model.save(path)
+    return path
+
+
+def no_topics(topics: Sequence[str]) -> dict[str, int]:
+    return {}
+
+
+@contextmanager
+def client_of(
+    location: Path | str,
+    model: str = "default",
+    *,
+    token: str | None = None,
+    ends: Ends = no_topics,
+    **settings: object,
+) -> Iterator[TestClient]:
+    """Call the app in this process, with no socket."""
+    wanted = Wanted(settings=settings)
+    with (
+        closing(open_store(str(location), model, writable=False)) as store,
+        closing(Follower(store, wanted)) as follower,
+        closing(Watch(follower, ends)) as watch,
+    ):
+        vocabulary, access = Vocabulary(follower, str(location)), Access("127.0.0.1", token)
+        app = create_app(follower, wanted, watch, vocabulary, access)
+        with TestClient(app, base_url="http://localhost:8000") as client:
+            yield client
+
+
+def eventually(ask: Callable[[], T], holds: Callable[[T], object]) -> T:
+    deadline = time.monotonic() + PATIENCE
+    while not holds(answer := ask()):
+        assert time.monotonic() < deadline, answer
+        time.sleep(0.05)
+    return answer

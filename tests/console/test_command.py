@@ -1,0 +1,68 @@
+import socket
+import subprocess
+import sys
+
+import httpx
+import pytest
+from typer.testing import CliRunner
+
+from stream_nb.cli import app
+from stream_nb.console import server
+from stream_nb.errors import StreamNBError
+from tests.console.helpers import PATIENCE
+
+
+@pytest.fixture
+def refusal(model_file, no_kafka, monkeypatch):
+    """Run `serve` in this process, where it may not get as far as listening."""
+    monkeypatch.setattr(server, "listen", lambda *_: pytest.fail("it tried to listen"))
+    monkeypatch.setattr("stream_nb.cli.serve.start_logging", lambda: None)
+
+    def run(*options) -> str:
+        arguments = ["serve", "--store", model_file, "--kafka", no_kafka, *options]
+        error = CliRunner().invoke(app, list(map(str, arguments))).exception
+        assert isinstance(error, StreamNBError)
+        return str(error)
+
+    return run
+
+
+def test_it_will_not_start_beyond_loopback_without_a_token(refusal, monkeypatch):
+    monkeypatch.setenv("STREAM_NB_ACCESS_TOKEN", "")
+    assert "not a loopback address" in refusal("--host", "0.0.0.0")
+
+
+def test_a_token_file_must_hold_a_token(refusal, tmp_path):
+    assert "cannot read" in refusal("--access-token-file", tmp_path / "token")
+    (tmp_path / "token").write_text("\n")
+    assert "holds no access token" in refusal("--access-token-file", tmp_path / "token")
+
+
+def test_a_port_in_use_is_named():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        with pytest.raises(StreamNBError, match=f"127.0.0.1:{port}: Address already in use$"):
+            server.listen("127.0.0.1", port)
+
+
+def test_without_the_extra_only_serve_is_lost(model_file, no_kafka):
+    code = "import sys; sys.modules['fastapi'] = None; from stream_nb.cli import main; main()"
+    command = [sys.executable, "-c", code, "serve", "--store", model_file, "--kafka", no_kafka]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert done.stderr.startswith("error: the console needs the `serve` extra")
+
+
+def test_it_serves_until_signalled_and_logs_no_secret(start, model_file, no_kafka, tmp_path):
+    (tmp_path / "token").write_text("open-sesame\n")
+    options = "--store", model_file, "--kafka", no_kafka, "--access-token-file", tmp_path / "token"
+    serve = start("serve", "--port", 0, *options)
+    assert serve.url.startswith("http://127.0.0.1:")
+    with httpx.Client(base_url=serve.url, timeout=PATIENCE, trust_env=False) as caller:
+        assert caller.get("/api/counts?token=prize").status_code == 401
+        caller.headers["Authorization"] = "Bearer open-sesame"
+        assert caller.get("/api/counts?token=prize").status_code == 200
+    serve.process.terminate()
+    assert serve.process.wait(PATIENCE) == 0
+    assert "sesame" not in serve.log.read_text()
+    assert "prize" not in serve.log.read_text()

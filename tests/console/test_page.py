@@ -1,0 +1,114 @@
+"""The page in a headless Chromium, served by the real command."""
+
+import json
+import re
+import shlex
+import subprocess
+from contextlib import closing
+
+from playwright.sync_api import expect
+
+from stream_nb import Classifier
+from stream_nb.transport.kafka import Kafka
+from tests.console.helpers import MESSAGES
+from tests.servers import require_program
+
+HTML_CLASS = '<img src="x" onerror="document.title=1">'
+HTML_TOKEN = "<script>document.title=2</script>"
+
+
+def figure(page, title):
+    return page.locator("#figures > div").filter(has=page.get_by_text(title, exact=True))
+
+
+def test_the_page_follows_a_learner(page, start, kafka, own_redis, new_topic, tmp_path):
+    redis, topic, spec = own_redis(), new_topic(), tmp_path / "spec.toml"
+    spec.write_text('[fields]\ntext = "text"\ntags = "tokens"\n')
+    servers = "--kafka", kafka, "--store", redis.url
+
+    def feed(*events):
+        with closing(Kafka(kafka)) as brokers, closing(brokers.sink()) as sink:
+            for event in events:
+                sink.send(topic, None, json.dumps(event).encode(), ())
+            sink.flush()
+
+    url, requests = start("serve", "--port", 0, *servers).url, []
+    page.on("request", lambda request: requests.append(request))
+    page.goto(url)
+    expect(page.locator("#welcome h2")).to_have_text("No model yet")
+
+    start("learn", "--topic", topic, "--spec", spec, *servers)
+    feed({"text": "hello", "tags": ["friend"], "label": "ham"})
+    expect(page.locator(".verdict")).to_have_text("One class so far")
+
+    feed(*({"text": text, "label": label} for text, label in MESSAGES.items()))
+    page.get_by_role("textbox", name="text").press_sequentially("prize refund")
+    expect(page.locator(".verdict")).to_have_text("spam")
+    expect(page.locator("#verdict")).to_contain_text("Not calibrated yet")
+    expect(page.locator(".shaded")).to_have_text("prize refund")
+    expect(page.locator(".shaded mark.for")).to_have_text(["prize"])
+
+    feed(*[{"text": "prize refund", "tags": [HTML_TOKEN], "label": HTML_CLASS}] * 20)
+    expect(page.locator(".verdict")).to_have_text(HTML_CLASS)
+    expect(figure(page, "Events learned").locator("strong")).to_have_text("26")
+    expect(figure(page, "Lag")).to_contain_text(f"Caught up with {topic}")
+    expect(page.locator("#confusions")).to_contain_text(f"{HTML_CLASS}taken for spam")
+    expect(page.locator("#reliability circle").first).to_be_visible()
+    expect(page.get_by_role("textbox", name="text")).to_be_focused()
+
+    expect(page.get_by_role("rowheader").first).to_have_text(HTML_CLASS)
+    page.locator(".classes .chip", has_text=HTML_TOKEN).click()
+    expect(page.locator("#counts li")).to_have_text([f"{HTML_CLASS}20 / 20"])
+    _, *arguments = shlex.split(page.locator("#counts pre").inner_text())
+    assert arguments[:2] == ["-u", redis.url]
+    assert subprocess.check_output([require_program("redis-cli"), *arguments]) == b"20\n"
+    expect(page.locator("main img, main script")).to_have_count(0)
+    assert page.title() == "default · stream-nb"
+
+    redis.kill()
+    expect(page.locator("#state")).to_have_text("Store away")
+    page.get_by_role("textbox", name="text").fill("lunch at noon")
+    expect(page.locator(".verdict")).to_have_text("ham")
+
+    assert all(request.url.startswith(url) for request in requests)
+    assert sum(request.is_navigation_request() for request in requests) == 1
+
+
+def test_many_classes_and_mixed_fields_by_keyboard_on_a_phone(page, start, no_kafka, tmp_path):
+    model = Classifier(fields={"age": "number", "note": "text", "plan": "category"})
+    for n in range(77):
+        event = {"age": 20 + n, "note": f"word{n} other{n}", "plan": f"plan{n % 3}"}
+        model.learn_many([event, event | {"age": 60}], [f"{'long' * 12}_{n:02}"] * 2)
+    model.save(tmp_path / "model.snb")
+    options = "--store", tmp_path / "model.snb", "--kafka", no_kafka
+    serve = start("serve", "--port", 0, *options, STREAM_NB_ACCESS_TOKEN="open-sesame")
+    page.set_viewport_size({"width": 320, "height": 640})
+    page.goto(serve.url)
+
+    expect(page.get_by_label("Access token")).to_be_focused()
+    page.keyboard.type("wrong\n")
+    expect(page.get_by_role("alert")).to_have_text("That is not the access token.")
+    page.keyboard.type("open-sesame\n")
+    expect(page.get_by_role("rowheader")).to_have_count(12)
+    expect(page.locator("#choices option")).to_have_count(3)
+
+    page.get_by_label("note", exact=True).focus()
+    page.keyboard.type("word42")
+    page.keyboard.press("Tab")
+    page.keyboard.type("old")
+    expect(page.locator("#verdict")).to_contain_text("Field 'age' is text that is not a number")
+    page.get_by_label("age", exact=True).fill("61")
+    expect(page.locator(".verdict")).to_have_text(re.compile("_42$"))
+
+    page.get_by_role("button", name="Show all 77 classes").press("Enter")
+    expect(page.get_by_role("rowheader")).to_have_count(77)
+    page.get_by_label("Filter classes").fill("_76")
+    expect(page.get_by_role("rowheader")).to_have_count(1)
+    for key in ("Tab", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    second = page.locator(".classes .chip").nth(1).get_attribute("data-token")
+    expect(page.locator("#counts h3")).to_contain_text(second)
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+    serve.process.terminate()
+    expect(page.locator("#state")).to_have_text("Disconnected")

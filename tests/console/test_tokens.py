@@ -1,0 +1,76 @@
+import math
+import shlex
+
+import pytest
+
+from stream_nb import Classifier
+from stream_nb.console import vocabulary
+from stream_nb.learning.overview import redis_command
+from stream_nb.model.telling import CountsCopy, telling
+from tests.console.helpers import client_of, eventually, saved
+
+
+def model_of(*events):
+    model = Classifier(fields={"tags": "tokens"})
+    model.learn_many([{"tags": tags} for tags, _ in events], [label for _, label in events])
+    return model
+
+
+def test_a_telling_token_is_common_in_its_class_and_rare_elsewhere():
+    predictor = model_of(
+        *[(["the", "prize"], "spam")] * 3, (["the", "win"], "spam"), *[(["the"], "ham")] * 9
+    ).predictor()
+    prize, win = telling(predictor.spec, predictor.tables, 5)["spam"]
+    assert [(t.feature, t.count) for t in (prize, win)] == [("prize", 3), ("win", 1)]
+    assert prize.strength == pytest.approx(math.log(4) * math.log((3 / 8) / (1 / 10)))
+    assert telling(predictor.spec, predictor.tables, 1)["spam"] == [prize]
+
+
+def test_a_copy_is_ranked_as_it_was_made():
+    model = model_of((["prize"], "spam"), (["lunch"], "ham"))
+    predictor = model.predictor()
+    before = telling(predictor.spec, predictor.tables, 5)
+    copy = CountsCopy(predictor.spec, predictor.tables)
+    model.learn_many([{"tags": ["prize", "bill"]}] * 2, ["spam", "invoice"])
+    assert copy.telling(5) == before != telling(predictor.spec, predictor.tables, 5)
+
+
+def test_highlights_are_ranked_once_for_a_model_that_stands_still(tmp_path, monkeypatch):
+    copies = []
+    monkeypatch.setattr(vocabulary, "CountsCopy", lambda *a: copies.append(a) or CountsCopy(*a))
+    path = saved(tmp_path / "model.snb", {"hello": "ham"})
+    with client_of(path) as client:
+
+        def classes():
+            return list(client.get("/api/highlights").json()["telling"])
+
+        assert classes() == classes() == ["ham"]
+        assert len(copies) == 1
+        saved(path)
+        assert eventually(classes, lambda found: "spam" in found) == ["ham", "spam"]
+
+
+def test_a_look_up_is_normalised_as_events_are(client):
+    [found] = client.get("/api/counts", params={"token": " FREE! "}).json()
+    assert found["feature"] == "free"
+    assert [tuple(count.values()) for count in found["counts"]] == [
+        ("spam", 2, None),
+        ("ham", 1, None),
+    ]
+    assert client.get("/api/counts", params={"token": "unheard"}).json() == []
+
+
+@pytest.mark.parametrize(
+    ("url", "options"),
+    [
+        ("", []),
+        ("redis://localhost:6379/0", []),
+        ("redis://:secret@localhost:6380/2", ["-u", "redis://localhost:6380/2"]),
+        ("rediss://me:p@ss/word@db.example", ["-u", "rediss://db.example"]),
+        ("redis://db.example/1?password=a@b", ["-u", "redis://db.example/1"]),
+        ("redis+sentinel://:secret@a.example,b.example/group", []),
+    ],
+)
+def test_the_command_names_the_server_and_no_credentials(url, options):
+    command = shlex.split(redis_command("sms", "text", "it's", "$ 5", url))
+    assert command == ["redis-cli", *options, "HGET", "snb:{sms}:counts:text:it's", "$ 5"]
