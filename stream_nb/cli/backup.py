@@ -1,5 +1,6 @@
 """`export`, `import`, `prune` and `drop`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +13,7 @@ from stream_nb.learning import pruning
 from stream_nb.model.names import CLASSES
 from stream_nb.store import modelfile
 from stream_nb.store.protocol import Snapshot, Store
-from stream_nb.store.replica import META
+from stream_nb.store.replica import META, Replica
 
 ModelFile = Annotated[Path, typer.Argument(help="The model file.")]
 
@@ -40,9 +41,10 @@ def import_(
     store: o.Store = o.STORE,
 ) -> None:
     """Restore a model file under any name, all or nothing. Learners resume from its offsets."""
-    with o.writing(store, model) as opened, progress("Importing", None):
+    with progress("Importing", None):
         _, snapshot = modelfile.load(path)
-        opened.restore(snapshot, overwrite=overwrite)
+        with o.writing(store, model) as opened:
+            opened.restore(snapshot, overwrite=overwrite)
     _report("Imported", opened.name, snapshot, json)
 
 
@@ -60,14 +62,17 @@ def prune(
 ) -> None:
     """Delete the rarest features. It works while learners run, and when Redis is full."""
     with (o.reading if dry_run else o.writing)(store, model) as opened, progress("Pruning", None):
-        before = opened.replica().tables.size
+        replica = opened.replica()
+        before = replica.tables.size
         target = _target(keep or "90%", before)
-        plan = pruning.plan(opened.replica(), target)
+        plan = pruning.plan(replica, target)
         if not dry_run:
-            _prune_to(opened, plan, target)
+            _prune_to(opened, replica, plan, target)
     features, after = sum(map(len, plan.features.values())), before - plan.counts
     if json:
         print_json({"dry_run": dry_run, "features": features, "before": before, "after": after})
+    elif not features:
+        say(f"Nothing to prune: the model has {before:,} stored counts.")
     else:
         say(
             f"{'Would prune' if dry_run else 'Pruned'} {features:,} features with a total of "
@@ -92,10 +97,8 @@ def drop(
 
 
 def _report(verb: str, name: str, snapshot: Snapshot, json: bool) -> None:
-    version, events = (
-        int(snapshot[META]["version"]),
-        sum(map(int, snapshot.get(CLASSES, {}).values())),
-    )
+    version = int(snapshot[META]["version"])
+    events = sum(map(int, snapshot.get(CLASSES, {}).values()))
     if json:
         print_json({"model": name, "version": version, "events": events})
     else:
@@ -112,9 +115,11 @@ def _target(keep: str, size: int) -> int:
     return target
 
 
-def _prune_to(store: Store, plan: pruning.Plan, target: int) -> None:
+def _prune_to(store: Store, replica: Replica, plan: pruning.Plan, target: int) -> None:
+    epoch = replica.epoch
     while True:
-        try:
-            return pruning.prune(store, store.replica(), plan)
-        except Conflict:
-            plan = pruning.plan(store.replica(), target)
+        with suppress(Conflict):
+            return pruning.prune(store, replica, plan)
+        if (replica := store.replica()).epoch != epoch:
+            raise StreamNBError("the model was replaced meanwhile; the new one was not pruned")
+        plan = pruning.plan(replica, target)

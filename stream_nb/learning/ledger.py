@@ -6,12 +6,11 @@ from hashlib import blake2b
 import msgspec
 from msgspec import Struct
 
-from stream_nb.errors import StreamNBError
 from stream_nb.features.events import Event
 from stream_nb.learning.lessons import Lesson, Move
 from stream_nb.learning.window import Window
 from stream_nb.spec import Spec, milliseconds
-from stream_nb.store.protocol import LEDGER, Shelf, Store, Write, now, shelved, unshelved
+from stream_nb.store.protocol import LEDGER, Shelf, Store, Write, from_shelf, now, shelved
 
 
 class Entry(Struct, array_like=True, gc=False):
@@ -24,7 +23,7 @@ class Entry(Struct, array_like=True, gc=False):
 
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Entry).decode
+_entries = msgspec.json.Decoder(Entry)
 
 
 def key_of(event: Event) -> str:
@@ -32,10 +31,7 @@ def key_of(event: Event) -> str:
 
 
 def entry_of(value: str | None) -> Entry | None:
-    try:
-        return _decode(unshelved(value)) if value else None
-    except ValueError:
-        raise StreamNBError(f"an entry in the model's `{LEDGER}` table is damaged") from None
+    return from_shelf(LEDGER, value, _entries) if value else None
 
 
 def moves_of(

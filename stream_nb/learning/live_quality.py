@@ -35,6 +35,6 @@ def judge(moves: Sequence[Move], replica: Replica, write: Write) -> None:
 
 
 def recent(store: Store) -> Quality | None:
-    stored = map(protocol.unshelved, protocol.read_all(store, QUALITY).values())
-    outcomes = [msgspec.json.decode(text, type=Outcome) for text in stored]
+    stored, decoder = protocol.read_all(store, QUALITY), msgspec.json.Decoder(Outcome)
+    outcomes = [protocol.from_shelf(QUALITY, value, decoder) for value in stored.values()]
     return Quality.of(outcomes) if outcomes else None

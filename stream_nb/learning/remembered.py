@@ -42,9 +42,10 @@ def remember(store: Store, spec: Spec, texts: Mapping[str, str]) -> None:
 
 
 def recall(store: Store, spec: Spec, ids: Sequence[str]) -> dict[str, Remembered]:
-    oldest = shelf(spec).oldest
-    return {
-        id: msgspec.json.decode(protocol.unshelved(text), type=Remembered)
-        for id, text in store.read({REMEMBERED: ids})[REMEMBERED].items()
-        if text and protocol.shelved_at(text) >= oldest
-    }
+    oldest, decoder, found = shelf(spec).oldest, msgspec.json.Decoder(Remembered), {}
+    for id, text in store.read({REMEMBERED: ids})[REMEMBERED].items():
+        if text:
+            remembered = protocol.from_shelf(REMEMBERED, text, decoder)
+            if protocol.shelved_at(text) >= oldest:
+                found[id] = remembered
+    return found

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from stream_nb.model.delta import Cells, Delta
 from stream_nb.model.names import PER_FEATURE
-from stream_nb.store.protocol import Store, Write, new_stamp, read_all
+from stream_nb.store.protocol import Store, Write, damaged, new_stamp, read_all
 from stream_nb.store.replica import META
 
 SLICES = "slices"  # lists those that hold anything
@@ -12,7 +12,10 @@ STEPS = 20  # of expiry between two batches
 
 
 def held(store: Store) -> list[int]:
-    return sorted(map(int, read_all(store, SLICES)))
+    try:
+        return sorted(map(int, read_all(store, SLICES)))
+    except ValueError:
+        raise damaged(SLICES) from None
 
 
 def note(store: Store, added: Mapping[int, Cells], write: Write) -> None:
@@ -40,13 +43,9 @@ def expire(store: Store, epoch: str, horizon: int) -> bool:
     """Subtract some pages of the slices behind the horizon. Tell whether all are gone."""
 
     def subtraction(table: str, page: dict[str, str]) -> Write:
-        cells: Cells = {}
-        for name, count in page.items():
-            length, _, rest = name.partition(" ")
-            cells.setdefault(rest[: int(length)], {})[rest[int(length) + 1 :]] = -int(count)
         return Write(
             expect={META: {"epoch": epoch, "horizon": str(horizon)}, table: dict(page)},
-            add=Delta(cells=cells),
+            add=Delta(cells=_negated(table, page)),
             put={table: dict.fromkeys(page)},
             round=int(store.read({META: ["round"]})[META]["round"] or 0),
             frees=True,
@@ -68,3 +67,13 @@ def expire(store: Store, epoch: str, horizon: int) -> bool:
 
 def _name(table: str, name: str) -> str:
     return f"{len(table)} {table} {name}"
+
+
+def _negated(table: str, page: Mapping[str, str]) -> Cells:
+    cells: Cells = {}
+    for name, count in page.items():
+        length, _, rest = name.partition(" ")
+        if not (length.isdecimal() and count.isdecimal()):
+            raise damaged(table)
+        cells.setdefault(rest[: int(length)], {})[rest[int(length) + 1 :]] = -int(count)
+    return cells

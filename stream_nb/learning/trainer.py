@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from stream_nb import limits
-from stream_nb.errors import BadEvent, Conflict, Reason
+from stream_nb.errors import BadEvent, Conflict, NoModel, Reason
 from stream_nb.features.events import EventReader
 from stream_nb.learning import ledger, live_quality, pruning, slices
 from stream_nb.learning.calibrator import Calibrator
@@ -68,13 +68,13 @@ class Trainer:
         """Write the lessons, atomically with what `along` expects and puts.
 
         If something else that the write read has changed, it is worked out again. So `Conflict`
-        means that `along` no longer holds, or that the model was replaced.
+        means that `along` no longer holds, or that the model was replaced or dropped.
         """
         along = along or Write()
         along.expect[META] = {"epoch": self._epoch}
         while True:
-            self.replica = self.store.replica()
             with suppress(Conflict):
+                self._catch_up()
                 return self._attempt(lessons, along)
             if self.store.read({t: list(v) for t, v in along.expect.items()}) != along.expect:
                 raise Conflict("another write came first")
@@ -85,7 +85,7 @@ class Trainer:
         `behind` names the partitions that have records unread.
         """
         try:
-            window = Window(self.replica)
+            window = Window(self._catch_up())
             if window.by_time:
                 window.advance(self.store, self._epoch, behind)
             if window.horizon and not slices.expire(self.store, self._epoch, window.horizon):
@@ -97,7 +97,15 @@ class Trainer:
 
     def calibrate(self) -> None:
         with suppress(Conflict):
-            self.calibrator.refit(self.store, self.store.replica())
+            self.calibrator.refit(self.store, self._catch_up())
+
+    def _catch_up(self) -> Replica:
+        """Raise `Conflict` if this is no longer the same model, and leave the rest to `refresh`."""
+        with suppress(NoModel):
+            if (replica := self.store.replica()).epoch == self._epoch:
+                self.replica = replica
+                return replica
+        raise Conflict("the model was replaced or dropped")
 
     def _begin(self, replica: Replica) -> None:
         self.replica, self._epoch = replica, replica.epoch
@@ -164,10 +172,7 @@ class Trainer:
 
     def _keep_to_budget(self) -> None:
         budget = self.reader.spec.budget
-        if (
-            self.replica.tables.size > budget
-            and (replica := self.store.replica()).tables.size > budget
-        ):
+        if self.replica.tables.size > budget and (replica := self._catch_up()).tables.size > budget:
             plan = pruning.plan(replica, int(budget * PRUNE_TO))
             pruning.prune(self.store, replica, plan)
             log.warning(

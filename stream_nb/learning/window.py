@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from stream_nb.learning.lessons import Lesson
 from stream_nb.spec import milliseconds
-from stream_nb.store.protocol import Store, Write, now, read_all
+from stream_nb.store.protocol import Store, Write, damaged, now, read_all
 from stream_nb.store.replica import META, Replica
 
 SLICES = 10
@@ -60,7 +60,7 @@ class Window:
 
     def advance(self, store: Store, epoch: str, behind: Callable[[], Collection[str]]) -> None:
         """Move the horizon with record time, but not past a partition that has records unread."""
-        clocks = {name: list(map(int, t.split())) for name, t in read_all(store, CLOCKS).items()}
+        clocks = {name: _times(text) for name, text in read_all(store, CLOCKS).items()}
         everywhere = [time for times in clocks.values() for time in times]
         if self._horizon_at(_believed(everywhere)) == self.horizon:
             return
@@ -75,6 +75,13 @@ class Window:
 
     def _time(self, lesson: Lesson) -> int:
         return min(lesson.timestamp, self._now) if lesson.timestamp >= 0 else self._now
+
+
+def _times(text: str) -> list[int]:
+    try:
+        return list(map(int, text.split()))
+    except ValueError:
+        raise damaged(CLOCKS) from None
 
 
 def _believed(times: list[int]) -> int:

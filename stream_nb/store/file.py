@@ -29,7 +29,11 @@ class FileStore(MemoryStore):
         self._unsaved = False
         self._next_save = time.monotonic() + LEAST_SECONDS_BETWEEN_SAVES
         self._lock = self._take_lock() if writable else None
-        self._follow_file()
+        try:
+            self._follow_file()
+        except StreamNBError:
+            self.close()
+            raise
 
     def replica(self) -> Replica:
         if not self._lock:
@@ -39,8 +43,7 @@ class FileStore(MemoryStore):
         return super().replica()
 
     def write(self, write: Write) -> None:
-        if not self._lock:
-            raise StreamNBError(f"{self._path} has one writer, the learner; `remember` needs Redis")
+        self._require_lock()
         unsaved, self._unsaved = self._unsaved, False  # A write that is interrupted is not saved.
         try:
             super().write(write)
@@ -50,23 +53,34 @@ class FileStore(MemoryStore):
         self._unsaved = unsaved or write.versioned
 
     def restore(self, snapshot: Snapshot, *, overwrite: bool) -> None:
+        self._require_lock()
         super().restore(snapshot, overwrite=overwrite)
         self._save()
 
     def drop(self) -> bool:
+        self._require_lock()
         self._unsaved = False
-        self._path.unlink(missing_ok=True)
+        try:
+            self._path.resolve().unlink(missing_ok=True)
+        except OSError as error:
+            raise StreamNBError(f"cannot delete {self._path}: {error.strerror}") from None
         return super().drop()
 
     def close(self) -> None:
-        if self._unsaved:
-            self._save()
-        if self._lock:
-            self._lock.release()
+        try:
+            if self._unsaved:
+                self._save()
+        finally:
+            if self._lock:
+                self._lock.release()
+
+    def _require_lock(self) -> None:
+        if not self._lock:
+            raise StreamNBError(f"{self._path} has one writer, the learner; `remember` needs Redis")
 
     def _take_lock(self) -> FileLock:
         path = self._path.resolve()
-        lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
+        lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False, thread_local=False)
         try:
             lock.acquire()
         except Timeout:
@@ -76,10 +90,15 @@ class FileStore(MemoryStore):
         return lock
 
     def _follow_file(self) -> None:
-        if not self._path.exists() or self._path.stat().st_size == 0:
+        try:
+            status = self._path.stat()
+        except FileNotFoundError:
+            status = None
+        except OSError as error:
+            raise StreamNBError(f"cannot read {self._path}: {error.strerror}") from None
+        if not status or status.st_size == 0:
             self._clear()
             return
-        status = self._path.stat()
         if (status.st_ino, status.st_mtime_ns) == self._loaded and self._replica:
             return
         name, snapshot = modelfile.load(self._path)
@@ -91,7 +110,8 @@ class FileStore(MemoryStore):
         self._loaded = status.st_ino, status.st_mtime_ns
 
     def _save(self) -> None:
-        started, self._unsaved = time.monotonic(), False
+        started = time.monotonic()
         modelfile.save(self._path, self.name, self.snapshot())
+        self._unsaved = False
         spent = time.monotonic() - started  # Keep saving to a tenth of the time.
         self._next_save = time.monotonic() + max(LEAST_SECONDS_BETWEEN_SAVES, 10 * spent)

@@ -4,13 +4,15 @@ import gzip
 import os
 import tempfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from stream_nb.errors import StreamNBError
+from stream_nb.store.checks import check_snapshot
 from stream_nb.store.protocol import Snapshot
-from stream_nb.store.replica import FORMAT, META, check_format, stored_spec
+from stream_nb.store.replica import FORMAT, check_format
 
 MAGIC = b"stream_nb model, format "
 
@@ -30,6 +32,7 @@ def save(path: Path, name: str, snapshot: Snapshot) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+        _sync(path.parent)
     except OSError as error:
         raise StreamNBError(f"cannot write {path}: {error.strerror}") from None
     finally:
@@ -44,14 +47,25 @@ def load(path: Path) -> tuple[str, Snapshot]:
             header = file.readline(100)
             if not header.startswith(MAGIC):
                 raise gzip.BadGzipFile("it has no model header")
-            check_format(header.removeprefix(MAGIC).strip().decode(errors="replace"))
-            name, snapshot = msgspec.msgpack.decode(file.read(), type=tuple[str, Snapshot])
+            body = file.read()  # Only now has the checksum shown that the header is intact.
+        check_format(header.removeprefix(MAGIC).strip().decode(errors="replace"))
+        name, snapshot = msgspec.msgpack.decode(body, type=tuple[str, Snapshot])
+        check_snapshot(snapshot)
     except (gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
         raise StreamNBError(f"{path} is damaged, or is not a stream-nb model: {error}") from None
     except OSError as error:
         raise StreamNBError(f"cannot read {path}: {error.strerror}") from None
-    stored_spec(snapshot.get(META, {}).get("spec", ""))
     return name, snapshot
+
+
+def _sync(directory: Path) -> None:
+    """Make a rename outlast a power cut, where the system allows it."""
+    with suppress(OSError):
+        descriptor = os.open(directory, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def is_model(path: Path) -> bool:

@@ -3,12 +3,16 @@
 import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct, field
+from msgspec.json import Decoder
 
+from stream_nb.errors import StreamNBError
 from stream_nb.model.delta import Delta
 from stream_nb.store.replica import Replica
+
+T = TypeVar("T")
 
 Values = dict[str, dict[str, str | None]]
 """Text by table, then by name. None stands for no value."""
@@ -102,6 +106,23 @@ def shelved(text: str, at: int) -> str:
 
 def unshelved(value: str) -> str:
     return value[TIME_DIGITS + 1 :]
+
+
+def from_shelf(shelf: str, value: str, decoder: Decoder[T]) -> T:
+    """Read an entry whose text is JSON."""
+    try:
+        if value[:TIME_DIGITS].isdecimal():
+            return decoder.decode(unshelved(value))
+    except ValueError:
+        pass
+    raise damaged(shelf)
+
+
+def damaged(table: str) -> StreamNBError:
+    return StreamNBError(
+        f"an entry in the model's `{table}` table is damaged. "
+        "Repair it, or restore a backup with `stream-nb import --overwrite`."
+    )
 
 
 def shelved_at(value: str) -> int:

@@ -14,6 +14,7 @@ from stream_nb.spec import Spec
 
 FORMAT = 1
 META = "meta"
+META_NUMBERS = ("version", "round", "pruned", "horizon", "seen")
 
 
 class Replica:
@@ -62,6 +63,17 @@ def check_format(found: object) -> None:
             f"the model is stored in format {found!r}, and this stream-nb reads format {FORMAT}; "
             "if a newer stream-nb wrote it, upgrade"
         )
+
+
+def fault_in(meta: Mapping[str, str]) -> str | None:
+    """Say what is wrong with a model's `meta`, if anything."""
+    for name in ("spec", "epoch", "version"):
+        if name not in meta:
+            return f"has lost its {name}"
+    for name in META_NUMBERS:
+        if not meta.get(name, "0").isdecimal():
+            return f'holds something other than a count under "{name}"'
+    return None
 
 
 @lru_cache(maxsize=8)

@@ -5,7 +5,6 @@ which mixes moments, followed by every entry since it began, is exactly one vers
 repeat after Redis loses writes, so each entry names the random stamp of its parent.
 """
 
-import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
 
@@ -14,9 +13,10 @@ import msgspec
 from stream_nb.errors import NoModel, Unavailable
 from stream_nb.model.delta import Cells
 from stream_nb.model.names import MODEL_TABLES
+from stream_nb.store.checks import counts_of
 from stream_nb.store.protocol import REMEMBERED, Snapshot
 from stream_nb.store.redis.keys import Keys
-from stream_nb.store.replica import META, Replica, check_format
+from stream_nb.store.replica import META, Replica, check_format, fault_in
 
 Changes = dict[str, dict[str, str | Literal[False]]]
 """New values by table, then by name. False deletes."""
@@ -47,10 +47,13 @@ class Feed:
             entries = self._keys.call("xrange", "changes", self._version + 1, count=32)
             if not entries or not stamp:
                 raise Broken
-            for _, entry in entries:
-                self._take(entry)
-            if self._version >= int(goal):
-                return self.changes
+            try:
+                for _, entry in entries:
+                    self._take(entry)
+                if self._version >= int(goal or ""):
+                    return self.changes
+            except (ValueError, KeyError):  # Someone edited the stream or the version.
+                raise Broken from None
 
     def _take(self, entry: Mapping[bytes, bytes]) -> None:
         if entry.get(b"parent") != self._stamp.encode():
@@ -78,6 +81,12 @@ def refreshed(keys: Keys, replica: Replica | None) -> Replica:
         except Broken:
             replica = None
     raise Unavailable(f"the model in Redis at {keys.address} changes faster than it can be read")
+
+
+def was_edited(keys: Keys, replica: Replica) -> bool:
+    """Tell whether `meta` was changed by hand, which the feed does not show."""
+    meta = keys.decoded(META, keys.call("hgetall", META))
+    return meta.get("stamp") == replica.meta["stamp"] and meta != replica.meta
 
 
 def snapshot(keys: Keys) -> Snapshot:
@@ -124,7 +133,10 @@ def _snapshot(keys: Keys) -> Snapshot:
 def _pages(
     keys: Keys, feed: Feed, wanted: Callable[[str], bool]
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    for table in filter(wanted, keys.tables()):
+    if not (tables := keys.tables()):
+        feed.drain()  # The whole model may have been dropped.
+        raise keys.damaged(f"{keys.prefix}tables is gone, but the model's other keys are not")
+    for table in filter(wanted, tables):
         for page in keys.scan(table):
             yield table, page
             feed.drain()  # Otherwise the stream's cap could drop an entry during a long scan.
@@ -134,12 +146,12 @@ def _pages(
 def _meta(keys: Keys) -> dict[str, str]:
     meta = keys.decoded(META, keys.call("hgetall", META))
     if not meta:
-        if keys.tables():
+        if keys.tables() and not keys.call("exists", META):  # It may have just been created.
             raise keys.damaged(f"{keys.prefix}{META} is gone, but the model's other keys are not")
         raise NoModel(f"there is no model {keys.name!r} in Redis at {keys.address}")
     check_format(meta.get("format"))
-    if not (meta.get("version", "").isdecimal() and "epoch" in meta and "stamp" in meta):
-        raise keys.damaged(f"{keys.prefix}{META} has lost its version, epoch or stamp")
+    if fault := fault_in(meta) if "stamp" in meta else "has lost its stamp":
+        raise keys.damaged(f"{keys.prefix}{META} {fault}")
     return meta
 
 
@@ -161,21 +173,10 @@ def _merge(values: dict[str, str], changes: Mapping[str, str | Literal[False]]) 
 
 
 def _integers(keys: Keys, table: str, values: Mapping[str, str | Literal[False]]) -> dict[str, int]:
-    least = -(2**53) if table.startswith("weights:") else 0
     try:
-        numbers = list(map(int, values.values()))
-        if least <= min(numbers, default=0) and max(numbers, default=0) < 2**53:
-            return dict(zip(values, numbers, strict=True))
-    except ValueError:
-        pass
-    name = next(k for k, v in values.items() if v and not _is_count(v, least))
-    raise keys.damaged(
-        f"{keys.prefix}{table} holds something other than a count under {json.dumps(name)}"
-    )
-
-
-def _is_count(text: str, least: int) -> bool:
-    return text.removeprefix("-").isdecimal() and len(text) < 20 and least <= int(text) < 2**53
+        return counts_of(table, values)
+    except ValueError as error:
+        raise keys.damaged(f"{keys.prefix}{error}") from None
 
 
 def _is_model_table(table: str) -> bool:

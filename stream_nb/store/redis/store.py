@@ -1,12 +1,13 @@
 """A model kept in Redis hashes."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 import msgspec
 
-from stream_nb.errors import Conflict, StreamNBError
+from stream_nb.errors import Conflict, StreamNBError, Unavailable
 from stream_nb.model.names import PER_FEATURE
 from stream_nb.store import protocol
 from stream_nb.store.protocol import BORN, REMEMBERED, SHELVES, Snapshot, Values, Write
@@ -38,9 +39,12 @@ class RedisStore:
         return self._replica
 
     def read(self, wanted: Mapping[str, Sequence[str]]) -> Values:
-        found = msgspec.msgpack.decode(
-            self._keys.run("read", list(wanted.items()), flags="no-writes")
-        )
+        packed = self._keys.run("read", list(wanted.items()), flags="no-writes")
+        try:
+            found = msgspec.msgpack.decode(packed)
+        except ValueError:
+            suspects = " or ".join(self._keys.prefix + table for table in wanted)
+            raise self._keys.damaged(f"{suspects} holds bytes that are not UTF-8") from None
         return {
             table: {name: value or None for name, value in zip(names, values, strict=True)}
             for (table, names), values in zip(wanted.items(), found, strict=True)
@@ -82,8 +86,11 @@ class RedisStore:
             "entry_overhead": protocol.ENTRY_OVERHEAD,
             "time_digits": protocol.TIME_DIGITS,
         }
-        if not self._keys.run("write", argument, flags="allow-oom" if write.frees else ""):
-            raise Conflict("the model changed during a write")
+        if self._keys.run("write", argument, flags="allow-oom" if write.frees else ""):
+            return
+        if self._replica and feed.was_edited(self._keys, self._replica):
+            self._replica = None  # Otherwise every write made from it would conflict, for ever.
+        raise Conflict("the model changed during a write")
 
     def snapshot(self) -> Snapshot:
         return feed.snapshot(self._keys)
@@ -95,9 +102,9 @@ class RedisStore:
             raise exists
         epoch = protocol.new_stamp()
         staging = f"staging:{epoch}:"
-        contents = list(
-            _keys_of(snapshot | {META: snapshot[META] | {"epoch": epoch, "stamp": epoch}})
-        )
+        tables = {table: values for table, values in snapshot.items() if values}
+        tables[META] = snapshot[META] | {"epoch": epoch, "stamp": epoch}
+        contents = list(_keys_of(tables))
         try:
             for name, kind, content in contents:
                 self._fill(staging + name, kind, content)
@@ -106,8 +113,9 @@ class RedisStore:
                 overwrite, staging=staging, staged=staged, epoch=epoch, keep=REMEMBERED
             )
         finally:
-            for name, _, _ in contents:
-                self._keys.call("unlink", staging + name)
+            with suppress(Unavailable):  # They expire anyway, and the import may have succeeded.
+                for name, _, _ in contents:
+                    self._keys.call("unlink", staging + name)
         if outcome == "exists":
             raise exists
         if outcome == "incomplete":

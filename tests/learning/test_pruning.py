@@ -1,0 +1,118 @@
+import pickle
+import random
+from contextlib import closing
+
+import pytest
+
+from stream_nb.errors import Conflict
+from stream_nb.learning import pruning
+from stream_nb.learning.overview import Overview
+from stream_nb.learning.trainer import Trainer
+from stream_nb.spec import Wanted
+from stream_nb.store.memory import MemoryStore
+from stream_nb.store.protocol import Store
+from stream_nb.store.redis import RedisStore
+from tests.learning.helpers import Interrupted, Teacher, read_events, teacher_of
+from tests.store.servers import admin
+
+
+def prune(store: Store, target: int) -> pruning.Plan:
+    plan = pruning.plan(store.replica(), target)
+    pruning.prune(store, store.replica(), plan)
+    return plan
+
+
+def test_the_rarest_features_go_first_from_every_class(reach, monkeypatch):
+    monkeypatch.setattr(pruning, "STEP", 2)
+    teacher = teacher_of(reach(), variant="multinomial")
+    teacher.teach(({"text": "once twice often often"}, "a"), ({"text": "twice often"}, "b"))
+    assert prune(teacher.store, 3) == ({"text": ["once", "twice"]}, 3, 2)
+    assert (teacher.words("a"), teacher.words("b")) == ({"often": 2}, {"often": 1})
+    overview = Overview.of(teacher.store, teacher.store.replica())
+    assert (overview.counts, overview.pruned, overview.classes) == (2, 3, {"a": 1, "b": 1})
+
+
+def test_of_features_as_rare_pairs_go_before_words():
+    teacher = Teacher(Trainer(MemoryStore(), Wanted()))
+    teacher.teach(({"text": "free prize"}, "spam"))
+    prune(teacher.store, 2)
+    assert teacher.words("spam") == {"free": 1, "prize": 1}
+
+
+@pytest.mark.parametrize("leaving", ["retraction", "correction", "expiry"])
+def test_an_event_whose_count_was_pruned_never_takes_another_events(reach, leaving):
+    teacher = teacher_of(reach(), window=2)
+    event = {"id": 1, "text": "rare kept"}
+    teacher.teach((event, "a"))
+    pruning.prune(teacher.store, teacher.store.replica(), pruning.Plan({"text": ["rare"]}, 1, 1))
+    teacher.teach(({"id": 2, "text": "rare kept"}, "a"))
+    assert teacher.words("a") == {"rare": 1, "kept": 2}
+    last = {"retraction": (event, None), "correction": (event, "b"), "expiry": ({"text": "z"}, "b")}
+    teacher.teach(last[leaving])
+    assert teacher.words("a") == {"rare": 1, "kept": 1}
+
+
+def test_a_prune_during_a_retraction_is_noticed(reach):
+    first, second = teacher_of(Interrupted(reach())), teacher_of(reach())
+    event = {"id": 1, "text": "rare"}
+    first.teach((event, "a"))
+
+    def prune_and_learn_again() -> None:
+        prune(second.store, 0)
+        second.teach(({"text": "rare"}, "a"))
+
+    first.store.before_next_write = prune_and_learn_again
+    first.teach((event, None))
+    assert first.words("a") == {"rare": 1}
+
+
+def test_a_slice_that_opens_during_a_prune_is_noticed(reach):
+    first, second = teacher_of(Interrupted(reach()), window=2), teacher_of(reach(), window=2)
+    first.teach(({"text": "rare"}, "a"))
+    first.store.before_next_write = lambda: second.teach(({"text": "rare"}, "a"))
+    with pytest.raises(Conflict):
+        prune(first.store, 0)
+    assert first.words("a") == {"rare": 2}
+
+
+@pytest.mark.parametrize("window", [None, 1000])
+def test_memory_levels_off_under_ten_times_the_budget(own_redis, window, caplog):
+    server, budget, rng = own_redis(), 10_000, random.Random(0)
+    client, in_redis, in_replica = admin(server), [], []
+    spec = {"fields": {"tags": "tokens"}, "budget": budget, "window": window}
+    with (
+        closing(RedisStore(server.url, "m")) as store,
+        closing(RedisStore(server.url, "m")) as scorer,
+    ):
+        teacher = Teacher(Trainer(store, Wanted(spec), judges=False))
+        for _ in range(40):
+            tags = [[f"{rng.getrandbits(64):x}" for _ in range(50)] for _ in range(50)]
+            teacher.teach(*(({"tags": [*some, "common"]}, rng.choice("ab")) for some in tags))
+            assert scorer.replica().tables.size <= budget
+            in_redis.append(sum(client.memory_usage(key, samples=0) for key in client.scan_iter()))
+            in_replica.append(len(pickle.dumps(scorer.replica().tables)))
+        assert sum(teacher.words(label, "tags")["common"] for label in "ab") >= (window or 2000)
+    for sizes in (in_redis, in_replica):
+        assert max(sizes[30:]) < 1.15 * max(sizes[10:20])
+    assert "reached the budget of 10,000 stored counts" in caplog.text
+
+
+@pytest.mark.timeout(600)
+def test_20news_cut_to_a_quarter_loses_at_most_two_points(dataset):
+    train, test = (read_events(dataset(f"20news.{part}")) for part in ("train", "test"))
+    trainer = Trainer(MemoryStore(), Wanted(), judges=False)
+    for start in range(0, len(train), trainer.batch_size):
+        Teacher(trainer).teach(*((e, e["label"]) for e in train[start:][: trainer.batch_size]))
+    events = [trainer.reader.event(event) for event in test]
+
+    def accuracy() -> float:
+        predictor, batches = trainer.store.replica().predictor(), range(0, len(events), 500)
+        labels = [label for n in batches for label in predictor.labels(events[n : n + 500])]
+        return sum(label == e["label"] for label, e in zip(labels, test, strict=True)) / len(test)
+
+    whole, size = accuracy(), trainer.replica.tables.size
+    prune(trainer.store, size // 4)
+    pruned = accuracy()
+    print(f"{size:,} counts: {whole:.2%}; {trainer.replica.tables.size:,} counts: {pruned:.2%}")
+    assert trainer.replica.tables.size <= size // 4
+    assert whole - pruned <= 0.02

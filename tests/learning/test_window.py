@@ -1,0 +1,97 @@
+import pytest
+
+from stream_nb import Classifier
+from stream_nb.learning import slices
+from stream_nb.store.memory import MemoryStore
+from stream_nb.store.protocol import now
+from tests.learning.helpers import START, Interrupted, read_events, teacher_of
+
+HOUR = 3_600_000
+MIDNIGHT = START - START % HOUR
+
+
+def hourly(hours: range, partition: int = 0) -> list[tuple]:
+    """Three events an hour, each of which names its hour."""
+    return [
+        ({"text": f"hour{hour}"}, "a", MIDNIGHT + hour * HOUR, partition)
+        for hour in hours
+        for _ in range(3)
+    ]
+
+
+def hours_in(teacher) -> list[int]:
+    return sorted(int(word[4:]) for word in teacher.words("a") if word.startswith("hour"))
+
+
+def test_a_window_of_events_holds_up_to_a_tenth_more(reach):
+    teacher = teacher_of(reach(), window=50)
+    for start in range(0, 140, 7):
+        teacher.teach(*(({"text": f"hour{n}"}, "a") for n in range(start, start + 7)))
+        held = hours_in(teacher)
+        assert held == list(range(held[0], start + 7))
+        assert min(start + 7, 50) <= len(held) == teacher.classes["a"] < 55
+
+
+def test_a_window_of_time_follows_the_records_and_ignores_those_too_old(reach):
+    teacher = teacher_of(reach(), window="10h")
+    teacher.teach(*hourly(range(25)))
+    assert hours_in(teacher) == list(range(14, 25))
+    teacher.teach(({"text": "late"}, "b", MIDNIGHT + 14 * HOUR), *hourly(range(3, 5)))
+    assert (hours_in(teacher), teacher.words("b")) == (list(range(14, 25)), {"late": 1})
+    teacher.teach(*hourly(range(25, 26)))
+    assert teacher.classes == {"a": 33}
+
+
+@pytest.mark.parametrize("wild", [2**62, now(), 0, -1], ids=["future", "now", "1970", "none"])
+@pytest.mark.parametrize("partition", [0, 1])
+def test_one_wild_timestamp_neither_wipes_the_model_nor_stops_the_clock(wild, partition):
+    teacher = teacher_of(MemoryStore(), window="10h")
+    teacher.teach(*hourly(range(8)))
+    teacher.teach(({"text": "wild"}, "b", wild, partition))
+    assert hours_in(teacher) == list(range(8))
+    teacher.teach(*hourly(range(8, 15)))
+    assert hours_in(teacher) == list(range(4, 15))
+
+
+def test_a_partition_that_runs_ahead_waits_for_those_behind(reach):
+    teacher = teacher_of(reach(), window="10h")
+    teacher.teach(*hourly(range(100, 101), partition=1), behind=lambda: ["labels:0"])
+    teacher.teach(*hourly(range(15)), behind=lambda: ["labels:0"])
+    assert hours_in(teacher) == [*range(4, 15), 100]
+    teacher.teach(*hourly(range(89, 92)))
+    assert hours_in(teacher) == [90, 91, 100]
+
+
+def test_expiry_goes_in_steps_that_another_learner_can_finish(reach, monkeypatch):
+    monkeypatch.setattr(slices, "STEPS", 1)
+    first, second = teacher_of(reach(), window="10h"), teacher_of(reach(), window="10h")
+    event = {"id": 1, "text": "shared"}
+    first.teach((event, "a", MIDNIGHT + HOUR), *hourly(range(4)))
+    first.trainer.learn([first.lesson({"text": "shared"}, "a", MIDNIGHT + 30 * HOUR)] * 3)
+    assert not first.trainer.tidy()
+    assert hours_in(first) == [1, 2, 3]
+    second.teach((event, None, MIDNIGHT + 30 * HOUR))
+    assert (second.words("a"), second.classes) == ({"shared": 3}, {"a": 3})
+
+
+def test_two_learners_never_expire_one_slice_twice(reach):
+    first, second = teacher_of(Interrupted(reach()), window=2), teacher_of(reach(), window=2)
+    for _ in range(3):
+        first.trainer.learn([first.lesson({"text": "shared"}, "a")])
+    first.store.before_next_write = second.trainer.tidy
+    assert not first.trainer.tidy()
+    assert (first.words("a"), first.classes) == ({"shared": 2}, {"a": 2})
+
+
+@pytest.mark.timeout(600)
+def test_a_window_follows_the_drift_of_elec2(dataset):
+    events = read_events(dataset("elec2.stream"))
+    numbers = [name for name in events[0] if name not in ("id", "label")]
+    model, right = Classifier(window=100, fields=dict.fromkeys(numbers, "number")), 0
+    for start in range(0, len(events), 10):
+        batch = events[start : start + 10]
+        labels = [event["label"] for event in batch]
+        right += sum(map(str.__eq__, labels, map(str, model.predict_many(batch))))
+        model.learn_many(batch, labels)
+    print(f"accuracy {right / len(events):.2%}")
+    assert right / len(events) >= 0.805

@@ -1,0 +1,129 @@
+import gzip
+import resource
+import signal
+import stat
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from stream_nb.errors import NoModel, StreamNBError
+from stream_nb.store import modelfile
+from stream_nb.store.file import FileStore
+from tests.store.helpers import SPAM, batch, counts, create, eventually
+
+
+@pytest.fixture
+def path(tmp_path) -> Path:
+    path = tmp_path / "model.snb"
+    with closing(FileStore(path, "m", writable=True)) as store:
+        create(store).write(batch(0, {"free": 1}))
+    return path
+
+
+def test_a_model_outlives_its_process_and_only_its_owner_reads_it(path, connect):
+    store = connect(path, "default")
+    store.write(batch(1, {"free": 1}))
+    assert (store.name, counts(store)[SPAM]) == ("m", {"free": 2})
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_there_is_one_writer_at_a_time_and_readers_see_its_saves(path, connect):
+    writer, reader = connect(path), connect(path, writable=False)
+    with pytest.raises(StreamNBError, match="another process is writing"):
+        connect(path)
+    for change in (reader.drop, lambda: reader.write(batch(1, {}))):
+        with pytest.raises(StreamNBError, match="one writer"):
+            change()
+    writer.write(batch(1, {"free": 1}))
+    eventually(lambda: counts(writer) == counts(reader))
+    writer.close()
+    assert connect(path).drop()
+    with pytest.raises(NoModel):
+        reader.replica()
+
+
+def test_a_save_that_fails_halfway_leaves_the_old_file_and_can_be_repeated(path, connect):
+    before, store = path.read_bytes(), connect(path)
+    store.write(batch(1, {f"word{n}": n for n in range(1, 20_000)}))
+    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.getsignal(signal.SIGXFSZ)
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+    try:
+        with pytest.raises(StreamNBError, match="cannot write"):
+            eventually(lambda: not store.replica())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert path.read_bytes() == before
+    assert {file.name for file in path.parent.iterdir()} <= {"model.snb", ".model.snb.lock"}
+    store.close()
+    assert len(counts(connect(path))[SPAM]) == 20_000
+
+
+def test_every_truncation_and_every_changed_byte_is_noticed_or_harmless(path):
+    whole, original = path.read_bytes(), modelfile.load(path)
+    for place in range(len(whole)):
+        path.write_bytes(whole[:place])
+        with pytest.raises(StreamNBError, match="is damaged"):
+            modelfile.load(path)
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 0x10]) + whole[place + 1 :])
+        try:
+            outcome = modelfile.load(path)
+        except StreamNBError as error:
+            outcome = str(error)
+        assert outcome == original or "is damaged" in outcome
+
+
+@pytest.mark.parametrize(
+    ("table", "values", "message"),
+    [
+        (
+            SPAM,
+            {"free": "many"},
+            'counts:text:spam holds something other than a count under "free"',
+        ),
+        ("counts:other:spam", {"free": "1"}, "counts:other:spam is not a table of this model"),
+        ("sizes", {"ledger": "1"}, "sizes is not a table"),
+        ("ledger", {"key": "entry"}, "ledger holds an entry with no time"),
+        ("meta", {"format": "1"}, "meta has lost its spec"),
+    ],
+)
+def test_nonsense_in_a_well_formed_file_is_refused(path, table, values, message):
+    modelfile.save(path, "m", modelfile.load(path)[1] | {table: values})
+    with pytest.raises(StreamNBError, match=f"is damaged.*{message}"):
+        modelfile.load(path)
+
+
+def test_a_newer_file_is_refused(path, connect):
+    path.write_bytes(gzip.compress(b"stream_nb model, format 2\nanything"))
+    with pytest.raises(StreamNBError, match=r"format '2'.*upgrade"):
+        connect(path)
+
+
+def test_another_kind_of_file_is_left_alone_and_unlocked(path, connect):
+    path.write_text("label,text\n")
+    with pytest.raises(StreamNBError, match="not a stream-nb model") as refusal:
+        connect(path)
+    assert path.read_text() == "label,text\n"
+    assert str(path) in str(refusal.value)
+    path.unlink()
+    assert create(connect(path)).replica().version == 1
+
+
+def test_a_file_holds_one_model(path, connect):
+    with pytest.raises(StreamNBError, match="holds the model 'm'"):
+        connect(path, "another")
+
+
+def test_a_link_stands_for_the_file_that_it_names(path, connect):
+    link = path.with_name("current")
+    link.symlink_to(path)
+    store = connect(link)
+    with pytest.raises(StreamNBError, match="another process"):
+        connect(path)
+    store.write(batch(1, {"free": 1}))
+    store.close()
+    assert counts(connect(path, writable=False))[SPAM] == {"free": 2}
+    assert connect(link).drop()
+    assert not path.exists()
