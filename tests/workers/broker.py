@@ -1,0 +1,179 @@
+"""Write, read and break topics with a bare client, as the rest of a user's system would."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import closing
+from typing import Any
+
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.cimpl import NewPartitions, NewTopic
+
+from tests.workers.oracle import Event
+from tests.workers.waiting import PATIENCE_SECONDS, until
+
+
+class Broker:
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self._settings: dict[str, Any] = {
+            "bootstrap.servers": address,
+            "log_level": 0,
+            "reconnect.backoff.max.ms": 500,
+        }
+        self._admin = AdminClient(self._settings)
+        self._producer: Producer | None = None
+        self._failures: list[object] = []
+
+    def create(self, topic: str, partitions: int = 1, **config: object) -> None:
+        _results(self._admin.create_topics([NewTopic(topic, partitions, config=_dotted(config))]))
+        self.until_partitions(topic, partitions)
+
+    def recreate(self, topic: str) -> None:
+        partitions = self.partitions(topic)
+        _results(self._admin.delete_topics([topic]))
+        self.until_partitions(topic, 0)
+        self.create(topic, partitions)
+        self.close()  # The producer's sequence numbers belong to the old topic.
+
+    def add_partition(self, topic: str) -> None:
+        total = self.partitions(topic) + 1
+        _results(self._admin.create_partitions([NewPartitions(topic, total)]))
+        self.until_partitions(topic, total)
+        until(
+            lambda: len(self.producer.list_topics(topic).topics[topic].partitions) == total,
+            "the producer knows the new partition",
+        )
+
+    def expire(self, topic: str, before: int) -> None:
+        """Delete the start of partition 0, as retention does."""
+        _results(self._admin.delete_records([TopicPartition(topic, 0, before)]))
+
+    def until_partitions(self, topic: str, count: int) -> None:
+        def answers() -> bool:
+            try:
+                self.ends(topic)
+            except KafkaException:
+                return False
+            return self.partitions(topic) == count
+
+        until(answers, f"{topic} has {count} partitions")
+
+    def partitions(self, topic: str) -> int:
+        found = self._admin.list_topics(timeout=PATIENCE_SECONDS).topics.get(topic)
+        return len(found.partitions) if found else 0
+
+    def ends(self, topic: str) -> dict[int, int]:
+        """Tell where each partition that has records ends."""
+        asked = {
+            TopicPartition(topic, n): OffsetSpec.latest() for n in range(self.partitions(topic))
+        }
+        answers = self._admin.list_offsets(asked) if asked else {}
+        return {
+            p.partition: end for p, answer in answers.items() if (end := answer.result().offset)
+        }
+
+    def committed(self, group: str) -> dict[int, int]:
+        asked = [ConsumerGroupTopicPartitions(group)]
+        [found] = _results(self._admin.list_consumer_group_offsets(asked))
+        return {p.partition: p.offset for p in found.topic_partitions if p.offset > 0}
+
+    def shares(self, group: str) -> list[int]:
+        """Count the partitions that each member of a group holds."""
+        try:
+            [found] = _results(self._admin.describe_consumer_groups([group]))
+        except KafkaException:
+            return []
+        return [len(member.assignment.topic_partitions) for member in found.members]
+
+    def reset(self, group: str, topic: str) -> None:
+        starts = [TopicPartition(topic, n, 0) for n in range(self.partitions(topic))]
+        asked = [ConsumerGroupTopicPartitions(group, starts)]
+        _results(self._admin.alter_consumer_group_offsets(asked))
+
+    @property
+    def producer(self) -> Producer:
+        if self._producer is None:
+            self._producer = self.new_producer(enable_idempotence=True, message_max_bytes=10**7)
+        return self._producer
+
+    def new_producer(self, **settings: object) -> Producer:
+        return Producer(self._settings | _dotted(settings))
+
+    def queue(self, topic: str, value: Event | bytes | None, **options: Any) -> None:
+        """Start sending an event as JSON, or bytes as they are."""
+        encoded = json.dumps(value).encode() if isinstance(value, dict) else value
+        self.producer.produce(topic, encoded, on_delivery=self._delivered, **options)
+
+    def flush(self) -> None:
+        assert self.producer.flush(PATIENCE_SECONDS) == 0
+        assert not self._failures
+
+    def send(self, topic: str, values: Iterable[Event | bytes | None], **options: Any) -> None:
+        """Send values to the partitions in turn, unless `partition` is given."""
+        partitions = self.partitions(topic)
+        for number, value in enumerate(values):
+            self.queue(topic, value, **{"partition": number % partitions} | options)
+        self.flush()
+
+    def read(self, topic: str) -> list[Message]:
+        with closing(Tail(self, topic)) as tail:
+            return list(tail.news())
+
+    def consumer(self, **settings: object) -> Consumer:
+        usual = {"group_id": "tests", "enable_auto_commit": False, "fetch_wait_max_ms": 20}
+        return Consumer(self._settings | _dotted(usual | settings))
+
+    def close(self) -> None:
+        self._producer = None
+
+    def _delivered(self, error: object, _message: Message) -> None:
+        if error:
+            self._failures.append(error)
+
+
+class Tail:
+    """Reads each record of a topic once."""
+
+    def __init__(self, broker: Broker, topic: str) -> None:
+        self._broker, self._topic = broker, topic
+        self._consumer = broker.consumer()
+        self._read: dict[int, int] = {}
+
+    def news(self) -> Iterator[Message]:
+        """Yield what has arrived since the last call."""
+        ends = self._broker.ends(self._topic)
+        starts = {n: self._read.get(n, OFFSET_BEGINNING) for n in ends}
+        self._consumer.assign([TopicPartition(self._topic, n, at) for n, at in starts.items()])
+        while any(self._read.get(n, 0) < end for n, end in ends.items()):
+            for message in self._consumer.consume(10_000, 0.02):
+                partition, offset = message.partition(), message.offset()
+                if not message.error() and partition is not None and offset is not None:
+                    self._read[partition] = offset + 1
+                    yield message
+        self._consumer.unassign()
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+def headers_of(message: Message) -> dict[str, str]:
+    headers: dict[str, Any] = dict(message.headers() or [])
+    return {name: value.decode() for name, value in headers.items()}
+
+
+def _dotted(settings: Mapping[str, object]) -> dict[str, str]:
+    return {name.replace("_", "."): str(value) for name, value in settings.items()}
+
+
+def _results(futures: dict[Any, Future[Any]]) -> list[Any]:
+    return [future.result(PATIENCE_SECONDS) for future in futures.values()]

@@ -1,0 +1,181 @@
+"""One model with its topics and workers, driven through the command line."""
+
+import json
+import logging
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from redis import Redis
+from typer.testing import CliRunner
+
+from stream_nb.cli import app
+from tests.workers import oracle
+from tests.workers.broker import Broker, headers_of
+from tests.workers.process import Process
+from tests.workers.waiting import until
+
+CLIENTS = ("kafka-python", "confluent")
+SETTINGS = {
+    "STREAM_NB_KAFKA__SESSION_TIMEOUT_MS": "3000",
+    "STREAM_NB_KAFKA__HEARTBEAT_INTERVAL_MS": "200",
+    "STREAM_NB_KAFKA__TOPIC_METADATA_REFRESH_INTERVAL_MS": "500",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+
+
+class Pipeline:
+    """`store` is where commands keep the model, and `redis` is where tests look for it."""
+
+    def __init__(self, kafka: str, store: str, model: str, directory: Path) -> None:
+        self.broker, self.model, self.directory = Broker(kafka), model, directory
+        self.client = CLIENTS[0]
+        self.use_redis(store)
+        self.labels, self.events = f"{model}.labels", f"{model}.events"
+        self.output = f"{model}.predictions"
+        self.groups = {
+            "learn": f"stream-nb.learn.{model}.{self.labels}",
+            "score": f"stream-nb.score.{model}.{self.events}+{self.output}",
+        }
+        self.processes: list[Process] = []
+
+    def use_redis(self, url: str) -> None:
+        self.store, self.redis = url, Redis.from_url(url, decode_responses=True, protocol=2)
+
+    def create_topics(self, partitions: int = 1) -> None:
+        self.broker.create(self.labels, partitions)
+        self.broker.create(self.events, partitions)
+
+    def spec(self, text: str) -> str:
+        """Write a spec, and give the option that names it."""
+        path = self.directory / "spec.toml"
+        path.write_text(text)
+        return f"--spec={path}"
+
+    def start(self, command: str, *options: object) -> Process:
+        """Start `learn` or `score` as a process."""
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("STREAM_NB_")}
+        log = self.directory / f"{command}-{len(self.processes)}.log"
+        process = Process(self._arguments(command, options), inherited | SETTINGS, log)
+        self.processes.append(process)
+        return process
+
+    def run(self, command: str, *options: object, status: int = 0) -> str:
+        """Run a command in this process, a worker until it is idle, and give what it printed."""
+        arguments = self._arguments(command, options)
+        arguments += ["--exit-when-idle"] * (command in self.groups)
+        root = logging.getLogger()
+        handlers, level = root.handlers[:], root.level
+        try:
+            result = CliRunner().invoke(app, arguments, env=SETTINGS, catch_exceptions=False)
+        finally:
+            root.handlers, root.level = handlers, level
+        assert result.exit_code == status, result.output
+        return result.output
+
+    @contextmanager
+    def holding_first_partition(self) -> Iterator[None]:
+        """Be a learner that never gets anywhere. Its name sorts first, so it gets partition 0."""
+        group, done = self.groups["learn"], Event()
+        idler = self.broker.consumer(group_id=group, client_id="a", heartbeat_interval_ms=200)
+
+        def stay_in_the_group() -> None:
+            with closing(idler):
+                idler.subscribe([self.labels])
+                while not done.is_set():
+                    idler.consume(10_000, 0.05)
+
+        with ThreadPoolExecutor(1) as pool:
+            staying = pool.submit(stay_in_the_group)
+            try:
+                self.until_shared("learn", 1)
+                yield
+            finally:
+                done.set()
+            staying.result()
+
+    def until(self, condition: Callable[[], object], what: str) -> None:
+        """Wait, but fail at once if a worker exits unasked."""
+
+        def holds() -> object:
+            for process in self.processes:
+                process.check()
+            return condition()
+
+        until(holds, what)
+
+    def until_shared(self, command: str, members: int) -> None:
+        def is_shared() -> bool:
+            shares = self.broker.shares(self.groups[command])
+            return len(shares) == members and all(shares)
+
+        self.until(is_shared, f"{members} workers {command} from partitions of their own")
+
+    def until_learned(self) -> None:
+        """Wait until the stored offsets have passed all the labels sent so far."""
+        ends = self.broker.ends(self.labels)
+        self.until(lambda: _reached(self.offsets(), ends), "the labels are learned")
+
+    def until_scored(self) -> None:
+        """Wait until the scorers have committed all the events sent so far."""
+        ends, group = self.broker.ends(self.events), self.groups["score"]
+        self.until(lambda: _reached(self.broker.committed(group), ends), "the events are scored")
+
+    def until_current(self, *scorers: Process) -> None:
+        self.until(
+            lambda: all(s.metric("stream_nb_model_version") == self.version() for s in scorers),
+            "the replicas are current",
+        )
+
+    def key(self, table: str) -> str:
+        return f"snb:{{{self.model}}}:{table}"
+
+    def table(self, name: str) -> dict[str, str]:
+        return {str(k): str(v) for k, v in self.redis.hgetall(self.key(name)).items()}
+
+    def counts(self) -> oracle.Counts:
+        return oracle.stored(self.redis, self.model)
+
+    def learned(self) -> int:
+        return sum(map(int, self.table("classes").values()))
+
+    def version(self) -> int:
+        return int(self.table("meta").get("version", 0))
+
+    def offsets(self) -> dict[int, int]:
+        return {int(name.split(":")[1]): int(at) for name, at in self.table("offsets").items()}
+
+    def predictions(self) -> list[dict[str, Any]]:
+        return [json.loads(message.value() or b"") for message in self.broker.read(self.output)]
+
+    def refusals(self, topic: str) -> list[dict[str, str]]:
+        """Give the headers of a topic's dead letters."""
+        return list(map(headers_of, self.broker.read(f"{topic}.dead-letter")))
+
+    def logs(self) -> str:
+        return "".join(f"--- {p.name}\n{p.log[-3000:]}" for p in self.processes)
+
+    def close(self) -> None:
+        for process in self.processes:
+            process.kill()
+        self.broker.close()
+        self.redis.close()
+
+    def _arguments(self, command: str, options: tuple[object, ...]) -> list[str]:
+        """Give a command's line. Of an option given twice, the later one holds."""
+        model = [f"--store={self.store}", f"--model={self.model}"]
+        kafka = [f"--kafka={self.broker.address}", f"--client={self.client}"]
+        usual = {
+            "learn": [*model, *kafka, f"--topic={self.labels}"],
+            "score": [*model, *kafka, f"--topic={self.events}", f"--output={self.output}"],
+            "feed": kafka,
+        }
+        return [command, *usual.get(command, model), *map(str, options)]
+
+
+def _reached(offsets: dict[int, int], ends: dict[int, int]) -> bool:
+    return all(offsets.get(partition, 0) >= end for partition, end in ends.items())

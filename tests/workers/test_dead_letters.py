@@ -1,0 +1,127 @@
+"""A bad record goes to the dead-letter topic with its reason, and the worker goes on."""
+
+import json
+
+import pytest
+
+from stream_nb import limits
+from tests.workers.broker import headers_of
+from tests.workers.oracle import count, synthetic
+from tests.workers.pipeline import CLIENTS
+
+FIELDS = '[fields]\ntext = "text"\ntags = "tokens"\namount = "number"\n'
+GOOD = {"text": "private words", "label": "login"}
+
+
+def nested(depth):
+    return json.loads("[" * depth + "]" * depth)
+
+
+BAD_ANYWHERE = [
+    ("undecodable", b"{private words"),
+    ("undecodable", b"\x81\xa4text\xa2\xff\xfe"),
+    ("undecodable", b'["private words"]'),
+    ("undecodable", b""),
+    ("undecodable", None),
+    ("no_fields", {"body": "private words", "label": "login"}),
+    ("bad_field", GOOD | {"text": ["private words"]}),
+    ("bad_field", GOOD | {"amount": "private words"}),
+    ("bad_field", GOOD | {"amount": 10 * limits.NUMBER}),
+    ("bad_field", GOOD | {"tags": {"private": limits.TOKEN_COUNT + 1}}),
+    ("too_large", GOOD | {"padding": "x" * limits.EVENT_BYTES}),
+    ("too_large", GOOD | {"padding": nested(limits.NESTING + 1)}),
+    ("too_large", GOOD | {"text": "a " * (limits.TOKENS_PER_EVENT + 1)}),
+    ("too_large", GOOD | {"text": "a" * (limits.TOKEN_LENGTH + 1)}),
+    ("too_large", GOOD | {"id": "a" * (limits.ID_LENGTH + 1)}),
+]
+BAD_AS_LABELS = [
+    ("no_label", {"text": "private words"}),
+    ("no_label", GOOD | {"label": None}),
+    ("bad_label", GOOD | {"label": ["private words"]}),
+    ("bad_label", GOOD | {"retract": True}),
+    ("too_large", GOOD | {"label": "a" * (limits.NAME_LENGTH + 1)}),
+]
+
+
+@pytest.fixture(params=CLIENTS)
+def either_client(request, pipeline):
+    pipeline.client = request.param
+
+
+def test_good_malformed_good_gives_two_learned_and_one_dead_letter(pipeline):
+    pipeline.create_topics()
+    first, last = synthetic(2)
+    pipeline.broker.send(pipeline.labels, [first, b"{oops", last], key=b"ann", headers={"b3": "1"})
+    pipeline.run("learn")
+    pipeline.run("learn")
+    assert pipeline.counts() == count([first, last])
+    [letter] = pipeline.broker.read(f"{pipeline.labels}.dead-letter")
+    about = headers_of(letter)
+    assert (letter.key(), letter.value()) == (b"ann", b"{oops")
+    assert "cannot be decoded" in about.pop("detail")
+    assert about == {
+        "reason": "undecodable",
+        "model": pipeline.model,
+        "topic": pipeline.labels,
+        "partition": "0",
+        "offset": "1",
+        "timestamp": str(pipeline.broker.read(pipeline.labels)[1].timestamp()[1]),
+        "b3": "1",
+    }
+
+
+@pytest.mark.usefixtures("either_client")
+def test_every_kind_of_bad_record_is_set_aside_and_none_of_its_text_is_logged(pipeline):
+    good = [GOOD, GOOD | {"label": "billing"}]
+    log = ""
+    for command, topic, cases in [
+        ("learn", pipeline.labels, BAD_ANYWHERE + BAD_AS_LABELS),
+        ("score", pipeline.events, BAD_ANYWHERE),
+    ]:
+        pipeline.broker.create(topic)
+        pipeline.broker.send(topic, [good[0], *(value for _, value in cases), good[1]])
+        pipeline.broker.send(topic, [GOOD], key=b"k" * (limits.KEY_BYTES + 1))
+        log += pipeline.run(command, pipeline.spec(FIELDS))
+        refusals = sorted(pipeline.refusals(topic), key=lambda about: int(about["offset"]))
+        assert [about["reason"] for about in refusals] == [r for r, _ in cases] + ["too_large"]
+        assert "private" not in log + str(refusals)
+    assert pipeline.counts() == count(good)
+    assert [p["source"]["offset"] for p in pipeline.predictions()] == [0, len(BAD_ANYWHERE) + 1]
+
+
+def test_a_class_past_the_limit_is_refused_and_known_ones_go_on(pipeline):
+    pipeline.create_topics()
+    events = [{"text": "a", "label": f"c{n}"} for n in (*range(limits.CLASSES + 1), 0)]
+    pipeline.broker.send(pipeline.labels, events)
+    pipeline.run("learn", "--variant=multinomial")
+    classes = pipeline.table("classes")
+    assert (len(classes), classes["c0"]) == (limits.CLASSES, "2")
+    [about] = pipeline.refusals(pipeline.labels)
+    assert (about["reason"], about["offset"]) == ("too_many_classes", str(limits.CLASSES))
+    pipeline.run("drop", "--yes")
+
+
+@pytest.mark.usefixtures("either_client")
+def test_a_record_too_large_to_forward_is_cut_short(pipeline):
+    pipeline.broker.create(pipeline.labels, max_message_bytes=5_000_000)
+    pipeline.broker.create(f"{pipeline.labels}.dead-letter", max_message_bytes=100_000)
+    bad = [b"?" * size for size in (10, 50_000, 500_000, 3_000_000)]
+    pipeline.broker.send(pipeline.labels, [*bad, GOOD])
+    pipeline.run("learn")
+    letters = pipeline.broker.read(f"{pipeline.labels}.dead-letter")
+    assert [(len(m.value()), headers_of(m).get("truncated")) for m in letters] == [
+        (10, None),
+        (50_000, None),
+        (10_000, "true"),
+        (10_000, "true"),
+    ]
+    assert pipeline.counts() == count([GOOD])
+
+
+def test_offsets_never_pass_a_dead_letter_that_the_broker_refused(pipeline):
+    pipeline.create_topics()
+    pipeline.broker.create(f"{pipeline.labels}.dead-letter", max_message_bytes=100)
+    pipeline.broker.send(pipeline.labels, [b"{oops", GOOD])
+    assert "dead-letter" in pipeline.run("learn", status=1)
+    assert not pipeline.offsets()
+    assert not pipeline.counts()

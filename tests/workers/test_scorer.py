@@ -1,0 +1,100 @@
+"""What a scorer publishes, and when it waits."""
+
+import json
+
+import msgspec
+
+from tests.workers.broker import headers_of
+from tests.workers.oracle import LABELS, synthetic, unlabelled
+
+TRACE = {"traceparent": "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"}
+
+
+def train(pipeline, *options):
+    pipeline.create_topics()
+    pipeline.broker.send(pipeline.labels, synthetic(600))
+    pipeline.run("learn", *options)
+
+
+def test_a_prediction_has_the_documented_form_and_keeps_its_key_and_trace(pipeline):
+    train(pipeline)
+    event = {"id": "t-81", "text": "w0 w3 w6 unheard"}
+    values = [event, msgspec.msgpack.encode(event)]
+    pipeline.broker.send(pipeline.events, values, key=b"ann", headers=TRACE | {"cookie": "private"})
+    pipeline.run("score", "--top=2")
+
+    messages = pipeline.broker.read(pipeline.output)
+    assert [(m.key(), headers_of(m)) for m in messages] == [(b"ann", TRACE)] * 2
+    first, second = (json.loads(message.value()) for message in messages)
+    assert second == first | {"source": first["source"] | {"offset": 1}}
+    assert 0.5 < first.pop("confidence") <= 1
+    assert list(first.pop("log_posteriors")) in ([LABELS[0], other] for other in LABELS[1:])
+    assert first == {
+        "id": "t-81",
+        "label": LABELS[0],
+        "calibrated": True,
+        "evidence": 6,
+        "model": pipeline.model,
+        "version": pipeline.version(),
+        "source": {"topic": pipeline.events, "partition": 0, "offset": 0},
+    }
+
+
+def test_a_restart_goes_on_where_the_group_stopped_and_can_write_msgpack(pipeline):
+    train(pipeline)
+    events = unlabelled(synthetic(20, ids=True))
+    for part in (events[:15], events[15:]):
+        pipeline.broker.send(pipeline.events, part)
+        pipeline.run("score", "--format=msgpack")
+    written = [msgspec.msgpack.decode(m.value()) for m in pipeline.broker.read(pipeline.output)]
+    assert [p["id"] for p in written] == [event["id"] for event in events]
+
+
+def test_from_latest_skips_only_what_came_before_the_group(pipeline):
+    train(pipeline)
+    events = unlabelled(synthetic(20, ids=True))
+    for part in (events[:15], events[15:]):
+        pipeline.broker.send(pipeline.events, part)
+        pipeline.run("score", "--from-latest")
+    assert [p["id"] for p in pipeline.predictions()] == [event["id"] for event in events[15:]]
+
+
+def test_a_scorer_consumes_nothing_until_the_model_knows_two_classes(pipeline):
+    pipeline.create_topics()
+    first, second = synthetic(2)
+    pipeline.broker.send(pipeline.events, unlabelled([second]))
+    scorer = pipeline.start("score")
+    scorer.says("waiting: there is no model")
+
+    pipeline.broker.send(pipeline.labels, [first])
+    pipeline.run("learn")
+    scorer.says("only one class")
+    pipeline.until(lambda: "two classes" in scorer.get("/readyz")[1], "readiness says why")
+    assert (scorer.get("/readyz")[0], scorer.get("/healthz")[0]) == (503, 200)
+    assert pipeline.predictions() == []
+    assert pipeline.broker.committed(pipeline.groups["score"]) == {}
+
+    pipeline.broker.send(pipeline.labels, [second])
+    pipeline.run("learn")
+    pipeline.until_scored()
+    assert [p["label"] for p in pipeline.predictions()] == [second["label"]]
+    assert scorer.get("/readyz") == (200, "ok\n")
+
+
+def test_a_topic_that_never_fits_the_model_stops_a_new_group_with_nothing_committed(pipeline):
+    train(pipeline)
+    pipeline.broker.send(pipeline.events, [{"body": "w0 w3"}] * 150)
+    assert "Their fields are: 'body'" in pipeline.run("score", status=1)
+    assert pipeline.broker.committed(pipeline.groups["score"]) == {}
+
+
+def test_nothing_is_committed_when_the_broker_refuses_the_predictions(pipeline):
+    train(pipeline)
+    pipeline.broker.create(pipeline.output, max_message_bytes=100)
+    pipeline.broker.send(pipeline.events, unlabelled(synthetic(1)))
+    assert "too large" in pipeline.run("score", status=1)
+    assert pipeline.broker.committed(pipeline.groups["score"]) == {}
+
+
+def test_a_scorer_will_not_read_its_own_predictions(pipeline):
+    assert "own predictions" in pipeline.run("score", f"--output={pipeline.events}", status=2)
