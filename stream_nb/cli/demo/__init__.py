@@ -12,10 +12,10 @@ import msgspec
 import typer
 
 from stream_nb.cli import options as o
+from stream_nb.cli.demo import sample
 from stream_nb.cli.demo.embedded import embedded
 from stream_nb.cli.demo.pipeline import Pipeline
 from stream_nb.cli.demo.processes import processes
-from stream_nb.cli.demo.sample import tickets
 from stream_nb.cli.files import BadRows, read_file
 from stream_nb.cli.terminal import say, start_logging
 from stream_nb.errors import StreamNBError
@@ -39,6 +39,9 @@ def demo(
     kafka: Annotated[
         str | None, o.option("kafka", "Use real servers: this Kafka, and --store.")
     ] = None,
+    save_sample: Annotated[
+        Path | None, o.option("save-sample", "Only write the synthetic tickets to a new CSV file.")
+    ] = None,
     store: o.Store = o.STORE,
     spec: o.Spec = None,
     label: o.Label = None,
@@ -49,6 +52,8 @@ def demo(
     It needs no servers. With `--kafka` the workers are separate processes, under a new model name;
     the model is dropped afterwards and the topics stay.
     """
+    if save_sample:
+        return sample.save(save_sample)
     start_logging()
     wanted = o.wanted(spec, label, text)
     reader = EventReader(wanted.fresh())
@@ -73,6 +78,7 @@ def demo(
     say("  stream-nb evaluate FILE                  measure it")
     say("  stream-nb train FILE --store model.snb   learn it")
     say("  stream-nb serve --store model.snb        try it in the console (the `serve` extra)")
+    return None
 
 
 def _examples(file: Path | None, reader: EventReader) -> list[Example]:
@@ -80,13 +86,13 @@ def _examples(file: Path | None, reader: EventReader) -> list[Example]:
         return Example(reader.sent(reader.event(data)), as_label(find(data, reader.spec.label)))
 
     if not file:
-        return list(map(example, tickets()))
+        return list(map(example, sample.tickets()))
     rows = read_file(file, reader.spec.names, example, BadRows(file), doing="Reading")
-    pick, sample = random.Random(0), list(islice(rows, MOST_EVENTS))
-    for seen, row in enumerate(rows, len(sample) + 1):  # An even sample, in case it is sorted.
+    pick, kept = random.Random(0), list(islice(rows, MOST_EVENTS))
+    for seen, row in enumerate(rows, len(kept) + 1):  # An even sample, in case it is sorted.
         if (place := pick.randrange(seen)) < MOST_EVENTS:
-            sample[place] = row
-    return sample
+            kept[place] = row
+    return kept
 
 
 def _split(examples: list[Example]) -> tuple[list[Example], list[Example]]:

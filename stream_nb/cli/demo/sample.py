@@ -1,7 +1,11 @@
 """Synthetic support tickets, put together from phrases. No real person wrote or labelled them."""
 
+import csv
 import random
+from pathlib import Path
 from typing import Any
+
+from stream_nb.errors import StreamNBError
 
 # For each team: what a ticket is about, and what is said of it.
 TEAMS = {
@@ -51,3 +55,13 @@ def tickets(count: int = 2000) -> list[dict[str, Any]]:
         label = pick.choice(list(TEAMS)) if pick.random() < MISROUTED else team
         made.append({"id": f"t-{number}", "text": text[0].upper() + text[1:], "label": label})
     return made
+
+
+def save(path: Path) -> None:
+    try:
+        with path.open("x", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, ["id", "text", "label"])
+            writer.writeheader()
+            writer.writerows(tickets())
+    except OSError as error:
+        raise StreamNBError(f"cannot write {path}: {error.strerror}") from None
