@@ -1,0 +1,60 @@
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+import redis
+
+from stream_nb.errors import NoModel
+from tests.cli.running import EVENTS, lines, run, written
+
+
+@pytest.fixture
+def where(redis_url, kafka, name):
+    return ["--store", redis_url, "--model", name, "--kafka", kafka]
+
+
+def test_it_shows_classes_telling_tokens_quality_and_lag(tmp_path, kafka, name, where):
+    def feed(events):
+        run("feed", written(tmp_path / "f", events), "--kafka", kafka, "--topic", name)
+
+    for _ in range(2):
+        feed(EVENTS)
+        run("learn", "--topic", name, "--exit-when-idle", *where)
+    feed(EVENTS[:4])
+    [report] = lines("inspect", "--json", *where)
+
+    assert (report["classes"], report["lag"]) == ({"ham": 6, "spam": 6}, {name: 4})
+    assert report["telling"]["ham"][0]["feature"] == "at"
+    assert (report["quality"]["events"], report["quality"]["accuracy"]) == (6, 1.0)
+    assert f"4 records in {name}" in run("inspect", *where).stdout
+
+
+def test_a_token_comes_with_the_redis_command_that_gives_its_count(tmp_path, redis_url, where):
+    run("train", written(tmp_path / "f", EVENTS), *where[:4])
+    shown = run("inspect", "--token", "At NOON", *where).stdout
+    program, *command = shlex.split(shown.splitlines()[-1])
+
+    assert (program, redis.Redis.from_url(redis_url).execute_command(*command)) == (
+        "redis-cli",
+        b"2",
+    )
+
+
+def test_watch_follows_the_model(tmp_path, where):
+    run("train", written(tmp_path / "f", EVENTS[:2]), *where[:4])
+    command = [sys.executable, "-m", "stream_nb", "inspect", "--watch", "--json", *where]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as watcher:
+        try:
+            seen = (json.loads(line)["events"] for line in watcher.stdout)
+            assert next(seen) == 2
+            run("train", written(tmp_path / "f", EVENTS), *where[:4])
+            assert 6 in seen
+        finally:
+            watcher.kill()
+
+
+def test_a_missing_model_is_named(name, where):
+    with pytest.raises(NoModel, match=name):
+        run("inspect", *where)

@@ -1,0 +1,87 @@
+import subprocess
+import sys
+
+import pytest
+
+from stream_nb import Classifier
+from tests.cli.running import EVENTS, lines, run, written
+
+HOSTILE = "[bold]x[/bold]\x1b[2J\n:smile:"
+
+
+def saved(path, events, **spec):
+    model = Classifier(**spec)
+    model.learn_many(events, [event["label"] for event in events])
+    model.save(path)
+    return ["--store", path]
+
+
+@pytest.fixture
+def where(tmp_path):
+    return saved(tmp_path / "model.snb", EVENTS)
+
+
+def test_a_text_gets_the_documented_prediction(where):
+    [prediction] = lines("predict", "a free prize", "--json", "--top", 1, *where)
+
+    assert list(prediction) == [
+        *("id", "label", "confidence", "calibrated", "log_posteriors"),
+        *("evidence", "model", "version"),
+    ]
+    assert (prediction["label"], list(prediction["log_posteriors"])) == ("spam", ["spam"])
+
+
+def test_a_file_gets_one_prediction_a_row_in_order_even_for_bad_rows(tmp_path, where):
+    rows = [{"id": 1, "text": "free prize"}, {"id": 2}, {"id": 3, "text": "at noon"}]
+    predictions = lines("predict", "--file", written(tmp_path / "f", rows), "--json", *where)
+
+    assert [p["label"] for p in predictions] == ["spam", None, "ham"]
+    assert predictions[1]["reason"].startswith("line 2: the event has none of the model's fields")
+
+
+def test_a_model_of_several_fields_takes_a_json_object(tmp_path):
+    events = [{"plan": plan, "age": age, "label": plan} for plan, age in (("a", 1), ("b", 9))]
+    where = saved(tmp_path / "model.snb", events, fields={"plan": "category", "age": "number"})
+
+    assert lines("predict", '{"age": 9}', "--json", *where)[0]["label"] == "b"
+
+
+def test_it_abstains_and_says_why_until_there_are_two_classes(tmp_path):
+    path = tmp_path / "model.snb"
+    [absent] = lines("predict", "hello", "--json", "--store", path)
+    [single] = lines("predict", "hello", "--json", *saved(path, EVENTS[:3]))
+
+    assert (absent["label"], single["label"]) == (None, None)
+    assert "there is no model" in absent["reason"]
+    assert "only one class" in single["reason"]
+
+
+def test_an_explanation_adds_up_and_is_shown_to_people(where):
+    [prediction] = lines("predict", "free lunch prize", "--explain", "--json", *where)
+    why, (best, second) = prediction["explanation"], prediction["log_posteriors"].values()
+    listed = sum(part["weight"] for part in why["for"] + why["against"])
+
+    assert listed + why["prior"] + why["remainder"] == pytest.approx(best - second)
+    assert "spam (+) against ham (−)" in run("predict", "free prize", "--explain", *where).stdout
+
+
+@pytest.mark.parametrize(
+    "command", [["predict", "prize", "--explain"], ["predict", "prize"], ["inspect"]]
+)
+def test_a_label_is_never_markup_or_a_terminal_code(tmp_path, command):
+    events = [{"text": "prize", "label": HOSTILE}, {"text": "noon", "label": "ham"}]
+    shown = run(*command, *saved(tmp_path / "model.snb", events)).stdout
+
+    assert "[bold]x[/bold]\\x1b[2J\\n:smile:" in shown
+    assert "\x1b" not in shown
+
+
+def test_an_error_is_one_line_with_no_traceback(tmp_path):
+    path = tmp_path / "model.snb"
+    path.write_text("not a model")
+    command = [sys.executable, "-m", "stream_nb", "predict", "hello", "--store", path]
+    result = subprocess.run(command, capture_output=True, text=True)
+
+    assert result.returncode == 1
+    assert result.stderr.startswith(f"error: {path} is damaged")
+    assert result.stderr.count("\n") == 1

@@ -1,0 +1,104 @@
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+
+import pytest
+import redis
+
+from stream_nb import SpecError, StreamNBError
+from tests.cli.running import EVENTS, lines, run, written
+
+
+@pytest.fixture(params=["file", "redis"])
+def where(request, tmp_path, name):
+    in_file = request.param == "file"
+    store = tmp_path / "model.snb" if in_file else request.getfixturevalue("redis_url")
+    return ["--store", store, "--model", name]
+
+
+def train(path, *arguments, input=None):
+    return lines("train", path, "--json", *arguments, input=input)[0]
+
+
+def test_a_file_counts_once_and_a_grown_one_adds_its_new_rows(tmp_path, where):
+    path = written(tmp_path / "labels.jsonl", EVENTS)
+    assert train(path, *where)["classes"] == {"spam": 3, "ham": 3}
+    assert train(path, *where)["classes"] == {"spam": 3, "ham": 3}
+
+    report = train(written(path, [*EVENTS, EVENTS[0]]), *where)
+    assert (report["events"], report["skipped"]) == (1, 6)
+    assert report["classes"] == {"spam": 4, "ham": 3}
+
+
+def test_other_content_under_the_same_name_is_new_and_so_is_standard_input(tmp_path, where):
+    path = tmp_path / "labels.jsonl"
+    train(written(path, EVENTS), *where)
+    assert train(written(path, EVENTS[::-1]), *where)["classes"] == {"spam": 6, "ham": 6}
+    assert train("-", *where, input=path.read_text())["classes"] == {"spam": 9, "ham": 9}
+
+
+def test_bad_rows_are_reported_by_line_and_the_rest_is_learned(tmp_path, where):
+    path = written(tmp_path / "labels.jsonl", [EVENTS[0], {"text": "x"}, {"text": 1}, EVENTS[3]])
+    result = run("train", path, *where)
+
+    assert "line 2: the label is missing" in result.stderr
+    assert "line 3: field 'text' is of type int" in result.stderr
+    assert "Read 2 events; left out 2 bad rows." in result.stdout
+
+
+@pytest.mark.parametrize("rows", [3, 150])
+def test_a_mistyped_name_shows_the_fields_and_a_second_try_loses_nothing(tmp_path, where, rows):
+    path = written(tmp_path / "labels.jsonl", [{"body": "hello", "label": "ham"}] * rows)
+    with pytest.raises(StreamNBError, match="Their fields are: 'body', 'label'"):
+        run("train", path, *where)
+
+    assert train(path, "--text", "body", *where)["classes"] == {"ham": rows}
+
+
+def test_a_spec_that_counts_differently_is_refused_and_one_that_only_reads_is_stored(
+    tmp_path, where
+):
+    path = written(tmp_path / "labels.jsonl", EVENTS)
+    train(path, *where)
+    with pytest.raises(SpecError, match="presence in the model, occurrences here"):
+        run("train", path, "--variant", "multinomial", *where)
+
+    train(path, "--alpha", 0.5, *where)
+    assert lines("inspect", "--json", *where)[0]["spec"]["alpha"] == 0.5
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
+def test_an_interrupted_run_resumes_without_counting_twice(tmp_path, redis_url, name, ending):
+    events = [{"text": f"all w{n % 97}", "label": f"c{n % 3}"} for n in range(40_000)]
+    path, where = (
+        written(tmp_path / "labels.jsonl", events),
+        ["--store", redis_url, "--model", name],
+    )
+    client = redis.Redis.from_url(redis_url, decode_responses=True)
+    with subprocess.Popen([sys.executable, "-m", "stream_nb", "train", path, *where]) as first:
+        while not client.exists(f"snb:{{{name}}}:classes") and first.poll() is None:
+            time.sleep(0.002)
+        first.send_signal(ending)
+
+    report = train(path, *where)
+    assert report["skipped"] > 0
+    assert report["classes"] == Counter(event["label"] for event in events)
+    assert int(client.hget(f"snb:{{{name}}}:counts:text:c0", "all")) == report["classes"]["c0"]
+
+
+@pytest.mark.parametrize(
+    ("file", "names", "events"),
+    [
+        ("raw/spam.csv", ["--label", "v1", "--text", "v2"], 5572),
+        ("raw/SMSSpamCollection", [], 5574),
+    ],
+)
+def test_the_real_files_give_all_their_events(dataset, tmp_path, file, names, events):
+    where = ["--store", tmp_path / "model.snb"]
+    report = train(dataset(file), *names, *where)
+    pounds = lines("inspect", "--token", "£", "--json", *where)[0]["fields"][0]["counts"]
+
+    assert (report["events"], report["bad"]) == (events, 0)
+    assert pounds["spam"] > 200
