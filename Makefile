@@ -6,7 +6,7 @@ JOBS ?= 3
 
 python = $(or $(PYTHON),$(error Python 3.11 or later is needed; name one with PYTHON=path))
 BIN := .venv/bin
-PIP_INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: help setup demo test lint up down soak bench constraints
@@ -40,13 +40,13 @@ down: ## Stop them; their data stays in .local
 soak: .venv/.dev ## Run the long fault test; ARGS go to it
 	$(BIN)/python -m tests.faults.soak $(ARGS)
 
-bench: .venv/.bench ## Run the benchmarks; ARGS go to them
+bench: .venv/.dev .venv/.peers ## Run the benchmarks; ARGS go to them
 	$(BIN)/python -m benchmarks $(ARGS)
 
 constraints: ## Pin the newest versions that pyproject.toml allows in constraints.txt
 	@set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
 	$(python) -m venv "$$scratch"; \
-	"$$scratch/bin/python" $(PIP_INSTALL) --editable '.[dev,bench]'; \
+	"$$scratch/bin/python" $(PIP_INSTALL) --editable '.[dev]'; \
 	"$$scratch/bin/python" -m pip list --disable-pip-version-check --format freeze \
 		--exclude-editable --exclude pip --exclude setuptools > "$$scratch/pins"; \
 	cp "$$scratch/pins" constraints.txt
@@ -60,7 +60,13 @@ $(BIN)/pip:
 	@$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable .
 	@touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/pip
-	@echo "Installing stream-nb[$*] into .venv"
-	@$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable '.[$*]'
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing stream-nb[dev] into .venv"
+	@$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable '.[dev]'
 	@touch $@ .venv/.runtime
+
+.venv/.peers: benchmarks/peers/requirements.txt | $(BIN)/pip
+	@echo "Installing the benchmark's peers into .venv/peers"
+	@$(python) -m venv .venv/peers
+	@.venv/peers/bin/python $(PIP_INSTALL) --requirement $<
+	@touch $@
