@@ -55,8 +55,6 @@ function table(rows) {
 }
 
 function row(label, events, largest, quality) {
-  const tokens = telling.get(label) ?? [];
-  const withFields = Object.keys(overview.spec.fields).length > 1;
   const tested = quality?.events ?? 0;
   return html(
     "tr",
@@ -67,8 +65,15 @@ function row(label, events, largest, quality) {
       { title: `${counted(tested, "label")} tested` },
       tested ? roundPercent(quality.recall) : "–",
     ),
-    html("td.telling", tokens.length && chips(tokens, { label: `Tokens of ${label}`, withFields })),
+    html("td.telling", tokensOf(label)),
   );
+}
+
+function tokensOf(label) {
+  const tokens = telling.get(label);
+  if (!tokens?.length) return html("span.muted.small", tokens ? "None stands out" : "Ranking…");
+  const withFields = Object.keys(overview.spec.fields).length > 1;
+  return chips(tokens, { label: `Tokens of ${label}`, withFields });
 }
 
 byId("filter").addEventListener("input", draw);

@@ -54,11 +54,11 @@ function about({ version, spec }) {
 }
 
 function troubleWith({ overview, store_answers, problem, age }) {
-  const cause = problem ? `${sentence(problem)} ` : "";
-  const copy = overview ? `Predictions come from the model as it was ${duration(age)} ago.` : "";
-  if (!store_answers) return ["Store away", "The store does not answer.", cause + copy];
+  const cause = problem ? sentence(problem) : "";
+  const copy = overview ? `Predictions come from the model as it was ${duration(age)} ago. ` : "";
+  if (!store_answers) return ["Store away", "The store does not answer.", copy + cause];
   if (overview && (problem || age > STALE_SECONDS)) {
-    return ["Out of date", "This copy is not being refreshed.", cause + copy];
+    return ["Out of date", "This copy is not being refreshed.", copy + cause];
   }
   return null;
 }
