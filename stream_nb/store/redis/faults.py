@@ -10,7 +10,6 @@ from stream_nb.errors import StreamNBError, Unavailable
 
 MOVING = "is moving the model to another node"
 PASSING = {  # by the first word of Redis's answer
-    "OOM": "is full; raise its maxmemory or run `stream-nb prune`",
     "LOADING": "is loading its data",
     "BUSY": "is busy with another client's script",
     "READONLY": "is a read-only replica",
@@ -23,6 +22,10 @@ PASSING = {  # by the first word of Redis's answer
     "MOVED": MOVING,
 }
 HANG_UPS = ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError
+
+
+class Full(Unavailable):
+    """Redis is over its maxmemory, and refused the command before it began."""
 
 
 @contextmanager
@@ -47,6 +50,8 @@ def _ours(error: Exception, server: str) -> StreamNBError:
             return StreamNBError(f"{server} refused these credentials: {_words(cause)}")
         if isinstance(cause, client.NoPermissionError):
             return StreamNBError(f"{server} does not permit this user enough: {_words(cause)}")
+        if isinstance(cause, client.OutOfMemoryError):
+            return Full(f"{server} is full; raise its maxmemory or run `stream-nb prune`")
         if why := tls_refusal(cause):
             return StreamNBError(f"TLS with {server} failed: {why}")
         if state := PASSING.get(getattr(cause, "status_code", "")):

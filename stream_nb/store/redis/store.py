@@ -13,7 +13,7 @@ from stream_nb.store import protocol
 from stream_nb.store.protocol import BORN, REMEMBERED, SHELVES, Snapshot, Values, Write
 from stream_nb.store.redis import feed
 from stream_nb.store.redis.connection import eviction_policy
-from stream_nb.store.redis.faults import translated
+from stream_nb.store.redis.faults import Full, translated
 from stream_nb.store.redis.keys import PAGE, Keys
 from stream_nb.store.replica import META, Replica
 
@@ -86,7 +86,14 @@ class RedisStore:
             "entry_overhead": protocol.ENTRY_OVERHEAD,
             "time_digits": protocol.TIME_DIGITS,
         }
-        if self._keys.run("write", argument, flags="allow-oom" if write.frees else ""):
+        try:
+            written = self._keys.run("write", argument)
+        except Full:
+            if not write.frees:
+                raise
+            # The feed is cut short, or its list of deletions would take up the room that they make.
+            written = self._keys.run("write", argument | {"feed_bytes": 0}, flags="allow-oom")
+        if written:
             return
         if self._replica and feed.was_edited(self._keys, self._replica):
             self._replica = None  # Otherwise every write made from it would conflict, for ever.

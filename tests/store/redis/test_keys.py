@@ -163,6 +163,7 @@ def test_a_full_redis_takes_no_part_of_a_write_but_can_be_pruned_and_dropped(ser
     assert connect(server.url).snapshot() == backup
 
     pruning.prune(store, store.replica(), pruning.plan(store.replica(), 1000))
+    assert client.xlen(PREFIX + "changes") <= 2
     eventually(lambda: store.write(batch(1, {"new": 1})) is None)
     assert len(counts(store)[SPAM]) == 1001
     client.config_set("maxmemory", 1)
@@ -183,10 +184,10 @@ def test_an_import_that_runs_out_of_memory_leaves_the_model_as_it_was(server, te
 
 def test_an_import_whose_keys_were_evicted_leaves_the_model_as_it_was(server, teacher):
     client, backup = admin(server), teacher.store.snapshot()
-    backup[SPAM] = {f"word{n}": "1" for n in range(100_000)}
+    backup[SPAM] = {f"word{n}": "1" for n in range(200_000)}
     before = dump(client)
     client.config_set("maxmemory-policy", "volatile-lru")
-    client.config_set("maxmemory", client.info()["used_memory"] + 4_000_000)
+    client.config_set("maxmemory", client.info()["used_memory"] + 2_500_000)
     with pytest.raises(StreamNBError, match="lost part of the import"):
         teacher.store.restore(backup, overwrite=True)
     assert dump(client) == before
