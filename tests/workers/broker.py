@@ -34,6 +34,10 @@ class Broker:
         self._producer: Producer | None = None
         self._failures: list[object] = []
 
+    def reconnect(self) -> None:
+        """Call this after a restart: an admin client does not find a group's coordinator again."""
+        self._admin = AdminClient(self._settings)
+
     def create(self, topic: str, partitions: int = 1, **config: object) -> None:
         _results(self._admin.create_topics([NewTopic(topic, partitions, config=_dotted(config))]))
         self.until_partitions(topic, partitions)

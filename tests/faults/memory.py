@@ -1,0 +1,52 @@
+"""Each worker's resident memory over a run."""
+
+from collections import defaultdict
+from statistics import median
+
+from tests.faults.rig import Rig
+
+LEAST_SAMPLES = 40  # Fewer would judge the warming up.
+MOST_GROWTH = 0.10
+
+
+class Memory:
+    def __init__(self, rig: Rig) -> None:
+        self._rig = rig
+        self._megabytes: dict[str, list[float]] = defaultdict(list)
+
+    def sample(self) -> None:
+        for kind, workers in (("witness", self._rig.witnesses), ("victim", self._rig.victims)):
+            for role, worker in workers.items():
+                resident = worker.metric("process_resident_memory_bytes")
+                self._megabytes[f"{role} ({kind})"].append(resident / 1e6)
+
+    def growth(self) -> dict[str, float]:
+        """Give each witness's growth from the run's second quarter to its last, as a share."""
+        return {
+            worker: _medians(samples, 4)[3] / _medians(samples, 4)[1] - 1
+            for worker, samples in self._megabytes.items()
+            if "witness" in worker and len(samples) >= LEAST_SAMPLES
+        }
+
+    def is_flat(self) -> bool:
+        return all(share <= MOST_GROWTH for share in self.growth().values())
+
+    def __str__(self) -> str:
+        lines, growth = (
+            ["Resident memory in MB, from the start of the run to its end:"],
+            self.growth(),
+        )
+        for worker, samples in sorted(self._megabytes.items()):
+            row = "".join(f"{size:5.0f}" for size in _medians(samples, min(len(samples), 10)))
+            note = f"  {growth[worker]:+.1%} since the second quarter" if worker in growth else ""
+            lines.append(f"  {worker:16}{row}{note}")
+        if not growth:
+            lines.append(f"Growth is judged only in runs of {LEAST_SAMPLES} faults or more.")
+        elif not self.is_flat():
+            lines.append(f"A witness grew by more than {MOST_GROWTH:.0%}.")
+        return "\n".join(lines)
+
+
+def _medians(samples: list[float], parts: int) -> list[float]:
+    size = len(samples)
+    return [median(samples[size * n // parts : size * (n + 1) // parts]) for n in range(parts)]

@@ -1,0 +1,100 @@
+"""A loopback TCP proxy between a learner and Redis, which can spoil one write."""
+
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
+from threading import Event, Thread
+
+HOST = "127.0.0.1"
+APPLIED = b":1\r\n"
+
+
+@dataclass
+class Trap:
+    """Catches the next write of counts, to delay it or to lose Redis's answer that it is done."""
+
+    loses_answer: bool
+    sprung: Event = field(default_factory=Event)
+    release: Event = field(default_factory=Event)  # lets a delayed write go on
+    answered: Event = field(default_factory=Event)
+
+
+class Proxy:
+    def __init__(self, redis_port: Callable[[], int]) -> None:
+        self._redis_port = redis_port
+        self._traps: SimpleQueue[Trap] = SimpleQueue()
+        self._listener = socket.create_server((HOST, 0))
+        self.url = f"redis://{HOST}:{self._listener.getsockname()[1]}/0"
+        Thread(target=self._accept, daemon=True).start()
+
+    def delay_a_write(self) -> Trap:
+        self._traps.put(trap := Trap(loses_answer=False))
+        return trap
+
+    def lose_an_answer(self) -> Trap:
+        self._traps.put(trap := Trap(loses_answer=True))
+        return trap
+
+    def close(self) -> None:
+        _hang_up(self._listener)
+
+    def _accept(self) -> None:
+        with suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                try:
+                    _Link(client, socket.create_connection((HOST, self._redis_port())), self._traps)
+                except OSError:
+                    _hang_up(client)
+
+
+class _Link:
+    """One connection. Its client waits for each answer before it asks again."""
+
+    def __init__(
+        self, client: socket.socket, redis: socket.socket, traps: SimpleQueue[Trap]
+    ) -> None:
+        self._client, self._redis, self._traps = client, redis, traps
+        self._caught: Trap | None = None
+        for end in (client, redis):
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        Thread(target=self._forward_requests, daemon=True).start()
+        Thread(target=self._forward_answers, daemon=True).start()
+
+    def _forward_requests(self) -> None:
+        with suppress(OSError):
+            while data := self._client.recv(2**20):
+                if b"EVALSHA" in data and b"counts:" in data:
+                    self._catch()
+                self._redis.sendall(data)
+        _hang_up(self._client, self._redis)
+
+    def _catch(self) -> None:
+        with suppress(Empty):
+            trap = self._caught = self._traps.get_nowait()
+            if not trap.loses_answer:
+                trap.sprung.set()
+                trap.release.wait()
+
+    def _forward_answers(self) -> None:
+        with suppress(OSError):
+            while data := self._redis.recv(2**20):
+                trap, self._caught = self._caught, None
+                if trap and trap.loses_answer and data == APPLIED:
+                    trap.sprung.set()
+                    break
+                if trap and trap.loses_answer:
+                    self._traps.put(trap)  # Redis refused this write, so wait for another.
+                elif trap:
+                    trap.answered.set()
+                self._client.sendall(data)
+        _hang_up(self._client, self._redis)
+
+
+def _hang_up(*ends: socket.socket) -> None:
+    for end in ends:
+        with suppress(OSError):
+            end.shutdown(socket.SHUT_RDWR)
+        end.close()
