@@ -15,7 +15,11 @@ from stream_nb.model.scores import Scores, batches
 from stream_nb.store.protocol import LEDGER, Store, Write
 from stream_nb.store.replica import META, Replica
 
-SAMPLE = 2000
+SAMPLE = 10_000  # events, while they fit in the next two limits
+SAMPLE_BYTES = 4_000_000
+SAMPLE_SCORES = 300_000  # events × classes
+SMALLEST_SAMPLE = 2000  # whatever those limits say
+LATEST_TESTS = 2000  # for nbsvm, whose older tests describe a weaker model
 LEAST_TRIALS = 200
 LARGEST_EVENT = 32_000  # bytes; larger events stay out of the sample
 
@@ -38,7 +42,7 @@ class Calibrator:
     def __init__(self) -> None:
         self.unfitted = 0  # moves since the last fit
         self._sample: list[Sampled] = []
-        self._offered = 0
+        self._room, self._bytes, self._offered = SAMPLE, 0, 0
         self._horizon = 0
         self._tests: deque[Trials] = deque()
         self._random = np.random.default_rng(0)
@@ -53,18 +57,18 @@ class Calibrator:
         places = self._random.integers(self._offered + 1 + np.arange(len(added)))
         self._offered += len(added)
         for move, place in zip(added, places.tolist(), strict=True):
-            if len(self._sample) < SAMPLE:
+            if len(self._sample) < self._room:
                 place = len(self._sample)
-            if place < SAMPLE:
+            if place < self._room:
                 event = msgspec.json.encode(reader.sent(move.lesson.event))
                 if len(event) <= LARGEST_EVENT:
-                    self._sample[place : place + 1] = [
-                        Sampled(event, move.label, move.slice, move.key)
-                    ]
+                    self._put(place, Sampled(event, move.label, move.slice, move.key))
+        if self._bytes > SAMPLE_BYTES:
+            self._shrink(int(0.9 * len(self._sample) * SAMPLE_BYTES / self._bytes))
 
     def observe_tests(self, trials: Trials) -> None:
         self._tests.append(trials)
-        while sum(len(test.right) for test in self._tests) > SAMPLE:
+        while sum(len(test.right) for test in self._tests) > LATEST_TESTS:
             self._tests.popleft()
 
     def refit(self, store: Store, replica: Replica) -> None:
@@ -88,6 +92,7 @@ class Calibrator:
     def _leave_each_out(self, store: Store, replica: Replica) -> list[Trials]:
         if len(self._sample) < LEAST_TRIALS:
             return []
+        self._shrink(SAMPLE_SCORES // len(replica.tables.columns))
         ledger = store.read({LEDGER: [s.key for s in self._sample if s.key]})[LEDGER]
 
         def still_counts(sampled: Sampled) -> bool:
@@ -97,12 +102,23 @@ class Calibrator:
 
         self._keep(list(filter(still_counts, self._sample)))
         reader, parts = EventReader(replica.spec), []
-        for batch in batches(self._sample, replica.tables, most=128):
+        for batch in batches(self._sample, replica.tables, most=256):
             events = [reader.event(msgspec.json.decode(sampled.event)) for sampled in batch]
             labels = [sampled.label for sampled in batch]
             parts.append(Trials.of(Scores(replica.spec, replica.tables, events, labels), labels))
         return parts
 
+    def _put(self, place: int, sampled: Sampled) -> None:
+        replaced = self._sample[place : place + 1]
+        self._sample[place : place + 1] = [sampled]
+        self._bytes += len(sampled.event) - sum(len(old.event) for old in replaced)
+
+    def _shrink(self, room: int) -> None:
+        """Make the reservoir smaller for good. Dropping at random keeps the sample even."""
+        self._room = min(self._room, max(room, SMALLEST_SAMPLE))
+        while len(self._sample) > self._room:
+            self._bytes -= len(self._sample.pop(self._random.integers(len(self._sample))).event)
+
     def _keep(self, sample: list[Sampled]) -> None:
         self._offered = self._offered * len(sample) // max(len(self._sample), 1)
-        self._sample = sample
+        self._sample, self._bytes = sample, sum(len(sampled.event) for sampled in sample)

@@ -17,4 +17,6 @@ def terms(b: Block, alpha: float) -> Terms:
     w = b.weights
     idf = np.log((1 + b.D.sum()) / (1 + b.n_f)) + 1
     cells = np.log1p(w.n / WEIGHT_UNIT / alpha)
-    return Terms(w.matrix(cells), -np.log(w.T / WEIGHT_UNIT + alpha * b.V), idf)
+    per_class = -np.log(w.T / WEIGHT_UNIT + alpha * b.V)
+    per_class[w.T == 0] = per_class.min()  # A class with no features must not win on them.
+    return Terms(w.matrix(cells), per_class, idf)
