@@ -1,0 +1,118 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from sklearn.metrics import log_loss
+
+from stream_nb import Classifier, StreamNBError
+from tests.model.helpers import command, evaluated, generated, labels_of, learned, written
+
+
+@pytest.fixture
+def train(tmp_path):
+    return written(tmp_path / "train.jsonl", generated(400))
+
+
+@pytest.fixture
+def held_out(tmp_path):
+    return written(tmp_path / "test.jsonl", generated(60, seed=1))
+
+
+@pytest.mark.parametrize("variant", ["weighted", "nbsvm"])
+def test_the_figures_are_those_of_the_librarys_calibrated_model(train, held_out, variant):
+    model, test = learned(generated(400), variant=variant), generated(60, seed=1)
+    chances = [list(model.predict_proba_one(event).values()) for event in test]
+    report = evaluated(train, held_out, "--variant", variant)
+    assert (report["events"], report["learned"], report["calibrated"]) == (60, 400, True)
+    assert report["accuracy"] == np.mean(np.array(model.predict_many(test)) == labels_of(test))
+    assert report["log_loss"] == pytest.approx(log_loss(labels_of(test), chances))
+    assert 0 < report["ece"] < report["macro_f1"] < 1
+
+
+@pytest.mark.parametrize("batch", [1, 7])
+def test_alone_a_file_is_tested_and_then_learned_in_order(tmp_path, batch):
+    events, model, right = generated(70), Classifier(), 0
+    for part in (events[start : start + batch] for start in range(0, 70, batch)):
+        right += sum(np.array(model.predict_many(part)) == labels_of(part))
+        model.learn_many(part, labels_of(part))
+    text = written(tmp_path / "events", events).read_text()
+    report = evaluated("-", "--batch", batch, input=text)
+    assert (report["events"], report["accuracy"]) == (70, right / 70)
+    assert report["curve"][-1]["so_far"] == report["accuracy"]
+
+
+@pytest.mark.parametrize("batch", [1, 20])
+def test_repeats_corrections_and_retractions_are_learned_but_not_tested(tmp_path, batch):
+    events = generated(30)
+    later = [events[0], events[-1] | {"label": "corrected"}, events[2] | {"retract": True}]
+    report = evaluated(written(tmp_path / "events", events + later), "--batch", batch)
+    assert (report["events"], report["learned"]) == (30, 29)
+    assert "corrected" not in report["classes"]
+
+
+def test_a_window_follows_a_change_of_meaning(tmp_path):
+    before = [{"text": word, "label": word} for word in "ab"] * 150
+    after = [{"text": "a", "label": "b"}, {"text": "b", "label": "a"}] * 100
+    path, spec = written(tmp_path / "events", before + after), tmp_path / "spec.toml"
+    spec.write_text("window = 50")
+    assert evaluated(path)["curve"][-1]["recent"] == 0
+    assert evaluated(path, "--spec", spec)["curve"][-1]["recent"] == 1
+
+
+def test_abstentions_and_unknown_classes_count_as_wrong(tmp_path, train):
+    (tmp_path / "spec.toml").write_text("min_confidence = 0.6")
+    rows = [{"text": "new", "label": "c2"}, {"text": "mark1", "label": "unheard of"}]
+    report = evaluated(train, written(tmp_path / "t", rows), "--spec", tmp_path / "spec.toml")
+    assert (report["accuracy"], report["abstained"]) == (0, 1)
+    assert 10 < report["log_loss"] < 20
+
+
+def test_people_get_classes_confusions_the_baseline_and_bad_rows(tmp_path, train):
+    rows = [{"text": "mark0", "label": "[red]x\x1b"}, {"text": 5, "label": "c0"}]
+    rows += [{"text": "mark1", "label": "c1"}] * 3
+    result = command("evaluate", train, written(tmp_path / "t", rows))
+    lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
+    assert lines[0] == "Tested 4 events, after learning 400; left out 1 bad rows."
+    assert "accuracy 75.0% (the commonest class alone gives 75.0%)" in lines
+    assert {"c1 3 100.0% 100.0% 100.0%", r"[red]x\x1b c0 1"} <= set(lines)
+    assert "line 2: field 'text'" in result.stderr
+
+
+def test_a_plot_shows_labels_as_plain_text_and_changes_no_figure(tmp_path):
+    label = r"$\nope{$ <b>"
+    events = [e | {"label": label} if e["label"] == "c0" else e for e in generated(300)]
+    path, plot = written(tmp_path / "events", events), tmp_path / "plot.svg"
+    with pytest.importorskip("matplotlib").rc_context({"svg.fonttype": "none"}):
+        report = evaluated(path, path, "--plot", plot)
+    assert report | {"curve": []} == evaluated(path, path)
+    for text in ("Learning curve", "Confusion matrix", "Reliability", r">$\nope{$ &lt;b&gt;<"):
+        assert text in plot.read_text("utf-8")
+
+
+def test_a_plot_without_matplotlib_names_the_extra(tmp_path, train):
+    script = "import sys; sys.modules['matplotlib'] = None; from stream_nb.cli import main; main()"
+    arguments = ["evaluate", train, "--plot", tmp_path / "plot.png"]
+    result = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True)
+    assert result.returncode == 1
+    assert result.stderr == b"error: --plot needs matplotlib: pip install 'stream-nb[plot]'\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["train.jsonl", "missing"], "there is no file missing"),
+        (["train.jsonl", "empty"], "no event to test"),
+        (["empty", "train.jsonl"], "has learned nothing"),
+        (["one class"], "only one class"),
+        (["train.jsonl", "--label", "team"], "Check --label"),
+        (["train.jsonl", "--plot", "plot.txt"], "use .png"),
+        (["train.jsonl", "--plot", "nowhere/plot.png"], "no folder nowhere"),
+    ],
+)
+def test_what_cannot_be_measured_is_an_error(tmp_path, monkeypatch, train, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    written(tmp_path / "empty", [])
+    written(tmp_path / "one class", [{"text": "a", "label": "a"}] * 3)
+    with pytest.raises(StreamNBError, match=message):
+        command("evaluate", *arguments)

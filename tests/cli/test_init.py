@@ -1,0 +1,69 @@
+import tomllib
+
+import pytest
+
+from stream_nb import StreamNBError
+from stream_nb.learning import sampling
+from tests.model.helpers import command, evaluated, generated, written
+
+
+@pytest.fixture
+def proposed(tmp_path):
+    def run(*arguments):
+        (tmp_path / "spec.toml").write_bytes(command("init", *arguments).stdout_bytes)
+        return tmp_path / "spec.toml"
+
+    return run
+
+
+def test_the_sample_covers_a_file_that_is_sorted_by_label(tmp_path, proposed):
+    events = [{"équipe": e["label"], "mail": {"body": e["text"]}} for e in generated(400)]
+    path = written(tmp_path / "events", sorted(events, key=lambda event: event["équipe"]))
+    spec = proposed(path, "--sample", 50)
+    assert tomllib.loads(spec.read_text("utf-8")) == {
+        "label": "équipe",
+        "fields": {"mail.body": "text"},
+    }
+    assert evaluated(path, path, "--spec", spec)["accuracy"] > 0.9
+
+
+def test_a_label_that_is_in_doubt_must_be_named(tmp_path):
+    path = tmp_path / "events.csv"
+    path.write_text("Team,Plan,Body\n" + "a,x,one two\nb,y,three four\n" * 5)
+    with pytest.raises(StreamNBError, match=r"any of 'Team', 'Plan'.*pass --label"):
+        command("init", path)
+    spec = tomllib.loads(command("init", path, "--label", "Plan").stdout)
+    assert spec == {"label": "Plan", "fields": {"Team": "category", "Body": "text"}}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "events"),
+    [
+        ("spam.csv", [], 5572),
+        ("spam.csv", ["--label", "v1"], 5572),
+        ("SMSSpamCollection", [], 5574),
+    ],
+)
+def test_files_as_people_save_them(dataset, proposed, name, options, events):
+    path = dataset(f"raw/{name}")
+    report = evaluated(path, "--spec", proposed(path, *options), "--batch", 500)
+    assert (report["events"], report["bad"], list(report["classes"])) == (
+        events,
+        0,
+        ["ham", "spam"],
+    )
+    assert report["curve"][-1]["recent"] > 0.97
+
+
+def test_census_data(dataset, proposed):
+    train, test = dataset("adult.train"), dataset("adult.test")
+    assert evaluated(train, test, "--spec", proposed(train))["accuracy"] >= 0.825
+
+
+def test_a_sample_is_even_in_order_and_bounded_in_bytes(monkeypatch):
+    numbers = sampling.sample(range(20_000), 1000)
+    assert numbers == sorted(set(numbers))
+    assert len(numbers) == 1000
+    assert 9000 < numbers[500] < 11_000
+    monkeypatch.setattr(sampling, "MOST_BYTES", 1000)
+    assert len(sampling.sample(["x" * 98] * 500, 100)) == 10
