@@ -57,4 +57,4 @@ class RedisGroup:
 
 def _ask(server: RedisServer, *command: object) -> Any:
     with Redis("127.0.0.1", server.port, protocol=2) as client:
-        return client.execute_command(*command)  # type: ignore[no-untyped-call]
+        return client.execute_command(*command)

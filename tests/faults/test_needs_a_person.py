@@ -1,5 +1,11 @@
 """Faults that stop a worker. It says what happened and what to do, and doing so loses nothing."""
 
+from contextlib import closing
+
+import pytest
+
+from stream_nb.errors import Gap
+from stream_nb.transport.kafka import Client, Kafka, watcher
 from tests.workers.oracle import count, synthetic, unlabelled
 
 FIRST, MORE = synthetic(300), synthetic(200, start=300)
@@ -85,6 +91,31 @@ def test_a_recreated_topic_stops_the_workers_until_they_are_told_to_go_on(pipeli
     pipeline.run("score", "--skip-gap")
     assert pipeline.counts() == count(FIRST + longer)
     assert {p["id"] for p in pipeline.predictions()} >= {event["id"] for event in longer}
+
+
+@pytest.mark.parametrize("act", ["read", "commit"])
+def test_an_old_offset_is_never_used_in_a_topic_recreated_between_two_surveys(
+    pipeline, monkeypatch, act
+):
+    monkeypatch.setattr(watcher, "INTERVAL_SECONDS", 3600)
+    broker, topic, group = pipeline.broker, pipeline.events, pipeline.groups["score"]
+    broker.send(topic, FIRST[:1])
+    with (
+        closing(Kafka(broker.address, Client(pipeline.client))) as brokers,
+        closing(brokers.source([topic], group)) as source,
+    ):
+
+        def poll():
+            return source.poll(max_records=500, max_bytes=10**6, timeout=0.1).records
+
+        pipeline.until(poll, "the old topic is read")
+        broker.recreate(topic)
+        broker.send(topic, MORE)
+        if act == "commit":
+            source.commit({f"{topic}:0": 1})
+        with pytest.raises(Gap, match="recreated"):
+            pipeline.until(poll, "the new topic is noticed")
+    assert broker.committed(group) == {}
 
 
 def test_records_lost_to_retention_are_counted_and_skipped_only_on_request(pipeline):

@@ -15,7 +15,7 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from tests.workers.oracle import Event
@@ -78,9 +78,8 @@ class Broker:
 
     def ends(self, topic: str) -> dict[int, int]:
         """Tell where each partition that has records ends."""
-        asked = {
-            TopicPartition(topic, n): OffsetSpec.latest() for n in range(self.partitions(topic))
-        }
+        latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
+        asked = {TopicPartition(topic, n): latest for n in range(self.partitions(topic))}
         answers = self._admin.list_offsets(asked) if asked else {}
         return {
             p.partition: end for p, answer in answers.items() if (end := answer.result().offset)

@@ -60,10 +60,9 @@ def stored(redis: Redis, model: str) -> Counts:
     keys = {f"{prefix}classes", *redis.scan_iter(f"{prefix}counts:*", count=10_000)}
     return Counts(
         {
-            (key.removeprefix(prefix), name): int(value)
+            (key.removeprefix(prefix), str(name)): int(value)
             for key in keys
-            for name, value in dict(redis.hgetall(key)).items()
-            if value
+            for name, value in redis.hgetall(key).items()
         }
     )
 
