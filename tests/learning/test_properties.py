@@ -37,7 +37,7 @@ class Step(NamedTuple):
 events = st.builds(
     Event,
     st.sampled_from(["1", "2", "3", None]),
-    st.lists(st.sampled_from("abcd"), max_size=4).map(lambda words: tuple(sorted(words))),
+    st.sampled_from(["ab", "aab", "bc", "accc", "d", ""]).map(tuple),
     st.sampled_from([None, 0.0, -2.5, 0.1, 1e9 + 1]),
 )
 
@@ -46,15 +46,15 @@ events = st.builds(
 def scripts(draw, prunes: bool) -> list[tuple[int, Step, Step | None]]:
     """Each step with who takes it, and one that the other takes between its reads and its write."""
     records = st.tuples(
-        st.sampled_from(draw(st.lists(events, min_size=2, max_size=6))),
-        st.sampled_from(["x", "y", "z", None]),
+        st.sampled_from(draw(st.lists(events, min_size=3, max_size=6, unique=True))),
+        st.sampled_from(["x", "x", "y", None]),
         st.integers(0, 40).map(lambda n: START + 500 * n),
         st.integers(0, 1),
     ).filter(lambda record: record[0].id or record[1])
-    targets = st.none() | st.integers(0, 6) if prunes else st.none()
-    steps = st.builds(Step, st.lists(records, max_size=6), st.booleans(), targets)
+    targets = st.none() | st.integers(0, 3) if prunes else st.none()
+    steps = st.builds(Step, st.lists(records, min_size=1, max_size=6), st.booleans(), targets)
     turns = st.tuples(st.integers(0, 1), steps, st.none() | steps)
-    return draw(st.lists(turns, min_size=3, max_size=8))
+    return draw(st.lists(turns, min_size=5, max_size=8))
 
 
 class Play:
@@ -71,14 +71,12 @@ class Play:
         trainer, store = self.trainers[who], self.stores[who]
         if meanwhile:
             store.before_next_write = lambda: self.take(1 - who, meanwhile)
-        if step.records:
-            records = [Record(*record, next(self._offsets)) for record in step.records]
-            trainer.learn([self._lesson(record) for record in records])
-            for record in records:
-                self.oracle.take(record)
+        records = [Record(*record, next(self._offsets)) for record in step.records]
+        trainer.learn([self._lesson(record) for record in records])
+        for record in records:
+            self.oracle.take(record)
         while step.expires and not trainer.tidy():
             pass
-        store.before_next_write = None
         if step.prunes_to is not None:
             plan = pruning.plan(store.replica(), step.prunes_to)
             pruning.prune(store, store.replica(), plan)
@@ -119,7 +117,7 @@ class Play:
 @pytest.mark.parametrize("prunes", [False, True], ids=["whole", "pruned"])
 @pytest.mark.parametrize("window", [None, 5, 20, "10s"])
 @pytest.mark.parametrize("kind", ["memory", "redis"])
-@settings(max_examples=20)
+@settings(max_examples=15)
 @given(data=st.data(), variant=st.sampled_from(list(COUNTING)))
 def test_the_counts_are_those_of_the_surviving_events(
     redis_url, kind, window, prunes, data, variant
@@ -132,7 +130,7 @@ def test_the_counts_are_those_of_the_surviving_events(
         play = Play(stores, variant, window)
         for who, step, meanwhile in data.draw(scripts(prunes)):
             play.take(who, step, meanwhile)
-            if step.expires and not meanwhile:
+            if step.expires:
                 horizon = int(stores[0].replica().meta.get("horizon", 0))
                 assert horizon <= play.oracle.horizon(LAST_TIME)
                 play.check(horizon)

@@ -146,7 +146,8 @@ def _pages(
 def _meta(keys: Keys) -> dict[str, str]:
     meta = keys.decoded(META, keys.call("hgetall", META))
     if not meta:
-        if keys.tables() and not keys.call("exists", META):  # It may have just been created.
+        # One command, since the model may be created or dropped meanwhile. `meta` counts for two.
+        if keys.call("exists", "tables", keys.prefix + META, keys.prefix + META) == 1:
             raise keys.damaged(f"{keys.prefix}{META} is gone, but the model's other keys are not")
         raise NoModel(f"there is no model {keys.name!r} in Redis at {keys.address}")
     check_format(meta.get("format"))

@@ -43,7 +43,7 @@ def test_what_is_loaded_under_writes_is_one_exact_version(server, connect, monke
         while overlaps < 5 and writer.is_alive():
             scorer, before = connect(server.url), len(changes)
             replica, snapshot = scorer.replica(), scorer.snapshot()
-            overlaps += replica.version - 2 > before + 3
+            overlaps += len(changes) > before + 6
             loads.append((replica.version, replica.tables.flat()))
             exported = {
                 t: {w: int(n) for w, n in v.items()} for t, v in snapshot.items() if ":" in t
