@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from scipy.sparse import csr_array
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.linear_model import LogisticRegression
@@ -30,23 +31,21 @@ from stream_nb.learning.sampling import sample
 from stream_nb.spec import TRAITS, Wanted
 
 TEXTS, TABLE = ("sms", "20news", "banking77", "rtpolarity"), "adult"
-TOLERANCE = 0.1  # LIBLINEAR's own default for its dual solvers
+SOLVER = {"dual": True, "tol": 0.1, "max_iter": 2000, "random_state": 0}  # LIBLINEAR's own tol
 
 Events = list[dict[str, Any]]
 Figures = Iterator[tuple[str, float]]
 
 
 def logistic_regression(C: float) -> Any:
-    return OneVsRestClassifier(
-        LogisticRegression(C=C, solver="liblinear", dual=True, tol=TOLERANCE, random_state=0)
-    )
+    return OneVsRestClassifier(LogisticRegression(C=C, solver="liblinear", **SOLVER))
 
 
 PEERS: dict[str, tuple[Callable[[float], Any], tuple[float, ...]]] = {
     "`MultinomialNB`": (lambda alpha: MultinomialNB(alpha=alpha), (0.01, 0.03, 0.1, 0.3, 1)),
     "`LogisticRegression`": (logistic_regression, (1, 10, 100)),
     "`LinearSVC`": (
-        lambda C: LinearSVC(C=C, tol=TOLERANCE, dual=True, random_state=0),
+        lambda C: LinearSVC(C=C, **SOLVER),
         (0.3, 1, 3),
     ),
 }
@@ -76,12 +75,9 @@ def ours(name: str, train: Events, test: Events) -> Figures:
 def matrices(name: str, train: Events, test: Events) -> tuple[Any, Any]:
     """Give TF-IDF of words and pairs, or for the table one column for each rounded value."""
     if name == TABLE:
-        columns = DictVectorizer()
-        x, x_test = (
-            columns.fit_transform(map(rounded, train)),
-            columns.transform(map(rounded, test)),
-        )
-        return x, x_test
+        columns = DictVectorizer(sparse=False).fit(map(rounded, train))
+        x, x_test = (csr_array(columns.transform(map(rounded, part))) for part in (train, test))
+        return x, x_test  # DictVectorizer's own sparse indices are too wide for LIBLINEAR.
     words = CountVectorizer(token_pattern=r"\w+", ngram_range=(1, 2))
     weights = TfidfTransformer(sublinear_tf=True)
     x = weights.fit_transform(words.fit_transform(event["text"] for event in train))

@@ -49,13 +49,13 @@ def evaluate(
     report = evaluation.report(
         read_file(test, names, evaluation.read_test, bad_test, doing="Testing") if test else None
     )
+    if plot:
+        plots.save(plots.draw(report, held_out=bool(test)), plot)
     bad = bad_train.count + bad_test.count
     if json:
         print_json(asdict(report) | {"bad": bad})
     else:
         _show(report, bad, held_out=bool(test))
-    if plot:
-        plots.save(plots.draw(report, held_out=bool(test)), plot)
 
 
 def _show(report: Report, bad: int, *, held_out: bool) -> None:
