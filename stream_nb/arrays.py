@@ -1,4 +1,4 @@
-"""Names for the array types, and the two array idioms that several layers share."""
+"""Names for the array types, and the array idioms that several layers share."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -23,3 +23,10 @@ def numbered(names: Iterable[str]) -> tuple[list[str], Ints]:
 
 def row_of_each_cell(matrix: Sparse) -> Ints:
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def with_room(array: Ints, size: int) -> Ints:
+    """Give the array if it has this size, or else a copy with zeros to grow into."""
+    if size <= len(array):
+        return array
+    return np.concatenate([array, np.zeros(size * 3 // 2 - len(array), array.dtype)])

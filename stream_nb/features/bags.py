@@ -8,12 +8,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from stream_nb.arrays import Ints, Mask, Sparse, numbered
+from stream_nb.features.numbering import ALONE, Features
 from stream_nb.features.text import END, START
 from stream_nb.spec import Field
 
 
 class Bag(NamedTuple):
-    features: list[str]
+    features: Features
     is_pair: Mask
     counts: Sparse  # features × events
 
@@ -30,11 +31,11 @@ def _bag_of_maps(maps: Sequence[Mapping[str, int]]) -> Bag:
     events = np.repeat(np.arange(len(maps)), list(map(len, maps)))
     counts = np.fromiter(chain.from_iterable(m.values() for m in maps), np.int64)
     matrix = csr_array((counts, (rows, events)), shape=(len(features), len(maps)))
-    return Bag(features, np.zeros(len(features), bool), matrix)
+    return Bag(Features.named(features), np.zeros(len(features), bool), matrix)
 
 
 def _bag_of_texts(texts: Sequence[Sequence[str]], *, pairs: bool) -> Bag:
-    """Work on numbers, so that a pair's string is built once a batch, not once a use.
+    """Count words and pairs as integer keys.
 
     With words numbered below 2**bits, a word's key is its number and a pair's key is
     `(first + 1) << bits | second`.
@@ -54,11 +55,10 @@ def _bag_of_texts(texts: Sequence[Sequence[str]], *, pairs: bool) -> Bag:
         events = np.concatenate([events, events, held])
     keys, counts = _count(keys, events, len(texts))
 
-    spelled = np.array([*words, START, END], object)
-    is_pair = keys >> bits > 0
-    pair = keys[is_pair]
-    pair_names = (spelled + " ")[(pair >> bits) - 1] + spelled[pair & ((1 << bits) - 1)]
-    return Bag(words + pair_names.tolist(), is_pair, counts)
+    first, second = (keys >> bits) - 1, keys & ((1 << bits) - 1)
+    is_pair = first >= 0
+    first, second = np.where(is_pair, first, second), np.where(is_pair, second, ALONE)
+    return Bag(Features([*words, START, END], first, second), is_pair, counts)
 
 
 def _count(keys: Ints, events: Ints, size: int) -> tuple[Ints, Sparse]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_nb.arrays import Ints
+from stream_nb.features.numbering import Features
 from stream_nb.learning import slices
 from stream_nb.model import names
 from stream_nb.model.delta import Cells, Grid
@@ -22,7 +23,7 @@ STEP = 20_000  # deletions in one write
 
 
 class Plan(NamedTuple):
-    features: dict[str, list[str]]  # by field
+    features: dict[str, Features]  # by field
     counts: int  # stored counts that go with them
     commonest: int  # the total count of the commonest feature that goes
 
@@ -32,26 +33,23 @@ def plan(replica: Replica, target: int) -> Plan:
 
     Of features that are as rare, pairs go before words, and old ones before new.
     """
-    fields, features = [], []
+    features: dict[str, Features] = {}
     rarity: list[Ints] = [np.zeros(0, int)]
     sizes: list[Ints] = [np.zeros(0, int)]
     for field in replica.spec.fields:
         if tables := list(replica.tables.families_of(field).values()):
-            held, rows = tables[0].everything()
-            is_word = np.fromiter((" " not in feature for feature in held), bool, len(held))
-            rarity.append(2 * rows.sum(axis=1) + is_word)
-            sizes.append(
-                np.diff(rows.indptr) + sum(np.diff(t.take(held).indptr) for t in tables[1:])
-            )
-            fields += [field] * len(held)
-            features += held
+            features[field], rows = tables[0].everything()
+            others = (table.take(features[field]) for table in tables[1:])
+            rarity.append(2 * rows.sum(axis=1) + ~features[field].is_pair)
+            sizes.append(np.sum([np.diff(matrix.indptr) for matrix in (rows, *others)], axis=0))
     rank = np.concatenate(rarity)
     order = np.argsort(rank, kind="stable")
     freed = np.concatenate([[0], np.cumsum(np.concatenate(sizes)[order])])
     going = order[: np.searchsorted(freed, replica.tables.size - target)]
-    chosen: dict[str, list[str]] = {}
-    for place in going.tolist():
-        chosen.setdefault(fields[place], []).append(features[place])
+    chosen, start = {}, 0
+    for field, held in features.items():
+        chosen[field] = held.only(going[(start <= going) & (going < start + len(held))] - start)
+        start += len(held)
     return Plan(chosen, int(freed[len(going)]), int(rank[going].max(initial=0)) // 2)
 
 
@@ -98,8 +96,9 @@ def _steps(replica: Replica, plan: Plan, size: int) -> Iterator[Cells]:
         step_of = sum(matrix.indptr[:-1] for matrix in rows.values()) // max(size, 1)
         edges = [*np.unique(step_of, return_index=True)[1].tolist(), len(features)]
         for start, end in pairwise(edges):
+            some = features.only(np.arange(start, end))
             yield {
                 f"{family}:{label}": cells
                 for family, matrix in rows.items()
-                for label, cells in Grid(features[start:end], classes, matrix[start:end]).tables()
+                for label, cells in Grid(some, classes, matrix[start:end]).tables()
             }

@@ -9,6 +9,7 @@ from msgspec import Struct
 from scipy.sparse import csr_array
 
 from stream_nb.arrays import Sparse, numbered
+from stream_nb.features.numbering import Features
 
 Cells = dict[str, dict[str, int]]
 """Integers by table, then by name."""
@@ -17,7 +18,7 @@ Cells = dict[str, dict[str, int]]
 class Grid(NamedTuple):
     """The tables of one family, as a matrix."""
 
-    features: list[str]
+    features: Features
     classes: list[str]
     values: Sparse  # features × classes
 
@@ -28,12 +29,12 @@ class Grid(NamedTuple):
         columns = np.repeat(np.arange(len(tables)), list(map(len, tables.values())))
         values = np.fromiter(chain.from_iterable(t.values() for t in tables.values()), np.int64)
         matrix = csr_array((values, (rows, columns)), shape=(len(features), len(tables)))
-        return cls(features, list(tables), matrix)
+        return cls(Features.named(features), list(tables), matrix)
 
     def tables(self) -> Iterator[tuple[str, dict[str, int]]]:
         """Yield each class that has cells, with them."""
         by_class = self.values.tocsc()
-        features = np.array(self.features, object)[by_class.indices].tolist()
+        features = np.array(list(self.features), object)[by_class.indices].tolist()
         values, edges = by_class.data.tolist(), by_class.indptr.tolist()
         for label, start, end in zip(self.classes, edges, edges[1:], strict=False):
             if start < end:

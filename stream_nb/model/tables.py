@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from stream_nb.arrays import Floats
+from stream_nb.features.numbering import Features
 from stream_nb.model import names
 from stream_nb.model.counts import Counts
 from stream_nb.model.delta import Cells, Delta, Grid
@@ -69,7 +70,7 @@ class Tables:
         family, label = names.split(table)
         if label not in self.columns:
             return [0] * len(wanted)
-        column = self.families[family].take(wanted)[:, [self.columns[label]]]
+        column = self.families[family].take(Features.named(wanted))[:, [self.columns[label]]]
         return list(column.toarray().ravel().tolist())
 
     def names(self) -> set[str]:

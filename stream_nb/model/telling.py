@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from stream_nb.arrays import Floats, Ints
+from stream_nb.features.numbering import Features
 from stream_nb.features.text import END, START, tokenize
 from stream_nb.model import names
 from stream_nb.model.counts import Counts
@@ -90,7 +91,7 @@ def look_up(spec: Spec, tables: Tables, typed: str) -> list[FeatureCounts]:
     for name, field in spec.fields.items():
         if (table := tables.families.get(names.family("counts", name))) is not None:
             feature = _as_text_feature(typed) if field.type == "text" else typed
-            row = table.take([feature])
+            row = table.take(Features.named([feature]))
             counts = sorted(zip(row.data.tolist(), row.indices.tolist(), strict=True), reverse=True)
             result.append(FeatureCounts(name, feature, {labels[c]: n for n, c in counts}))
     return result

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from stream_nb.errors import Conflict
+from stream_nb.features.numbering import Features
 from stream_nb.learning import pruning
 from stream_nb.learning.overview import Overview
 from stream_nb.learning.trainer import Trainer
@@ -26,7 +27,8 @@ def test_the_rarest_features_go_first_from_every_class(reach, monkeypatch):
     monkeypatch.setattr(pruning, "STEP", 2)
     teacher = teacher_of(reach(), variant="multinomial")
     teacher.teach(({"text": "once twice often often"}, "a"), ({"text": "twice often"}, "b"))
-    assert prune(teacher.store, 3) == ({"text": ["once", "twice"]}, 3, 2)
+    plan = prune(teacher.store, 3)
+    assert (list(plan.features["text"]), plan.counts, plan.commonest) == (["once", "twice"], 3, 2)
     assert (teacher.words("a"), teacher.words("b")) == ({"often": 2}, {"often": 1})
     overview = Overview.of(teacher.store, teacher.store.replica())
     assert (overview.counts, overview.pruned, overview.classes) == (2, 3, {"a": 1, "b": 1})
@@ -44,7 +46,11 @@ def test_an_event_whose_count_was_pruned_never_takes_another_events(reach, leavi
     teacher = teacher_of(reach(), window=2)
     event = {"id": 1, "text": "rare kept"}
     teacher.teach((event, "a"))
-    pruning.prune(teacher.store, teacher.store.replica(), pruning.Plan({"text": ["rare"]}, 1, 1))
+    pruning.prune(
+        teacher.store,
+        teacher.store.replica(),
+        pruning.Plan({"text": Features.named(["rare"])}, 1, 1),
+    )
     teacher.teach(({"id": 2, "text": "rare kept"}, "a"))
     assert teacher.words("a") == {"rare": 1, "kept": 2}
     last = {"retraction": (event, None), "correction": (event, "b"), "expiry": ({"text": "z"}, "b")}

@@ -4,11 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stream_nb.features.numbering import Features
 from stream_nb.model.counts import Counts
 from stream_nb.model.delta import Grid
 
 CLASSES = 4
-CELL = st.tuples(st.sampled_from("abcdef"), st.integers(0, CLASSES - 1))
+CELL = st.tuples(
+    st.sampled_from(["a", "b", "a b", "a a", "a b c", "a ", ""]), st.integers(0, CLASSES - 1)
+)
 CHANGE = st.dictionaries(CELL, st.integers(-3, 3), max_size=10)
 
 
@@ -26,7 +29,8 @@ def cells(features, matrix) -> dict:
 def check(counts: Counts, expected: dict[tuple[str, int], int]) -> None:
     features = sorted({feature for feature, _ in expected})
     assert cells(*counts.everything()) == expected
-    assert cells(["unknown", *features], counts.take(["unknown", *features])) == expected
+    asked = Features.named(["unknown", "a unknown", "b a", *features[::-1]])
+    assert cells(asked, counts.take(asked)) == expected
     assert (len(counts), counts.size) == (len(features), len(expected))
     totals = [sum(n for (_, at), n in expected.items() if at == c) for c in range(CLASSES)]
     assert counts.totals.tolist() == totals
@@ -55,8 +59,8 @@ def test_space_is_reused_when_features_come_and_go():
     counts.widen(CLASSES)
     update(counts, kept, replace=False)
     for wave in range(30):
-        passing = {(f"{wave}-{n}", n % CLASSES): 1 for n in range(500)}
+        passing = {(f"w{wave}-{n % 40} {n}", n % CLASSES): 1 for n in range(500)}
         update(counts, passing, replace=False)
         check(counts, kept | passing)
         update(counts, dict.fromkeys(passing, 0), replace=True)
-    assert max(len(counts._values), len(counts._start)) < 4000
+    assert max(len(counts._values), len(counts._start), len(counts._vocabulary._words)) < 4000
