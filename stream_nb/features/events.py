@@ -50,14 +50,14 @@ class EventReader:
     def event(self, data: Mapping[str, Any]) -> Event:
         content, values = [], []
         for name, read, countable in self._fields:
-            held = find(data, name)
+            held = find(data, name) if "." in name else data.get(name)
             try:
                 held = None if held is None else read(held)
                 values.append(None if held is None else countable(held))
             except BadEvent as error:
                 raise BadEvent(error.reason, f"field {name!r} {error}") from None
             content.append(held)
-        if values.count(None) == len(values):
+        if content.count(None) == len(content):
             names = ", ".join(map(repr, self.spec.fields))
             raise BadEvent(Reason.NO_FIELDS, f"the event has none of the model's fields: {names}")
         return Event(self.id(data), content, values)

@@ -18,7 +18,9 @@ _NUMBERS = (int, float, np.integer, np.floating)
 
 def as_name(value: Any, limit: int, reason: Reason = Reason.BAD_FIELD) -> str:
     """Spell a label, id or category as a string, so that 1, 1.0 and "1" are one name."""
-    if isinstance(value, str):
+    if type(value) is str and value.isascii():
+        name = value
+    elif isinstance(value, str):
         name = _text(value)
     elif isinstance(value, _BOOLEANS):
         name = "true" if value else "false"
@@ -32,13 +34,14 @@ def as_name(value: Any, limit: int, reason: Reason = Reason.BAD_FIELD) -> str:
 
 
 def _text(value: Any) -> str:
+    if type(value) is str and value.isascii():
+        return value
     if not isinstance(value, str):
         raise BadEvent(Reason.BAD_FIELD, f"is {_kind(value)}, not text")
-    if not value.isascii():
-        try:
-            value.encode()
-        except UnicodeEncodeError:
-            raise BadEvent(Reason.BAD_FIELD, "is not valid Unicode") from None
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise BadEvent(Reason.BAD_FIELD, "is not valid Unicode") from None
     return str.__str__(value)  # A subclass, such as NumPy's or an enum, becomes a plain string.
 
 

@@ -19,8 +19,9 @@ TOKEN = regex.compile(
     regex.VERBOSE | regex.VERSION1,
 )
 
-# Maps each ASCII byte to its lower case if it can be in a token, and to a space if not.
-_ASCII = bytes(ord(c.lower() if TOKEN.match(c) else " ") for c in map(chr, range(128))).ljust(256)
+# Maps an ASCII byte to its lower case if it can be in a token, and to a space if not.
+_BYTES = bytes(ord(c.lower() if TOKEN.match(c) else " ") for c in map(chr, range(128)))
+_BYTES += bytes(range(128, 256))
 
 
 def tokenize(text: str) -> list[str]:
@@ -29,9 +30,15 @@ def tokenize(text: str) -> list[str]:
     >>> tokenize("WIN £100, don't wait!")
     ['win', '£', '100', 'don', 't', 'wait']
     """
-    if text.isascii():  # The same result, several times faster.
-        return text.encode().translate(_ASCII).decode().replace("$", " $ ").split()
-    return TOKEN.findall(unicodedata.normalize("NFKC", text).casefold())
+    if text.isascii():
+        return _split_at_ascii(text)
+    # The pattern is slow, so it sees only the runs that need it.
+    runs = _split_at_ascii(unicodedata.normalize("NFKC", text).casefold())
+    return [word for run in runs for word in ((run,) if run.isascii() else TOKEN.findall(run))]
+
+
+def _split_at_ascii(text: str) -> list[str]:
+    return text.encode().translate(_BYTES).decode().replace("$", " $ ").split()
 
 
 def pieces(text: str) -> Iterator[tuple[str, list[str]]]:

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -24,8 +23,8 @@ LEAST_TRIALS = 200
 LARGEST_EVENT = 32_000  # bytes; larger events stay out of the sample
 
 
-class Sampled(NamedTuple):
-    event: bytes
+class Sampled(msgspec.Struct, gc=False):
+    content: bytes
     label: str
     slice: int
     key: str | None
@@ -47,7 +46,7 @@ class Calibrator:
         self._tests: deque[Trials] = deque()
         self._random = np.random.default_rng(0)
 
-    def observe(self, moves: Sequence[Move], reader: EventReader, horizon: int) -> None:
+    def observe(self, moves: Sequence[Move], horizon: int) -> None:
         """Take moves that were written into the reservoir."""
         self.unfitted += len(moves)
         if horizon != self._horizon:
@@ -60,9 +59,9 @@ class Calibrator:
             if len(self._sample) < self._room:
                 place = len(self._sample)
             if place < self._room:
-                event = msgspec.json.encode(reader.sent(move.lesson.event))
-                if len(event) <= LARGEST_EVENT:
-                    self._put(place, Sampled(event, move.label, move.slice, move.key))
+                content = msgspec.json.encode(move.lesson.event.content)
+                if len(content) <= LARGEST_EVENT:
+                    self._put(place, Sampled(content, move.label, move.slice, move.key))
         if self._bytes > SAMPLE_BYTES:
             self._shrink(int(0.9 * len(self._sample) * SAMPLE_BYTES / self._bytes))
 
@@ -103,22 +102,26 @@ class Calibrator:
         self._keep(list(filter(still_counts, self._sample)))
         reader, parts = EventReader(replica.spec), []
         for batch in batches(self._sample, replica.tables, most=256):
-            events = [reader.event(msgspec.json.decode(sampled.event)) for sampled in batch]
+            contents = (msgspec.json.decode(sampled.content) for sampled in batch)
+            events = [reader.event(dict(zip(reader.spec.fields, c, strict=True))) for c in contents]
             labels = [sampled.label for sampled in batch]
             parts.append(Trials.of(Scores(replica.spec, replica.tables, events, labels), labels))
         return parts
 
     def _put(self, place: int, sampled: Sampled) -> None:
-        replaced = self._sample[place : place + 1]
-        self._sample[place : place + 1] = [sampled]
-        self._bytes += len(sampled.event) - sum(len(old.event) for old in replaced)
+        self._bytes += len(sampled.content)
+        if place == len(self._sample):
+            self._sample.append(sampled)
+        else:
+            self._bytes -= len(self._sample[place].content)
+            self._sample[place] = sampled
 
     def _shrink(self, room: int) -> None:
         """Make the reservoir smaller for good. Dropping at random keeps the sample even."""
         self._room = min(self._room, max(room, SMALLEST_SAMPLE))
         while len(self._sample) > self._room:
-            self._bytes -= len(self._sample.pop(self._random.integers(len(self._sample))).event)
+            self._bytes -= len(self._sample.pop(self._random.integers(len(self._sample))).content)
 
     def _keep(self, sample: list[Sampled]) -> None:
         self._offered = self._offered * len(sample) // max(len(self._sample), 1)
-        self._sample, self._bytes = sample, sum(len(sampled.event) for sampled in sample)
+        self._sample, self._bytes = sample, sum(len(sampled.content) for sampled in sample)

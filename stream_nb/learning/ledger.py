@@ -62,8 +62,7 @@ def moves_of(
 
     at = now()
     write.expect[LEDGER] = stored
-    write.put[LEDGER] = {
-        key: shelved(_encode(entry).decode(), at) for key, entry in changed.items()
-    }
+    start = shelved("", at)
+    write.put[LEDGER] = {key: start + _encode(entry).decode() for key, entry in changed.items()}
     write.shelves[LEDGER] = Shelf(at - keep, int(spec.corrections_mb * 1e6))
     return moves

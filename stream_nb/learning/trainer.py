@@ -133,7 +133,7 @@ class Trainer:
         write.versioned = bool(moves) or any(write.put.values())
         write.frees = not write.versioned  # It only checks positions and trims shelves.
         self.store.write(write)
-        self.calibrator.observe(moves, self.reader, window.horizon)
+        self.calibrator.observe(moves, window.horizon)
         if trials:
             self.calibrator.observe_tests(trials)
 

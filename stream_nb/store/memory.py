@@ -15,8 +15,8 @@ from stream_nb.store.protocol import (
     Snapshot,
     Values,
     Write,
-    entry_bytes,
     new_stamp,
+    shelf_bytes,
     shelved_at,
 )
 from stream_nb.store.replica import META, Replica
@@ -142,15 +142,12 @@ class MemoryStore:
         self._notes[META] = self._replica.meta
 
     def _put(self, table: str, values: Mapping[str, str | None]) -> None:
-        held, is_shelf, grown = self._notes[table], table in SHELVES, 0
-        for name, value in values.items():
-            if (old := held.pop(name, None)) and is_shelf:  # Popping moves it to the young end.
-                grown -= entry_bytes(name, old)
-            if value:
-                held[name] = value
-                grown += is_shelf and entry_bytes(name, value)
-        if is_shelf:
-            self._shelf_bytes[table] += grown
+        held = self._notes[table]
+        old = {name: held.pop(name) for name in values if name in held}
+        new = {name: value for name, value in values.items() if value}
+        held.update(new)  # at the young end
+        if table in SHELVES:
+            self._shelf_bytes[table] += shelf_bytes(new) - shelf_bytes(old)
         elif not held and table != META:
             del self._notes[table]
 

@@ -101,7 +101,7 @@ def now() -> int:
 
 
 def shelved(text: str, at: int) -> str:
-    return f"{at:0{TIME_DIGITS}} {text}"
+    return f"{str(at).zfill(TIME_DIGITS)} {text}"
 
 
 def unshelved(value: str) -> str:
@@ -129,8 +129,9 @@ def shelved_at(value: str) -> int:
     return int(value[:TIME_DIGITS])
 
 
-def entry_bytes(name: str, value: str) -> int:
-    return len(name.encode()) + len(value.encode()) + ENTRY_OVERHEAD
+def shelf_bytes(entries: Mapping[str, str]) -> int:
+    text = "".join([*entries, *entries.values()])
+    return len(text.encode()) + ENTRY_OVERHEAD * len(entries)
 
 
 def new_stamp() -> str:

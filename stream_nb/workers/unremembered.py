@@ -7,7 +7,7 @@ from stream_nb.features.events import Event, EventReader
 from stream_nb.learning.remembered import Remembered, remember
 from stream_nb.model.predictor import Prediction
 from stream_nb.spec import Spec
-from stream_nb.store.protocol import entry_bytes
+from stream_nb.store.protocol import shelf_bytes
 from stream_nb.workers.follower import Follower
 from stream_nb.workers.monitor import Complaints
 
@@ -36,7 +36,7 @@ class Unremembered:
             if event.id:
                 served = (p.label, p.confidence) if p.confidence else None
                 self._texts[event.id] = text = Remembered(reader.sent(event), served).text()
-                self._bytes += entry_bytes(event.id, text)
+                self._bytes += shelf_bytes({event.id: text})
 
     def store(self) -> bool:
         """Try to store what is held, and tell whether nothing is left."""

@@ -25,7 +25,7 @@ def test_an_event_is_remembered_for_its_duration_without_a_new_version(reach, mo
 def test_remembered_events_stay_within_their_cap(reach):
     store = create(reach(), remember="1h", remember_mb=0.1)
     remember(store, store.replica().spec, {f"{n:04}": SCORED.text() for n in range(5000)})
-    assert store.size(REMEMBERED) == 100_000 // protocol.entry_bytes("0000", SCORED.text())
+    assert store.size(REMEMBERED) == 100_000 // protocol.shelf_bytes({"0000": SCORED.text()})
 
 
 def test_nothing_is_remembered_for_a_model_that_is_gone(reach):

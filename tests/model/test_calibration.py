@@ -64,7 +64,7 @@ def test_confidence_says_how_often_a_prediction_is_right(events, variant):
 
 
 @pytest.mark.parametrize(
-    ("limit", "value"), [("SAMPLE", 400), ("SAMPLE_BYTES", 20_000), ("SAMPLE_SCORES", 1200)]
+    ("limit", "value"), [("SAMPLE", 400), ("SAMPLE_BYTES", 12_000), ("SAMPLE_SCORES", 1200)]
 )
 def test_the_sample_is_bounded_and_even(monkeypatch, events, limit, value):
     monkeypatch.setattr(calibrator, "SMALLEST_SAMPLE", 200)

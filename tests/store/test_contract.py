@@ -16,8 +16,8 @@ from stream_nb.store.protocol import (
     Shelf,
     Store,
     Write,
-    entry_bytes,
     read_all,
+    shelf_bytes,
     shelved,
 )
 from tests.servers import running
@@ -160,7 +160,7 @@ def test_a_shelf_drops_what_is_too_old(store):
 
 
 def test_a_shelf_drops_its_oldest_to_stay_within_its_size(store):
-    three = Shelf(oldest=0, most_bytes=3 * entry_bytes("a", shelved("x", 0)))
+    three = Shelf(oldest=0, most_bytes=3 * shelf_bytes({"a": shelved("x", 0)}))
     for at, name in enumerate("abcbbde"):
         store.write(shelving({name: at}, three))
     assert set(read_all(store, LEDGER)) == {"b", "d", "e"}
@@ -183,7 +183,7 @@ def test_a_snapshot_restores_under_another_name_with_a_new_epoch(store, empty):
     assert copy.replica().epoch != store.replica().epoch
 
     copy.write(batch(1, {"free": 1}))
-    copy.write(shelving({"c": 30}, Shelf(0, most_bytes=2 * entry_bytes("a", shelved("x", 0)))))
+    copy.write(shelving({"c": 30}, Shelf(0, most_bytes=2 * shelf_bytes({"a": shelved("x", 0)}))))
     assert (counts(copy)[SPAM], counts(store)[SPAM]) == ({"free": 2}, {"free": 1})
     assert set(read_all(copy, LEDGER)) == {"a", "c"}
 

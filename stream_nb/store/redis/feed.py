@@ -14,7 +14,7 @@ from stream_nb.errors import NoModel, Unavailable
 from stream_nb.model.delta import Cells
 from stream_nb.model.names import MODEL_TABLES
 from stream_nb.store.checks import counts_of
-from stream_nb.store.protocol import REMEMBERED, Snapshot
+from stream_nb.store.protocol import REMEMBERED, Snapshot, Write
 from stream_nb.store.redis.keys import Keys
 from stream_nb.store.replica import META, Replica, check_format, fault_in
 
@@ -81,6 +81,16 @@ def refreshed(keys: Keys, replica: Replica | None) -> Replica:
         except Broken:
             replica = None
     raise Unavailable(f"the model in Redis at {keys.address} changes faster than it can be read")
+
+
+def skip_over(replica: Replica, write: Write, parent: str, stamp: str) -> None:
+    """Apply our own write, if it is the replica's next version. That costs less than reading it."""
+    meta = write.put.get(META, {})
+    only_adds = "epoch" not in meta and not any(map(_is_model_table, write.put))
+    if only_adds and parent == replica.meta["stamp"]:
+        with replica.lock:
+            replica.tables.add(write.add)
+            _merge(replica.meta, meta | {"version": str(replica.version + 1), "stamp": stamp})
 
 
 def was_edited(keys: Keys, replica: Replica) -> bool:
@@ -165,7 +175,7 @@ def _apply(keys: Keys, replica: Replica, changes: Changes) -> None:
         _merge(replica.meta, changes[META])
 
 
-def _merge(values: dict[str, str], changes: Mapping[str, str | Literal[False]]) -> None:
+def _merge(values: dict[str, str], changes: Mapping[str, str | Literal[False] | None]) -> None:
     for name, value in changes.items():
         if value:
             values[name] = value

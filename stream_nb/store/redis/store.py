@@ -75,29 +75,31 @@ class RedisStore:
             for table, amounts in write.add.flat().items()
             if amounts
         ]
+        stamp = protocol.new_stamp()
         argument = {
             "expect": _columns(write.expect),
             "add": additions,
             "put": _columns(write.put),
             "shelves": write.shelves,
             "round": str(write.round),
-            "stamp": write.versioned and protocol.new_stamp(),
+            "stamp": write.versioned and stamp,
             "feed_bytes": self._feed_bytes(),
             "entry_overhead": protocol.ENTRY_OVERHEAD,
             "time_digits": protocol.TIME_DIGITS,
         }
         try:
-            written = self._keys.run("write", argument)
+            parent = self._keys.run("write", argument)
         except Full:
             if not write.frees:
                 raise
             # The feed is cut short, or its list of deletions would take up the room that they make.
-            written = self._keys.run("write", argument | {"feed_bytes": 0}, flags="allow-oom")
-        if written:
-            return
-        if self._replica and feed.was_edited(self._keys, self._replica):
-            self._replica = None  # Otherwise every write made from it would conflict, for ever.
-        raise Conflict("the model changed during a write")
+            parent = self._keys.run("write", argument | {"feed_bytes": 0}, flags="allow-oom")
+        if parent is None:
+            if self._replica and feed.was_edited(self._keys, self._replica):
+                self._replica = None  # Otherwise every write made from it would conflict, for ever.
+            raise Conflict("the model changed during a write")
+        if self._replica and write.versioned:
+            feed.skip_over(self._replica, write, parent.decode(), stamp)
 
     def snapshot(self) -> Snapshot:
         return feed.snapshot(self._keys)
@@ -163,7 +165,7 @@ def _keys_of(snapshot: Snapshot) -> Iterator[tuple[str, str, Mapping[str, Any]]]
     for table, values in snapshot.items():
         yield table, "hset", values
         if table in SHELVES:
-            sizes[table] = sum(map(protocol.entry_bytes, values, values.values()))
+            sizes[table] = protocol.shelf_bytes(values)
             yield f"{table}:by-age", "zadd", {k: protocol.shelved_at(v) for k, v in values.items()}
     yield "sizes", "hset", sizes
 

@@ -6,7 +6,7 @@
 -- argument.round    what to note in a table of births
 -- argument.stamp    names the new version; false leaves the version and the feed alone
 -- argument.feed_bytes, argument.entry_overhead, argument.time_digits
--- returns           1, or 0 if a value was not as expected and nothing was written
+-- returns           the stamp that it followed, or nil if a value was not as expected
 
 -- Spells an integer. `tostring` would give 1e+14, and most counts recur, so each is kept.
 local spelled = setmetatable({}, {
@@ -16,13 +16,24 @@ local spelled = setmetatable({}, {
   end,
 })
 
-local function whole_number(key, name, text, signed)
-  local number = tonumber(text or 0)
-  local fits = number and number < 2 ^ 53 and number >= (signed and -2 ^ 53 or 0)
-  if not fits or (text and spelled[number] ~= text) then
-    damaged(key, "holds something other than a count under " .. cjson.encode(name))
-  end
-  return number
+-- Reads an integer that is spelled as above, and gives nil for anything else.
+local read = setmetatable({ [false] = 0 }, {
+  __index = function(cache, text)
+    local number = tonumber(text)
+    if number and math.abs(number) < 2 ^ 53 and spelled[number] == text then
+      cache[text] = number
+      return number
+    end
+  end,
+})
+
+local function not_a_count(table_name, name)
+  damaged(prefix .. table_name, "holds something other than a count under " .. cjson.encode(name))
+end
+
+local function stored_count(table_name, name)
+  local number = read[get(table_name, { name })[1]]
+  return number and number >= 0 and number or not_a_count(table_name, name)
 end
 
 -- 1. Check what the write expects.
@@ -30,7 +41,7 @@ for _, expected in ipairs(argument.expect) do
   local values = expected[3]
   for i, found in ipairs(get(expected[1], expected[2])) do
     if found ~= values[i] then
-      return 0
+      return nil
     end
   end
 end
@@ -40,11 +51,14 @@ local changes = {} -- {{table, names, values}, ...}
 
 for _, addition in ipairs(argument.add) do
   local table_name, names, amounts, signed, births = unpack(addition)
-  local key, values = prefix .. table_name, get(table_name, names)
-  local turned, rounds = {}, {}
+  local values, turned, rounds = get(table_name, names), {}, {}
   for i = 1, #names do
     local old = values[i]
-    local sum = amounts[i] + (old and whole_number(key, names[i], old, signed) or 0)
+    local before = read[old]
+    if not before or (before < 0 and not signed) then
+      not_a_count(table_name, names[i])
+    end
+    local sum = before + amounts[i]
     local new = (sum > 0 or (signed and sum < 0)) and spelled[sum]
     if births and (not old) ~= (not new) then
       turned[#turned + 1], rounds[#turned + 1] = names[i], new and argument.round
@@ -63,20 +77,16 @@ for _, put in ipairs(argument.put) do
   changes[#changes + 1] = put
 end
 
-local function stored_size(name)
-  return whole_number(prefix .. "sizes", name, get("sizes", { name })[1])
-end
-
-local sizes = { changes = stored_size("changes") }
+local sizes = { changes = stored_count("sizes", "changes") }
 for shelf in pairs(argument.shelves) do
   require_type(prefix .. shelf, "hash")
   require_type(prefix .. shelf .. ":by-age", "zset")
-  local size = stored_size(shelf)
+  local size = stored_count("sizes", shelf)
   sizes[shelf] = redis.call("EXISTS", prefix .. shelf) == 1 and size or 0
 end
 require_type(prefix .. "tables", "set")
 local meta = get("meta", { "version", "stamp" })
-local version = spelled[whole_number(KEYS[1], "version", meta[1]) + 1]
+local version = spelled[stored_count("meta", "version") + 1]
 if meta[1] and redis.call("EXISTS", prefix .. "tables") == 0 then
   damaged(prefix .. "tables", "is gone, but the model's other keys are not")
 end
@@ -99,10 +109,10 @@ local function entry_bytes(name, value)
 end
 
 local function index_by_age(shelf, names, values)
-  local added, removed = {}, {}
+  local added, removed, grown = {}, {}, 0
   for i, old in ipairs(get(shelf, names)) do
     local name, value = names[i], values[i]
-    sizes[shelf] = sizes[shelf] + entry_bytes(name, value) - entry_bytes(name, old)
+    grown = grown + entry_bytes(name, value) - entry_bytes(name, old)
     if value then
       local n = #added
       added[n + 1], added[n + 2] = string.sub(value, 1, argument.time_digits), name
@@ -110,6 +120,7 @@ local function index_by_age(shelf, names, values)
       removed[#removed + 1] = name
     end
   end
+  sizes[shelf] = sizes[shelf] + grown
   call_in_chunks("ZADD", prefix .. shelf .. ":by-age", added)
   call_in_chunks("ZREM", prefix .. shelf .. ":by-age", removed)
 end
@@ -165,7 +176,7 @@ end
 if argument.stamp then
   local feed, packed = prefix .. "changes", cmsgpack.pack(changes)
   local entry = { version .. "-0", "parent", meta[2] or "", "changes", packed }
-  if type(redis.pcall("XADD", feed, unpack(entry))) == "table" then -- It was edited. Replicas reload.
+  if type(redis.pcall("XADD", feed, unpack(entry))) == "table" then -- It was edited.
     redis.call("UNLINK", feed)
     redis.call("XADD", feed, unpack(entry))
   end
@@ -179,7 +190,7 @@ if argument.stamp then
 end
 
 for name, bytes in pairs(sizes) do
-  if bytes ~= stored_size(name) then
+  if bytes ~= stored_count("sizes", name) then
     redis.call("HSET", prefix .. "sizes", name, spelled[math.max(bytes, 0)])
   end
 end
@@ -189,4 +200,4 @@ for table_name, is_filled in pairs(filled) do
 end
 call_in_chunks("SADD", prefix .. "tables", held)
 call_in_chunks("SREM", prefix .. "tables", emptied)
-return 1
+return meta[2] or ""

@@ -11,7 +11,7 @@ from stream_nb.errors import Conflict, StreamNBError, Unavailable
 from stream_nb.learning import pruning
 from stream_nb.learning.trainer import Trainer
 from stream_nb.spec import Wanted
-from stream_nb.store.protocol import LEDGER, Shelf, Write, entry_bytes, read_all, shelved
+from stream_nb.store.protocol import LEDGER, Shelf, Write, read_all, shelf_bytes, shelved
 from tests.learning.helpers import Teacher
 from tests.store.helpers import SPAM, batch, counts, create, eventually
 from tests.store.servers import admin, dump
@@ -145,7 +145,7 @@ def test_an_edit_to_meta_does_not_leave_a_learner_retrying_for_ever(server, teac
 
 def test_a_ledger_deleted_by_hand_has_all_its_room_again(server, connect):
     store, entry = create(connect(server.url)), shelved("x", 1)
-    two = {LEDGER: Shelf(0, most_bytes=2 * entry_bytes("a", entry))}
+    two = {LEDGER: Shelf(0, most_bytes=2 * shelf_bytes({"a": entry}))}
     store.write(Write(put={LEDGER: {"a": entry, "b": entry}}, shelves=two))
     admin(server).delete(PREFIX + LEDGER)
     store.write(Write(put={LEDGER: {"c": entry, "d": entry}}, shelves=two))
