@@ -13,7 +13,7 @@ from stream_nb.cli.terminal import Rows, out, print_json, progress, say, start_l
 from stream_nb.errors import Reason, StreamNBError
 from stream_nb.transport.kafka import Kafka
 from stream_nb.transport.protocol import Record, Sink
-from stream_nb.workers.dead_letters import topic_for, traces
+from stream_nb.workers.dead_letters import FIRST_PLACE, topic_for, traces
 
 EXAMPLES = 3  # of each reason
 RESENT_FROM = "resent-from"  # on a re-sent record, and it holds the letter's id
@@ -102,7 +102,8 @@ class Mailbox:
         sent: set[str] = set()
         for record in self._brokers.read(topic_for(self._topic)):
             if (letter := Letter.of(record)) and letter.id in ids and letter.id not in sent:
-                headers = [*traces(record.headers), (RESENT_FROM, letter.id.encode())]
+                place = [header for header in record.headers if header[0] == FIRST_PLACE]
+                headers = [*traces(record.headers), *place, (RESENT_FROM, letter.id.encode())]
                 sink.send(self._topic, record.key, record.value, headers)
                 sent.add(letter.id)
         sink.flush()

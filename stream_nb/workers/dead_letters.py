@@ -1,5 +1,6 @@
 """Records that a worker refused, kept with the reason in `<topic>.dead-letter`."""
 
+import re
 from typing import Protocol
 
 from stream_nb import limits
@@ -7,6 +8,7 @@ from stream_nb.errors import BadEvent, StreamNBError, Unavailable
 from stream_nb.transport.protocol import Headers, Record, Sink
 
 KEPT_OF_A_GIANT = 10_000  # bytes
+FIRST_PLACE = "first-place"
 TRACE_HEADERS = (
     *("traceparent", "tracestate", "baggage", "b3", "x-b3-", "uber-trace-id", "sentry-trace"),
     *("x-datadog-", "x-amzn-trace-id", "x-request-id", "x-correlation-id"),
@@ -56,6 +58,7 @@ class DeadLetters:
             "partition": record.partition,
             "offset": record.offset,
             "timestamp": record.timestamp,
+            FIRST_PLACE: ":".join(map(str, first_place(record))),
         }
         if not whole:
             about["truncated"] = "true"
@@ -66,6 +69,15 @@ class DeadLetters:
 
 def topic_for(topic: str) -> str:
     return f"{topic}.dead-letter"
+
+
+def first_place(record: Record) -> tuple[int, int, int]:
+    """Give a record's timestamp, partition and offset: the original's, if it was re-sent."""
+    for name, value in record.headers:
+        if name == FIRST_PLACE and value and re.fullmatch(rb"-?\d{1,18}(:\d{1,18}){2}", value):
+            timestamp, partition, offset = map(int, value.split(b":"))
+            return timestamp, partition, offset
+    return record.timestamp, record.partition, record.offset
 
 
 def traces(headers: Headers) -> Headers:

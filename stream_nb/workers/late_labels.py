@@ -13,6 +13,7 @@ from stream_nb.learning.trainer import Trainer
 from stream_nb.spec import milliseconds
 from stream_nb.store.protocol import WAITING, Values, Write, now
 from stream_nb.transport.protocol import Record
+from stream_nb.workers.dead_letters import first_place
 from stream_nb.workers.intake import Intake
 
 MOST_WAITING = 100_000
@@ -103,6 +104,5 @@ def _decode(name: str, text: str) -> LateLabel:
 def lesson_of(
     record: Record, event: Event, label: str | None, served: tuple[str | None, float] | None = None
 ) -> Lesson:
-    return Lesson(
-        event, label, record.timestamp, record.topic, record.partition, record.offset, served
-    )
+    timestamp, partition, offset = first_place(record)
+    return Lesson(event, label, timestamp, record.topic, partition, offset, served)

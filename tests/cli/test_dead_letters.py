@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 from kafka import KafkaAdminClient
+from redis import Redis
 from typer.testing import CliRunner
 
 from stream_nb import limits
@@ -16,7 +17,7 @@ from stream_nb.errors import BadEvent, Reason, StreamNBError, Unavailable
 from stream_nb.transport.kafka import Client, Kafka
 from stream_nb.transport.kafka.sink import KafkaSink
 from stream_nb.transport.protocol import Record
-from stream_nb.workers.dead_letters import DeadLetters, topic_for
+from stream_nb.workers.dead_letters import DeadLetters, first_place, topic_for
 from tests.transport.kafka.helpers import until
 
 
@@ -90,7 +91,7 @@ def test_a_resent_record_keeps_its_key_bytes_and_trace(topic, client):
     [record] = topic.brokers.read(topic.name)
     assert (record.key, record.value) == (b"\xfekey", b"\xff\x00")
     assert trace in record.headers
-    assert {name for name, _ in record.headers} == {"traceparent", "resent-from"}
+    assert {name for name, _ in record.headers} == {"traceparent", "resent-from", "first-place"}
 
 
 def test_each_position_is_resent_once_across_repeats_models_and_runs(topic):
@@ -200,3 +201,25 @@ def test_a_record_that_a_learner_refuses_again_is_a_new_letter(topic, redis_url,
 
     tally = topic.report()["reasons"]["undecodable"]
     assert (tally["waiting"], tally["resent"]) == (1, 1)
+
+
+def test_a_resent_label_does_not_undo_a_later_correction(topic, redis_url, name):
+    model = ["--store", redis_url, "--model", name]
+    learn = [sys.executable, "-m", "stream_nb", "learn", *topic.options, *model, "--exit-when-idle"]
+    topic.write(b'{"id": 1, "text": "hello", "label": "corrected"}')
+    topic.refuse(topic.record(0, b'{"id": 1, "text": "hello", "label": "stale"}'))
+
+    topic.show("--resend")
+    subprocess.run(learn, check=True)
+
+    with closing(Redis.from_url(redis_url)) as redis:
+        assert redis.hgetall(f"snb:{{{name}}}:classes") == {b"corrected": b"1"}
+
+
+def test_a_record_refused_again_keeps_its_first_place(topic):
+    topic.refuse(topic.record(7))
+    topic.show("--resend")
+    topic.refuse(*topic.brokers.read(topic.name))
+    topic.show("--resend")
+
+    assert [first_place(record) for record in topic.brokers.read(topic.name)] == [(1000, 0, 7)] * 2
