@@ -38,7 +38,7 @@ def inspect(
     start_logging()
     with o.reading(store, model) as opened, ExitStack() as held:
         if token is not None:
-            return _show_token(opened, token, json, in_redis="://" in store)
+            return _show_token(opened, token, json, url=store if "://" in store else None)
         replica = opened.replica()
         overview, brokers = Overview.of(opened, replica), None
         if overview.topics:
@@ -118,7 +118,7 @@ def _quality(overview: Overview, most: int | None = None) -> Iterator[Renderable
         yield from islice(quality_tables(overview.quality, most), 1, None)
 
 
-def _show_token(store: Store, token: str, json: bool, *, in_redis: bool) -> None:
+def _show_token(store: Store, token: str, json: bool, *, url: str | None) -> None:
     replica = store.replica()
     found = look_up(replica.spec, replica.tables, token)
     if json:
@@ -128,8 +128,9 @@ def _show_token(store: Store, token: str, json: bool, *, in_redis: bool) -> None
         for label, count in field.counts.items():
             table.add(label, count)
         out.print(table)
-        if in_redis:
-            say(redis_command(store.name, field.field, next(iter(field.counts)), field.feature))
+        if url:
+            label = next(iter(field.counts))
+            say(redis_command(store.name, field.field, label, field.feature, url))
     if not any(field.counts for field in found):
         say(f"The model does not know {token!r}.")
     return None

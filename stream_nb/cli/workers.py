@@ -1,5 +1,6 @@
 """`learn` and `score`."""
 
+import gc
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -161,6 +162,7 @@ def _create_if_remembering(store: Store, wanted: Wanted) -> None:
 @contextmanager
 def _session(monitor: Monitor, host: str, port: int | None) -> Iterator[ExitStack]:
     """Hold a worker's connections and endpoints, and log the error that ends it."""
+    gc.set_threshold(50_000)  # A batch makes many short-lived objects, and almost no cycles.
     try:
         with ExitStack() as held:
             if port:

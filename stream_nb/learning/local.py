@@ -52,10 +52,11 @@ class LocalModel:
             self._trainer.refresh()
 
     def settle(self) -> None:
-        """Bring the calibration up to the last event, as a learner does before it exits."""
+        """Leave the model calibrated and fit to serve, as a learner does before it exits."""
         self.flush()
         if self._trainer.calibrator.unfitted:
             self._trainer.calibrate()
+        self._trainer.mark_caught_up()
 
     def predictor(self, *, calibrated: bool = True) -> Predictor:
         """Give the model as it stands, with a new calibration if it has outgrown the last."""

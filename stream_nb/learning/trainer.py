@@ -99,6 +99,11 @@ class Trainer:
         with suppress(Conflict):
             self.calibrator.refit(self.store, self._catch_up())
 
+    def mark_caught_up(self) -> None:
+        """Let scorers that still hold an earlier model change over to this one."""
+        with suppress(Conflict):
+            self.store.write(Write({META: {"epoch": self._epoch}}, put={META: {"caught_up": "1"}}))
+
     def _catch_up(self) -> Replica:
         """Raise `Conflict` if this is no longer the same model, and leave the rest to `refresh`."""
         with suppress(NoModel):

@@ -2,13 +2,10 @@
 
 import math
 import time
-from contextlib import suppress
 
-from stream_nb.errors import Conflict
 from stream_nb.learning import live_quality
 from stream_nb.learning.trainer import Trainer
-from stream_nb.store.protocol import WAITING, Write
-from stream_nb.store.replica import META
+from stream_nb.store.protocol import WAITING
 from stream_nb.transport import protocol
 from stream_nb.workers.monitor import Every, Monitor
 from stream_nb.workers.positions import Positions
@@ -68,7 +65,7 @@ class Upkeep:
         self._fit_seconds = self._fitted_at - started
 
     def _mark_if_caught_up(self) -> None:
-        """Tell scorers that still hold an earlier model when this one has learned its backlog."""
+        """Mark the model once it has learned the backlog that this learner first saw."""
         replica = self._trainer.replica
         if replica.is_caught_up:
             self._backlog = None
@@ -78,6 +75,4 @@ class Upkeep:
         # A topic that was recreated or cut short may never reach the ends that it first had.
         self._backlog = {name: min(end, ends.get(name, 0)) for name, end in first.items()}
         if self._positions.reached(self._backlog):
-            with suppress(Conflict):
-                caught_up = Write({META: {"epoch": replica.epoch}}, put={META: {"caught_up": "1"}})
-                self._trainer.store.write(caught_up)
+            self._trainer.mark_caught_up()

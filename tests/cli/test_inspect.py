@@ -31,12 +31,12 @@ def test_it_shows_classes_telling_tokens_quality_and_lag(tmp_path, kafka, name, 
     assert f"4 records in {name}" in run("inspect", *where).stdout
 
 
-def test_a_token_comes_with_the_redis_command_that_gives_its_count(tmp_path, redis_url, where):
+def test_a_token_comes_with_the_redis_command_that_gives_its_count(tmp_path, where):
     run("train", written(tmp_path / "f", EVENTS), *where[:4])
     shown = run("inspect", "--token", "At NOON", *where).stdout
-    program, *command = shlex.split(shown.splitlines()[-1])
+    program, _, url, *command = shlex.split(shown.splitlines()[-1])
 
-    assert (program, redis.Redis.from_url(redis_url).execute_command(*command)) == (
+    assert (program, redis.Redis.from_url(url).execute_command(*command)) == (
         "redis-cli",
         b"2",
     )

@@ -72,7 +72,7 @@ def demo(
     with running as pipeline:
         predictions = _show_learning(pipeline, reader, lessons, questions)
         _show_predictions(questions, predictions)
-        _show_counts(pipeline, in_redis=bool(kafka))
+        _show_counts(pipeline, url=store if kafka else "")
     say()
     say("Next, with a file of your own:")
     say("  stream-nb evaluate FILE                  measure it")
@@ -142,14 +142,12 @@ def _show_predictions(questions: Sequence[Example], predictions: Sequence[dict[s
         say(f"    → {p['label']} ({p['confidence']:.0%}){miss}")
 
 
-def _show_counts(pipeline: Pipeline, *, in_redis: bool) -> None:
+def _show_counts(pipeline: Pipeline, *, url: str) -> None:
     replica = pipeline.store.replica()
     say()
-    say("The counts are plain Redis hashes:" if in_redis else "In Redis, the counts would read:")
+    say("The counts are plain Redis hashes:" if url else "In Redis, the counts would read:")
     tokens = telling(replica.spec, replica.tables, 1)
     for label in sorted(tokens, key=lambda label: -replica.tables.classes[label])[:3]:
         for token in tokens[label]:
-            say(f"  $ {redis_command(replica.name, token.field, label, token.feature)}")
+            say(f"  $ {redis_command(replica.name, token.field, label, token.feature, url)}")
             say(f"  {token.count}")
-    say(f"  $ redis-cli HLEN 'snb:{{{replica.name}}}:classes'")
-    say(f"  {len(replica.tables.classes)}")
