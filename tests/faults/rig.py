@@ -27,6 +27,7 @@ class Rig(Pipeline):
     ) -> None:
         super().__init__(kafka.address, redis_group.primary.url, "faults", directory)
         self.kafka, self.redis_group, self.client = kafka, redis_group, client
+        self.expect_deaths()
         self.create_topics(PARTITIONS)
         self._held = ExitStack()
         self.proxy = self._held.enter_context(closing(Proxy(lambda: redis_group.primary.port)))
@@ -58,6 +59,7 @@ class Rig(Pipeline):
     def until_more_is_scored(self) -> None:
         """Wait for predictions of events that have not been sent yet."""
         self.traffic.top_up(self.traffic.sent + 1)
+        self.broker.flush()
         self.until_scored()
 
     def until_workers_are_well(self) -> None:

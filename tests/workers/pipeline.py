@@ -20,8 +20,9 @@ from tests.workers.process import Process
 from tests.workers.waiting import until
 
 CLIENTS = ("kafka-python", "confluent")
+SESSION = "STREAM_NB_KAFKA__SESSION_TIMEOUT_MS"
 SETTINGS = {
-    "STREAM_NB_KAFKA__SESSION_TIMEOUT_MS": "3000",
+    SESSION: "45000",  # so that a busy machine causes no rebalance, which repeats predictions
     "STREAM_NB_KAFKA__HEARTBEAT_INTERVAL_MS": "200",
     "STREAM_NB_KAFKA__TOPIC_METADATA_REFRESH_INTERVAL_MS": "500",
     "OPENBLAS_NUM_THREADS": "1",
@@ -33,7 +34,7 @@ class Pipeline:
 
     def __init__(self, kafka: str, store: str, model: str, directory: Path) -> None:
         self.broker, self.model, self.directory = Broker(kafka), model, directory
-        self.client = CLIENTS[0]
+        self.client, self._settings = CLIENTS[0], dict(SETTINGS)
         self.use_redis(store)
         self.labels, self.events = f"{model}.labels", f"{model}.events"
         self.output = f"{model}.predictions"
@@ -45,6 +46,10 @@ class Pipeline:
 
     def use_redis(self, url: str) -> None:
         self.store, self.redis = url, Redis.from_url(url, decode_responses=True, protocol=2)
+
+    def expect_deaths(self) -> None:
+        """Have the groups give up on a silent worker quickly."""
+        self._settings[SESSION] = "3000"
 
     def create_topics(self, partitions: int = 1) -> None:
         self.broker.create(self.labels, partitions)
@@ -60,7 +65,7 @@ class Pipeline:
         """Start `learn` or `score` as a process."""
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("STREAM_NB_")}
         log = self.directory / f"{command}-{len(self.processes)}.log"
-        process = Process(self._arguments(command, options), inherited | SETTINGS, log)
+        process = Process(self._arguments(command, options), inherited | self._settings, log)
         self.processes.append(process)
         return process
 
@@ -71,7 +76,7 @@ class Pipeline:
         root = logging.getLogger()
         handlers, level = root.handlers[:], root.level
         try:
-            result = CliRunner().invoke(app, arguments, env=SETTINGS, catch_exceptions=False)
+            result = CliRunner().invoke(app, arguments, env=self._settings, catch_exceptions=False)
         finally:
             root.handlers, root.level = handlers, level
         assert result.exit_code == status, result.output

@@ -41,10 +41,10 @@ class Process:
     def check(self) -> None:
         assert self.running or self.may_exit, f"{self.name} exited:\n{self.log[-2000:]}"
 
-    def says(self, text: str, *, after: int = 0) -> None:
-        """Wait for some text in the log, beyond its first so many characters."""
-        until(lambda: not self.running or text in self.log[after:], f"{self.name} says {text!r}")
-        assert text in self.log[after:], f"{self.name} exited:\n{self.log[-2000:]}"
+    def says(self, text: str) -> None:
+        """Wait for some text in the log."""
+        until(lambda: not self.running or text in self.log, f"{self.name} says {text!r}")
+        assert text in self.log, f"{self.name} exited:\n{self.log[-2000:]}"
 
     def started(self) -> None:
         self.says(" into ")

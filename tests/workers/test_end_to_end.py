@@ -27,8 +27,8 @@ def go_through(pipeline, train_file, test_file):
     learners = [pipeline.start("learn") for _ in range(2)]
     pipeline.until_shared("learn", 2)
     pipeline.run("feed", train_file, f"--topic={pipeline.labels}")
-    scorers = [pipeline.start("score") for _ in range(2)]
     pipeline.until_learned()
+    scorers = [pipeline.start("score") for _ in range(2)]
     pipeline.until_shared("score", 2)
     pipeline.until_current(*scorers)
     pipeline.run("feed", test_file, f"--topic={pipeline.events}", "--unlabelled")
@@ -82,6 +82,7 @@ def test_synthetic_events_are_scored_as_by_the_embedded_classifier(pipeline, tmp
 
 
 def test_killed_learners_and_reset_group_offsets_change_no_count(pipeline):
+    pipeline.expect_deaths()
     pipeline.create_topics(4)
     learners = [pipeline.start("learn") for _ in range(2)]
     with labels_flowing(pipeline) as sent:

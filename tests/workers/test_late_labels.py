@@ -15,6 +15,7 @@ def by_id(events):
 def test_banking77_labelled_by_id_alone_gives_the_counts_of_direct_training(pipeline, dataset):
     """A third of the labels come before their events, and a learner is killed at each stage."""
     events = read_events(dataset("banking77.train"))
+    pipeline.expect_deaths()
     pipeline.create_topics(4)
     spec, early = pipeline.spec(REMEMBER), events[::3]
     later = [event for place, event in enumerate(events) if place % 3]

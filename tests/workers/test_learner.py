@@ -82,7 +82,7 @@ def test_a_spec_that_counts_differently_is_refused(pipeline):
 
 def test_a_time_window_waits_for_a_partition_that_is_behind(pipeline):
     """If the clock followed the partition ahead, the other would expire as it arrived."""
-    pipeline.create_topics(2)
+    pipeline.broker.create(pipeline.labels, 2, retention_ms=-1)
     today = time.time_ns() // 10**6 // DAY
     days = {day: synthetic(150, start=150 * day) for day in range(40)}
 
