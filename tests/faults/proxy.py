@@ -8,7 +8,7 @@ from queue import Empty, SimpleQueue
 from threading import Event, Thread
 
 HOST = "127.0.0.1"
-APPLIED = b":1\r\n"
+REFUSALS = (b"$-1", b"-")  # how a nil and an error start
 
 
 @dataclass
@@ -82,7 +82,7 @@ class _Link:
         with suppress(OSError):
             while data := self._redis.recv(2**20):
                 trap, self._caught = self._caught, None
-                if trap and trap.loses_answer and data == APPLIED:
+                if trap and trap.loses_answer and not data.startswith(REFUSALS):
                     trap.sprung.set()
                     break
                 if trap and trap.loses_answer:
