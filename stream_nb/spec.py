@@ -25,16 +25,30 @@ class Traits(NamedTuple):
     alpha: float
     ngrams: Literal[1, 2]
     prior: Literal["learned", "uniform"] = "learned"
+    prior_events: int = 0  # added to each class's events in the learned prior
+    tables: tuple[str, ...] = ("counts",)  # the kinds that it keeps for text and tokens
+    descends: bool = False  # It learns signed weights by gradient steps, which cannot be undone.
+    alphas: tuple[float, ...] = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)  # for `tune` to try
 
 
 TRAITS = {
-    "weighted": Traits("presence", alpha=0.03, ngrams=2),
+    "weighted": Traits("presence", alpha=0.03, ngrams=2, prior_events=1),
     "multinomial": Traits("occurrences", alpha=1.0, ngrams=1),
     "bernoulli": Traits("presence", alpha=1.0, ngrams=1),
     "complement": Traits("occurrences", alpha=1.0, ngrams=1, prior="uniform"),
-    "tfidf": Traits("tfidf", alpha=0.1, ngrams=1),
-    "nbsvm": Traits("nbsvm", alpha=0.3, ngrams=2),
+    "tfidf": Traits("tfidf", alpha=0.1, ngrams=1, tables=("counts", "weights")),
+    "nbsvm": Traits(
+        "nbsvm",
+        alpha=0.3,
+        ngrams=2,
+        tables=("counts", "weights", "gradients"),
+        descends=True,
+        alphas=(0.1, 0.3, 1.0),  # fewer, since each is learned afresh for each fold
+    ),
 }
+
+# Lowering one of these deletes data, so a spec file changes only those that it names.
+RETENTION = ("corrections", "corrections_mb", "remember", "remember_mb", "label_wait", "budget")
 
 UNITS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
 
@@ -92,12 +106,19 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
             raise ValueError(f"{self.label!r} is the label, so it cannot also be the id")
         if self.prior == {}:
             raise ValueError("`prior` gives no class a weight")
-        if self.variant == "nbsvm" and self.window:
-            raise ValueError("nbsvm cannot take an event back out of its weights, so no `window`")
+        if self.traits.descends and self.window:
+            raise ValueError(
+                f"{self.variant} cannot take an event back out of its weights, so no `window`"
+            )
 
     @classmethod
-    def parse(cls, settings: Mapping[str, Any]) -> Self:
-        """Check plain data, as TOML gives it, and fix how each text field is counted."""
+    def parse(cls, settings: Mapping[str, Any], *, like: Self | None = None) -> Self:
+        """Check plain data, as TOML gives it, and fix how each text field is counted.
+
+        A text field that gives no `ngrams` takes those it has in `like`, or else the variant's.
+        """
+        if settings.get("remember") is False:
+            settings = {**settings, "remember": None}
         fields = settings.get("fields", {"text": "text"})
         if isinstance(fields, Mapping):
             fields = {name: {"type": f} if isinstance(f, str) else f for name, f in fields.items()}
@@ -105,9 +126,11 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
             spec = msgspec.convert({**settings, "fields": fields}, cls)
         except msgspec.ValidationError as error:
             raise SpecError(f"invalid spec: {str(error).replace('$.', '')}") from None
-        ngrams = spec.traits.ngrams
+        inherited = {name: field.ngrams for name, field in like.fields.items()} if like else {}
         fields = {
-            name: replace(field, ngrams=field.ngrams or ngrams) if field.type == "text" else field
+            name: replace(field, ngrams=field.ngrams or inherited.get(name) or spec.traits.ngrams)
+            if field.type == "text"
+            else field
             for name, field in sorted(spec.fields.items())
         }
         return replace(spec, fields=fields)
@@ -176,23 +199,24 @@ class Wanted(Struct, frozen=True):
 
     def replacing(self, stored: Spec) -> Spec:
         """Give the spec for a model that holds no counts yet."""
-        if self.whole is not None:
-            return self.fresh()
-        settings = stored.settings() | self.settings
-        if "variant" in self.settings and self.settings["variant"] != stored.variant:
+        settings = self._settings_over(stored)
+        if self.whole is None and settings["variant"] != stored.variant:
             types = {name: field.type for name, field in stored.fields.items()}
             settings["fields"] = self.settings.get("fields", types)  # The variant sets `ngrams`.
         return Spec.parse(settings)
 
     def over(self, stored: Spec) -> Spec:
         """Give the spec for a model that holds counts, refusing one that counts differently."""
-        settings = stored.settings() | self.settings
-        if self.settings.get("fields") == {name: f.type for name, f in stored.fields.items()}:
-            settings["fields"] = stored.settings()["fields"]  # Naming them again changes nothing.
-        spec = self.fresh() if self.whole is not None else Spec.parse(settings)
+        spec = Spec.parse(self._settings_over(stored), like=stored)
         if differences := spec.differences(stored):
             raise SpecError(
                 f"this spec counts differently from the model's: {'; '.join(differences)}. "
                 "Use another model name, or drop this model and learn again."
             )
         return spec
+
+    def _settings_over(self, stored: Spec) -> dict[str, Any]:
+        if self.whole is None:
+            return stored.settings() | self.settings
+        kept = {key: value for key, value in stored.settings().items() if key in RETENTION}
+        return kept | self.whole | self.settings

@@ -68,6 +68,23 @@ def test_an_empty_model_takes_the_new_variants_defaults():
     assert (spec.label, spec.smoothing, spec.fields["text"].ngrams) == ("team", 1, 1)
 
 
+@pytest.mark.parametrize("settle", [Wanted.over, Wanted.replacing])
+def test_a_whole_spec_changes_only_the_retention_that_it_names(settle):
+    kept = {"remember": "1h", "remember_mb": 1, "corrections": False, "corrections_mb": 2}
+    kept |= {"label_wait": "1s", "budget": 3}
+    stored = Spec.parse(kept | {"alpha": 2})
+    assert settle(Wanted({}), stored) == Spec.parse(kept)
+    changed = settle(Wanted({"remember": False, "budget": 4}), stored)
+    assert (changed.remember, changed.budget, changed.label_wait) == (None, 4, "1s")
+
+
+@pytest.mark.parametrize(("old", "new"), [("weighted", "bernoulli"), ("bernoulli", "weighted")])
+def test_a_whole_spec_inherits_ngrams(old, new):
+    stored = Spec.parse({"variant": old})
+    spec = Wanted({"variant": new, "fields": {"text": "text"}}).over(stored)
+    assert (spec.variant, spec.fields) == (new, stored.fields)
+
+
 def test_single_settings_win_over_the_file(tmp_path):
     path = tmp_path / "spec.toml"
     path.write_text('label = "team"\nalpha = 2\n', "utf-8-sig")

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 import typer
 
@@ -31,7 +32,7 @@ def train(
     """Learn a file straight into the store.
 
     Run it again after an interruption, or after the file has grown: it goes on where it stopped,
-    and counts nothing twice.
+    and counts nothing twice. A pipe never resumes.
     """
     start_logging()
     wanted, bad = o.wanted(spec, label, text, variant, alpha), BadRows(file)
@@ -68,7 +69,16 @@ def train(
         say(f"Read {read:,} events" + (f"; left out {' and '.join(notes)}." if notes else "."))
         say(f"{opened.name} holds {sum(classes.values()):,} events in {len(classes):,} classes.")
     if stop.is_set():
-        warn("Stopped early. The same command goes on from here.")
+        warn(_after_interruption(file, read))
         raise typer.Exit(130)
     if bad.count and not read and not source.skipped:
         raise StreamNBError(f"no row of {file} could be learned")
+
+
+def _after_interruption(file: Path, learned: int) -> str:
+    if str(file) != "-" and file.is_file():
+        return "Stopped early. The same command goes on from here."
+    return (
+        f"Stopped early, with {learned:,} rows learned. A pipe never resumes: "
+        "if those rows are sent again, any with no id count twice."
+    )

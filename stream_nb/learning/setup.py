@@ -1,12 +1,22 @@
 """Create a model, or settle which spec an existing one has."""
 
 import logging
+from contextlib import suppress
 
 import msgspec
 
 from stream_nb.errors import Conflict, NoModel
 from stream_nb.spec import Spec, Wanted
-from stream_nb.store.protocol import LEDGER, Store, Write, new_stamp
+from stream_nb.store.protocol import (
+    LEDGER,
+    OFFSETS,
+    WAITING,
+    Store,
+    Values,
+    Write,
+    new_stamp,
+    read_all,
+)
 from stream_nb.store.replica import FORMAT, META, Replica
 
 log = logging.getLogger(__name__)
@@ -19,30 +29,44 @@ def open_model(store: Store, wanted: Wanted) -> Replica:
     """
     while True:
         try:
-            write = _change(store, store.replica(), wanted)
+            replica = store.replica()
         except NoModel:
-            meta = {"format": str(FORMAT), "spec": _text(wanted.fresh()), "epoch": new_stamp()}
-            write = Write(expect={META: {"epoch": None}}, put={META: dict(meta)})
-        if not write:
-            return store.replica()
-        try:
+            with suppress(Conflict):  # Another process got there first.
+                store.write(_creation(wanted.fresh()))
+                return store.replica()
+            continue
+        stored = replica.spec
+        is_blank = not replica.tables.classes and LEDGER not in store.tables()
+        if is_blank and (spec := wanted.replacing(stored)).differences(stored):
+            write = _fresh_start(store, replica, spec)
+        elif (spec := wanted.over(stored)) != stored:
+            write = Write({META: {"epoch": replica.epoch}}, put={META: {"spec": _text(spec)}})
+        else:
+            return replica
+        with suppress(Conflict):
             store.write(write)
-        except Conflict:
-            continue  # Another process got there first.
+            _log_changes(stored, spec)
+            return store.replica()
 
 
-def _change(store: Store, replica: Replica, wanted: Wanted) -> Write | None:
-    is_blank = not replica.tables.classes and LEDGER not in store.tables()
-    if is_blank and wanted.replacing(replica.spec).differences(replica.spec):
-        return Write(
-            expect={META: {"epoch": replica.epoch, "version": str(replica.version)}},
-            put={META: {"spec": _text(wanted.replacing(replica.spec)), "epoch": new_stamp()}},
-        )
-    spec = wanted.over(replica.spec)
-    if spec == replica.spec:
-        return None
-    log.info("storing the new settings; the counts stay as they are")
-    return Write(expect={META: {"epoch": replica.epoch}}, put={META: {"spec": _text(spec)}})
+def _creation(spec: Spec) -> Write:
+    meta = {"format": str(FORMAT), "spec": _text(spec), "epoch": new_stamp()}
+    return Write(expect={META: {"epoch": None}}, put={META: dict(meta)})
+
+
+def _fresh_start(store: Store, replica: Replica, spec: Spec) -> Write:
+    """Replace a blank model's spec, and go back for the records that the old one passed over."""
+    expect: Values = {META: {"epoch": replica.epoch, "version": str(replica.version)}}
+    put: Values = {table: dict.fromkeys(read_all(store, table)) for table in (OFFSETS, WAITING)}
+    put[META] = {"spec": _text(spec), "epoch": new_stamp(), "caught_up": None}
+    return Write(expect, put=put)
+
+
+def _log_changes(stored: Spec, spec: Spec) -> None:
+    old, new = stored.settings(), spec.settings()
+    for key in old | new:
+        if (before := old.get(key, "absent")) != (after := new.get(key, "absent")):
+            log.info("changed the stored `%s` from %s to %s", key, before, after)
 
 
 def _text(spec: Spec) -> str:

@@ -8,6 +8,7 @@ import pytest
 import redis
 
 from stream_nb import SpecError, StreamNBError
+from stream_nb.workers.learner import Learner
 from tests.cli.running import EVENTS, lines, run, written
 
 
@@ -55,6 +56,32 @@ def test_a_mistyped_name_shows_the_fields_and_a_second_try_loses_nothing(tmp_pat
         run("train", path, *where)
 
     assert train(path, "--text", "body", *where)["classes"] == {"ham": rows}
+
+
+def test_correcting_the_spec_of_a_blank_model_reads_the_refused_rows_again(tmp_path, where):
+    path = written(tmp_path / "labels.jsonl", [{"text": "hi", "label": {"name": "a"}}] * 300)
+    with pytest.raises(StreamNBError, match="could be learned"):
+        run("train", path, *where)
+
+    assert train(path, "--label", "label.name", *where)["classes"] == {"a": 300}
+
+
+def test_each_change_to_the_stored_spec_is_logged(tmp_path, where):
+    path, spec = written(tmp_path / "labels.jsonl", EVENTS), tmp_path / "spec.toml"
+    train(path, *where)
+    spec.write_text('corrections = "1d"')
+
+    assert "`corrections` from 30d to 1d" in run("train", path, "--spec", spec, *where).stderr
+
+
+def test_an_interrupted_pipe_does_not_promise_to_resume(tmp_path, monkeypatch):
+    step = Learner.step
+    monkeypatch.setattr(Learner, "step", lambda it: signal.raise_signal(signal.SIGINT) or step(it))
+    rows = written(tmp_path / "labels.jsonl", EVENTS).read_text()
+    result = run("train", "-", "--store", tmp_path / "model.snb", input=rows)
+
+    assert result.exit_code == 130
+    assert "6 rows learned. A pipe never resumes" in result.stderr
 
 
 def test_a_spec_that_counts_differently_is_refused_and_one_that_only_reads_is_stored(
