@@ -1,5 +1,6 @@
 """CSV and TSV to rows."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
 
@@ -8,6 +9,8 @@ from stream_nb.transport.files.columns import find_columns
 from stream_nb.transport.files.dialect import declared_separator, find_dialect
 from stream_nb.transport.files.lines import Line
 from stream_nb.transport.files.row import Row, fold
+
+_WHOLE_NUMBER = re.compile(r"(?:(-?[1-9][0-9]*)|-?0)\.0+")
 
 
 def table_rows(sample: list[Line], rest: Iterator[Line], names: Sequence[str]) -> Iterator[Row]:
@@ -30,7 +33,7 @@ def table_rows(sample: list[Line], rest: Iterator[Line], names: Sequence[str]) -
         elif problem := cells.problem or _misfit(cells, columns, required):
             yield Row(cells.line, None, problem)
         else:
-            yield Row(cells.line, _event(cells, columns), None)
+            yield Row(cells.line, _with_plain_label(_event(cells, columns), names), None)
 
 
 def _repeats_header(cells: Cells, columns: list[str]) -> bool:
@@ -53,3 +56,10 @@ def _event(cells: Cells, columns: list[str]) -> dict[str, str]:
         for number, (name, value) in enumerate(zip(columns, cells.values, strict=False), 1)
         if name or value.strip()
     }
+
+
+def _with_plain_label(event: dict[str, str], names: Sequence[str]) -> dict[str, str]:
+    """Spell the label `1.0` as `1`, which is the class that the number has in JSON."""
+    if names and (number := _WHOLE_NUMBER.fullmatch(event.get(names[0], ""))):
+        event[names[0]] = number[1] or "0"
+    return event
