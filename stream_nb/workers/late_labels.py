@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from stream_nb.errors import BadEvent, Reason, StreamNBError
 from stream_nb.features.events import Event
@@ -13,7 +14,7 @@ from stream_nb.learning.trainer import Trainer
 from stream_nb.spec import milliseconds
 from stream_nb.store.protocol import WAITING, Values, Write, now
 from stream_nb.transport.protocol import Record
-from stream_nb.workers.dead_letters import first_place
+from stream_nb.workers.dead_letters import FIRST_PLACE, first_place, traces
 from stream_nb.workers.intake import Intake
 
 MOST_WAITING = 100_000
@@ -47,7 +48,7 @@ class LateLabels:
         room = MOST_WAITING - self._trainer.store.size(WAITING)
         waiting, topics = write.put.setdefault(WAITING, {}), self._topics()
         for late in unmatched:
-            record, text = late.record, msgspec.json.encode(late).decode()
+            record, text = late.record, _encode(late)
             if record.topic not in topics:
                 self._give_up(late, "and only a label from Kafka can wait for one")
             elif len(waiting) >= room:
@@ -92,6 +93,13 @@ class LateLabels:
     def _give_up(self, late: LateLabel, why: str) -> None:
         detail = f"no scored event with this id is remembered, {why}"
         self._intake.refuse(late.record, BadEvent(Reason.UNMATCHED, detail))
+
+
+def _encode(late: LateLabel) -> str:
+    """Keep only the headers that a lesson or a dead letter needs. Others may hold secrets."""
+    headers = late.record.headers
+    kept = [*traces(headers), *((name, value) for name, value in headers if name == FIRST_PLACE)]
+    return msgspec.json.encode(replace(late, record=replace(late.record, headers=kept))).decode()
 
 
 def _decode(name: str, text: str) -> LateLabel:

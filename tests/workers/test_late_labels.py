@@ -1,5 +1,7 @@
 """Labels that carry only an id, and the scored events that are remembered for them."""
 
+import json
+
 import pytest
 
 from tests.workers.oracle import count, read_events, synthetic, unlabelled, write_events
@@ -117,3 +119,23 @@ def test_a_scorer_commits_only_events_that_it_has_remembered(pipeline, own_redis
     pipeline.redis.config_set("maxmemory", 0)
     pipeline.until_scored()
     assert pipeline.table("remembered").keys() == {event["id"] for event in events}
+
+
+def test_labels_that_wait_under_a_mistyped_field_are_read_again_once_it_is_corrected(pipeline):
+    pipeline.create_topics()
+    events = synthetic(120, ids=True)
+    pipeline.broker.send(pipeline.labels, events)
+    pipeline.run("learn", pipeline.spec(REMEMBER), "--text=txet")
+    assert len(pipeline.table("waiting")) == 120
+
+    pipeline.run("learn", "--text=text")
+    assert (pipeline.counts(), pipeline.table("waiting")) == (count(events), {})
+
+
+def test_a_waiting_label_keeps_only_the_headers_that_it_needs(pipeline):
+    pipeline.create_topics()
+    headers = {"b3": "1", "first-place": "1:0:0", "authorization": "secret"}
+    pipeline.broker.send(pipeline.labels, [{"id": "early", "label": "login"}], headers=headers)
+    pipeline.run("learn", pipeline.spec(REMEMBER))
+    [waiting] = map(json.loads, pipeline.table("waiting").values())
+    assert [name for name, _ in waiting["record"]["headers"]] == ["b3", "first-place"]
