@@ -13,6 +13,7 @@ from stream_nb.model.predictor import Prediction, Predictor
 from stream_nb.spec import Wanted
 from stream_nb.store import modelfile
 from stream_nb.store.memory import MemoryStore
+from stream_nb.store.protocol import Snapshot
 
 EventLike = Mapping[str, Any] | str
 
@@ -35,18 +36,23 @@ class Classifier:
     @classmethod
     def load(cls, path: Path | str) -> Self:
         """Open a file written by `save`, by `stream-nb export` or as a `--store`."""
-        name, snapshot = modelfile.load(Path(path))
-        store = MemoryStore(name)
-        store.restore(snapshot, overwrite=True)
-        model = cls()
-        model._model = LocalModel(Wanted(), store)
+        model = cls.__new__(cls)
+        model.__setstate__(modelfile.load(Path(path)))
         return model
 
     def save(self, path: Path | str) -> None:
         """Write a file that `load` and `--store` read, with its calibration up to date."""
+        modelfile.save(Path(path), *self.__getstate__())
+
+    def __getstate__(self) -> tuple[str, Snapshot]:
         self._model.settle()
-        store = self._model.store
-        modelfile.save(Path(path), store.name, store.snapshot())
+        return self._model.store.name, self._model.store.snapshot()
+
+    def __setstate__(self, state: tuple[str, Snapshot]) -> None:
+        name, snapshot = state
+        store = MemoryStore(name)
+        store.restore(snapshot, overwrite=True)
+        self._model = LocalModel(Wanted(), store)
 
     def learn_one(self, event: EventLike, label: object) -> None:
         self._model.learn(self._read(event), self._model.admit(as_label(label)))

@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy as np
 import pytest
 
@@ -23,6 +26,17 @@ def test_a_saved_model_predicts_the_same_and_learns_on(tmp_path, variant):
     loaded.learn_one(train[0], "corrected")
     classes = counts(loaded)["classes"]
     assert (classes["corrected"], sum(classes.values())) == (1, 300)
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_copy_holds_the_same_counts_and_learns_apart(clone):
+    model = clone(Classifier(alpha=2))
+    model.learn_one(EVENT, "spam")
+    twin = clone(model)
+    assert (counts(twin), twin.predictor().spec.alpha) == (counts(model), 2)
+    twin.learn_one("at noon", "ham")
+    assert counts(model)["classes"] == {"spam": 1}
+    assert counts(twin)["classes"] == {"spam": 1, "ham": 1}
 
 
 def test_the_last_label_of_an_id_is_the_one_that_counts(monkeypatch):
