@@ -43,7 +43,7 @@ def import_(
     """Restore a model file under any name, all or nothing. Learners resume from its offsets."""
     with progress("Importing", None):
         _, snapshot = modelfile.load(path)
-        with o.writing(store, model) as opened:
+        with o.writing(store, model, discarding=overwrite) as opened:
             opened.restore(snapshot, overwrite=overwrite)
     _report("Imported", opened.name, snapshot, json)
 
@@ -82,18 +82,22 @@ def prune(
 
 def drop(
     yes: Annotated[bool, o.option("yes", "Do not ask first.")] = False,
+    json: o.Json = False,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,
 ) -> None:
     """Delete a model: its counts, its offsets and all else stored with it."""
-    with o.writing(store, model) as opened:
+    with o.writing(store, model, discarding=True) as opened:
         if not yes:
             typer.confirm(
                 f"Delete the model {opened.name!r} in {opened.address}?", abort=True, err=True
             )
         if not opened.drop():
             raise NoModel(f"there is no model {opened.name!r} in {opened.address}")
-    say(f"Dropped {opened.name}.")
+    if json:
+        print_json({"model": opened.name, "dropped": True})
+    else:
+        say(f"Dropped {opened.name}.")
 
 
 def _report(verb: str, name: str, snapshot: Snapshot, json: bool) -> None:

@@ -57,5 +57,5 @@ def reading(store: str, model: str) -> closing[OpenStore]:
     return closing(open_store(store, model, writable=False))
 
 
-def writing(store: str, model: str) -> closing[OpenStore]:
-    return closing(open_store(store, model, writable=True))
+def writing(store: str, model: str, *, discarding: bool = False) -> closing[OpenStore]:
+    return closing(open_store(store, model, writable=True, discarding=discarding))

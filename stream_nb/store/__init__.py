@@ -10,10 +10,10 @@ from stream_nb.store.protocol import Store
 URL = re.compile(r"://|^\s*rediss?(\+sentinel)?:|:.*@|^[\w.-]+:\d+(/\d+)?$", re.I | re.S)
 
 
-def open_store(location: str, name: str, *, writable: bool) -> Store:
-    """Open a model at a Redis URL or in a file."""
+def open_store(location: str, name: str, *, writable: bool, discarding: bool = False) -> Store:
+    """Open a model at a Redis URL or in a file. One opened for `discarding` may be damaged."""
     if not URL.search(location):
-        return FileStore(Path(location), name, writable=writable)
+        return FileStore(Path(location), name, writable=writable, discarding=discarding)
     from stream_nb.store.redis import RedisStore  # The library works without this slow import.
 
     return RedisStore(location, name, writable=writable)

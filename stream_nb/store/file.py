@@ -21,10 +21,10 @@ class FileStore(MemoryStore):
     after a crash learning resumes from the last save with nothing lost or counted twice.
     """
 
-    def __init__(self, path: Path, name: str, *, writable: bool) -> None:
+    def __init__(self, path: Path, name: str, *, writable: bool, discarding: bool = False) -> None:
         super().__init__(name)
         self.address = str(path)
-        self._path = path
+        self._path, self._discarding = path, discarding
         self._loaded: tuple[int, int] | None = None
         self._unsaved = False
         self._next_save = time.monotonic() + LEAST_SECONDS_BETWEEN_SAVES
@@ -59,12 +59,12 @@ class FileStore(MemoryStore):
 
     def drop(self) -> bool:
         self._require_lock()
-        self._unsaved = False
+        self._unsaved, existed = False, self._path.is_file() and self._path.stat().st_size > 0
         try:
             self._path.resolve().unlink(missing_ok=True)
         except OSError as error:
             raise StreamNBError(f"cannot delete {self._path}: {error.strerror}") from None
-        return super().drop()
+        return super().drop() or existed
 
     def close(self) -> None:
         try:
@@ -101,10 +101,15 @@ class FileStore(MemoryStore):
             return
         if (status.st_ino, status.st_mtime_ns) == self._loaded and self._replica:
             return
-        name, snapshot = modelfile.load(self._path)
-        if self.name == "default":
+        try:
+            name, snapshot = modelfile.load(self._path)
+        except StreamNBError:
+            if self._discarding and modelfile.is_model(self._path):
+                return
+            raise
+        if self.name == "default" or not self._lock:
             self.name = name
-        elif self._lock and name != self.name:
+        elif name != self.name:
             raise StreamNBError(f"{self._path} holds the model {name!r}, and a file holds only one")
         self._load(snapshot)
         self._loaded = status.st_ino, status.st_mtime_ns

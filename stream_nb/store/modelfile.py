@@ -15,6 +15,7 @@ from stream_nb.store.protocol import Snapshot
 from stream_nb.store.replica import FORMAT, check_format
 
 MAGIC = b"stream_nb model, format "
+GZIP = 16 + zlib.MAX_WBITS  # how zlib is told to expect a gzip header
 
 
 def save(path: Path, name: str, snapshot: Snapshot) -> None:
@@ -69,9 +70,10 @@ def _sync(directory: Path) -> None:
 
 
 def is_model(path: Path) -> bool:
-    """Tell whether a file is one that saving may replace: a model, or empty."""
+    """Tell whether a file is one that saving may replace: empty, or a model, even a damaged one."""
     try:
-        with gzip.open(path) as file:
-            return file.read(len(MAGIC)) in (MAGIC, b"")
-    except (OSError, EOFError, zlib.error):
+        with path.open("rb") as file:
+            start = file.read(4096)
+        return not start or zlib.decompressobj(GZIP).decompress(start, len(MAGIC)) == MAGIC
+    except (OSError, zlib.error):
         return False

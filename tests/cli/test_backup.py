@@ -1,3 +1,4 @@
+import gzip
 import json
 import stat
 from collections.abc import Callable, Iterator
@@ -109,3 +110,26 @@ def test_drop_asks_first(store, run):
     assert not store.tables()
     with pytest.raises(NoModel):
         run("drop", "--yes")
+
+
+def test_a_damaged_store_file_can_be_replaced_or_dropped(store, run, backup, tmp_path):
+    path, damaged = tmp_path / "model.snb", backup.read_bytes()[:-20]
+    path.write_bytes(damaged)
+    with pytest.raises(StreamNBError, match="is damaged"):
+        run("import", backup, "--store", path)
+    run("import", backup, "--store", path, "--overwrite")
+    assert counts(open_store(str(path), "default", writable=False)) == counts(store)
+
+    path.write_bytes(damaged)
+    report = json.loads(run("drop", "--yes", "--json", "--store", path).stdout)
+    assert (report, path.exists()) == ({"model": store.name, "dropped": True}, False)
+
+
+@pytest.mark.parametrize("content", [b"notes", gzip.compress(b"notes")])
+def test_a_store_file_that_is_no_model_is_left_alone(run, backup, tmp_path, content):
+    path = tmp_path / "notes"
+    path.write_bytes(content)
+    for command in (["import", backup, "--overwrite"], ["drop", "--yes"]):
+        with pytest.raises(StreamNBError, match="not a stream-nb model"):
+            run(*command, "--store", path)
+    assert path.read_bytes() == content

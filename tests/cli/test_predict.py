@@ -85,3 +85,7 @@ def test_an_error_is_one_line_with_no_traceback(tmp_path):
     assert result.returncode == 1
     assert result.stderr.startswith(f"error: {path} is damaged")
     assert result.stderr.count("\n") == 1
+
+
+def test_a_prediction_from_a_file_names_the_model_that_the_file_holds(where):
+    assert lines("predict", "hi", "--json", "--model", "other", *where)[0]["model"] == "default"
