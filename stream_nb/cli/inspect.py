@@ -13,8 +13,8 @@ from rich.live import Live
 
 from stream_nb.cli import options as o
 from stream_nb.cli.reports import quality_tables
-from stream_nb.cli.terminal import Rows, out, print_json, say, start_logging, warn
-from stream_nb.errors import StreamNBError
+from stream_nb.cli.terminal import Rows, out, print_json, printable, say, start_logging, warn
+from stream_nb.errors import StreamNBError, Unavailable
 from stream_nb.learning.overview import Held, Overview, redis_command
 from stream_nb.model.telling import Telling, look_up, telling
 from stream_nb.store.protocol import Store
@@ -46,7 +46,6 @@ def inspect(
                 brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
                 overview.measure_lag(brokers.ends(overview.topics))
             except StreamNBError as error:
-                brokers = None
                 warn(f"The lag is unknown: {error}")
         if watch:
             return _watch(opened, brokers, json)
@@ -59,17 +58,35 @@ def inspect(
 def _watch(store: Store, brokers: Kafka | None, json: bool) -> None:
     with ExitStack() as held:
         live = held.enter_context(Live(console=out)) if out.is_terminal and not json else None
+        view = Group()
         while True:
-            overview = Overview.of(store, store.replica())
-            if brokers:
-                overview.measure_lag(brokers.ends(overview.topics))
-            if json:
-                print_json(overview)
-            else:
+            overview, problem = _look(store, brokers)
+            if overview and not json:
                 view = Group(_facts(overview), *_quality(overview, WATCHED_CLASSES), "")
-                (live.update if live else out.print)(view)
+            if live:
+                live.update(Group(view, printable(problem)))
+            elif problem:
+                warn(problem)
+            if overview and json:
+                print_json(overview)
+            elif overview and not live:
+                out.print(view)
             sys.stdout.flush()
             time.sleep(WATCH_SECONDS)
+
+
+def _look(store: Store, brokers: Kafka | None) -> tuple[Overview | None, str]:
+    """Give as much as can be seen now, and what hides the rest."""
+    try:
+        overview = Overview.of(store, store.replica())
+    except Unavailable as error:
+        return None, f"Waiting for the store: {error}"
+    try:
+        if brokers:
+            overview.measure_lag(brokers.ends(overview.topics))
+    except StreamNBError as error:
+        return overview, f"The lag is unknown: {error}"
+    return overview, ""
 
 
 def _facts(overview: Overview) -> Rows:

@@ -2,11 +2,14 @@ import json
 import shlex
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 import redis
 
-from stream_nb.errors import NoModel
+from stream_nb.cli import inspect
+from stream_nb.errors import NoModel, Unavailable
+from stream_nb.store import open_store
 from tests.cli.running import EVENTS, lines, run, written
 
 
@@ -53,6 +56,21 @@ def test_watch_follows_the_model(tmp_path, where):
             assert 6 in seen
         finally:
             watcher.kill()
+
+
+def test_watch_outlasts_an_absent_store_and_broker(tmp_path, monkeypatch, capsys):
+    run("train", written(tmp_path / "f", EVENTS), "--store", tmp_path / "model.snb")
+    store = open_store(str(tmp_path / "model.snb"), "default", writable=False)
+    replica = store.replica()
+    answers = [Unavailable("no Redis"), replica, replica, NoModel("dropped")]
+    monkeypatch.setattr(store, "replica", Mock(side_effect=answers))
+    monkeypatch.setattr(inspect, "WATCH_SECONDS", 0)
+    with pytest.raises(NoModel):
+        inspect._watch(store, Mock(ends=Mock(side_effect=[Unavailable("no Kafka"), {}])), json=True)
+
+    shown, warned = capsys.readouterr()
+    assert [json.loads(line)["lag"] for line in shown.splitlines()] == [None, {}]
+    assert warned == "Waiting for the store: no Redis\nThe lag is unknown: no Kafka\n"
 
 
 def test_a_missing_model_is_named(name, where):
