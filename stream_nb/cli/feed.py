@@ -6,9 +6,11 @@ from typing import Annotated, Any
 from stream_nb import limits
 from stream_nb.cli import options as o
 from stream_nb.cli.files import BadRows, read_file
-from stream_nb.cli.terminal import print_json, say, start_logging
+from stream_nb.cli.terminal import print_json, say, start_logging, warn
 from stream_nb.errors import BadEvent, Reason, StreamNBError
-from stream_nb.features.events import EventReader
+from stream_nb.features.events import EventReader, find
+from stream_nb.spec import Spec
+from stream_nb.store.replica import META, stored_spec
 from stream_nb.transport.codecs import Format, encoder
 from stream_nb.transport.kafka import Kafka
 
@@ -20,6 +22,8 @@ def feed(
     format: o.Format = Format.JSON,
     partitions: Annotated[int | None, o.option("partitions", "For a new topic.", min=1)] = None,
     json: o.Json = False,
+    model: Annotated[str | None, o.option("model", "Use this model's spec.", "Model")] = None,
+    store: Annotated[str | None, o.option("store", "Where that model is.", "Model")] = None,
     spec: o.Spec = None,
     label: o.Label = None,
     text: o.Text = None,
@@ -29,10 +33,14 @@ def feed(
 ) -> None:
     """Send a file's rows to a topic, keyed by id so that an event's corrections stay in order."""
     start_logging()
-    reader, encode = EventReader(o.wanted(spec, label, text).fresh()), encoder(format)
-    bad, sent = BadRows(file), 0
+    wanted = o.wanted(spec, label, text)
+    stored = _spec_of(model or o.MODEL, store or o.STORE) if model or store else None
+    reader = EventReader(wanted.replacing(stored) if stored else wanted.fresh())
+    encode, bad, sent, saw_label = encoder(format), BadRows(file), 0, False
 
     def record(event: dict[str, Any]) -> tuple[bytes | None, bytes]:
+        nonlocal saw_label
+        saw_label = saw_label or find(event, reader.spec.label) is not None
         id = reader.id(event)
         try:
             value = encode(without(event, reader.spec.label) if unlabelled else event)
@@ -49,6 +57,8 @@ def feed(
                 sink.send(topic, key, value, ())
                 sent += 1
             sink.flush()
+    if unlabelled and sent and not saw_label:
+        warn(f"No row had the label {reader.spec.label!r}, so none was left out. Check --label.")
     if json:
         print_json({"topic": topic, "events": sent, "bad": bad.count})
     else:
@@ -58,6 +68,17 @@ def feed(
         )
     if bad.count and not sent:
         raise StreamNBError(f"no row of {file} could be sent")
+
+
+def _spec_of(model: str, store: str) -> Spec | None:
+    """Give a model's spec, if there is one to be had. Feeding does not depend on the store."""
+    try:
+        with o.reading(store, model) as opened:
+            text = opened.read({META: ["spec"]})[META]["spec"]
+        return stored_spec(text) if text else None
+    except StreamNBError as error:
+        warn(f"Going on without the stored spec: {error}")
+        return None
 
 
 def without(event: dict[str, Any], path: str) -> dict[str, Any]:

@@ -1,8 +1,11 @@
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 
 from stream_nb import StreamNBError
+from stream_nb.cli import options
+from stream_nb.errors import Unavailable
 from stream_nb.transport.kafka import Kafka
 from tests.cli.running import EVENTS, lines, run, written
 
@@ -29,6 +32,28 @@ def test_unlabelled_leaves_out_even_a_nested_label(tmp_path, where):
     run("feed", path, "--unlabelled", "--label", "about.team", *where)
 
     assert lines("read", *where) == [{"text": "hi", "about": {"plan": "free"}}]
+
+
+def test_a_named_model_says_where_the_label_is(tmp_path, redis_url, name, where):
+    path = written(tmp_path / "f", [{"text": "hi", "team": "sales"}])
+    model = ["--store", redis_url, "--model", name]
+    assert (
+        "No row had the label 'label'" in run("feed", path, "--unlabelled", *model, *where).stderr
+    )
+    run("train", path, "--label", "team", *model)
+    assert "No row" not in run("feed", path, "--unlabelled", *model, *where).stderr
+
+    assert lines("read", *where) == [{"text": "hi", "team": "sales"}, {"text": "hi"}]
+
+
+def test_the_store_is_optional_and_only_asked_when_named(tmp_path, where, monkeypatch):
+    monkeypatch.setattr(options, "open_store", opening := Mock(side_effect=Unavailable("away")))
+    path = written(tmp_path / "f", EVENTS[:1])
+    run("feed", path, *where)
+    opening.assert_not_called()
+
+    assert "without the stored spec: away" in run("feed", path, "--model", "m", *where).stderr
+    assert lines("read", *where) == EVENTS[:1] * 2
 
 
 def test_a_bad_row_is_reported_and_the_others_are_sent(tmp_path, where):
