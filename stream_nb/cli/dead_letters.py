@@ -115,7 +115,7 @@ class Mailbox:
         sink.flush()
 
 
-class Tally(Struct):
+class Summary(Struct):
     """The letters of one reason. The examples are the last ones read."""
 
     waiting: int
@@ -144,15 +144,15 @@ def dead_letters(
         _check_topic(brokers, topic, resend=resend)
         mailbox = Mailbox(brokers, topic, model, reason)
         sent = mailbox.resend() if resend else 0
-    tallies = _tallies(mailbox)
+    summaries = _summaries(mailbox)
     if json:
-        print_json({"topic": topic, "reasons": tallies, "sent": sent, "foreign": mailbox.foreign})
+        print_json({"topic": topic, "reasons": summaries, "sent": sent, "foreign": mailbox.foreign})
         return
-    if tallies:
-        _show(tallies)
+    if summaries:
+        _show(summaries)
     else:
         say(f"No dead letters{' of that kind' if model or reason else ''} in {topic_for(topic)}.")
-    if truncated := sum(tally.truncated for tally in tallies.values()):
+    if truncated := sum(summary.truncated for summary in summaries.values()):
         say(f"{truncated:,} cannot be re-sent: too large to keep whole, they were truncated.")
     if mailbox.foreign:
         say(f"Left out {mailbox.foreign:,} records that no worker wrote.")
@@ -168,12 +168,12 @@ def _check_topic(brokers: Kafka, topic: str, *, resend: bool) -> None:
         raise StreamNBError(f"there is no topic {topic}")
 
 
-def _tallies(mailbox: Mailbox) -> dict[str, Tally]:
+def _summaries(mailbox: Mailbox) -> dict[str, Summary]:
     by_reason: dict[str, list[Letter]] = {}
     for letter in mailbox.letters.values():
         by_reason.setdefault(letter.reason, []).append(letter)
     return {
-        reason: Tally(
+        reason: Summary(
             waiting=sum(map(mailbox.is_waiting, letters)),
             resent=sum(letter.id in mailbox.resent for letter in letters),
             truncated=sum(letter.truncated for letter in letters),
@@ -183,12 +183,12 @@ def _tallies(mailbox: Mailbox) -> dict[str, Tally]:
     }
 
 
-def _show(tallies: Mapping[str, Tally]) -> None:
+def _show(summaries: Mapping[str, Summary]) -> None:
     counts = Rows("reason", ">waiting", ">re-sent", ">truncated")
     examples = Rows("reason", "model", ">partition", ">offset", "detail", title="Examples")
-    for reason, tally in tallies.items():
-        counts.add(reason, tally.waiting, tally.resent, tally.truncated)
-        for letter in tally.examples:
+    for reason, summary in summaries.items():
+        counts.add(reason, summary.waiting, summary.resent, summary.truncated)
+        for letter in summary.examples:
             examples.add(reason, letter.model, letter.partition, str(letter.offset), letter.detail)
     for part in (counts, "", examples, ""):
         out.print(part)

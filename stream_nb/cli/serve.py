@@ -10,7 +10,7 @@ from typing import Annotated
 from stream_nb.cli import options as o
 from stream_nb.cli.terminal import start_logging
 from stream_nb.console.access import TOKEN_VARIABLE, Access
-from stream_nb.console.vocabulary import Vocabulary
+from stream_nb.console.glossary import Glossary
 from stream_nb.console.watch import Watch
 from stream_nb.errors import StreamNBError
 from stream_nb.transport.kafka import Kafka
@@ -44,7 +44,7 @@ def serve(
     asked only for the lag.
     """
     if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise StreamNBError("the console needs the `serve` extra: pip install 'stream-nb[serve]'")
+        raise StreamNBError("the console needs the `serve` extra")
     from stream_nb.console import server
     from stream_nb.console.app import create_app
 
@@ -58,7 +58,7 @@ def serve(
         closing(Follower(opened, wanted)) as follower,
         closing(Watch(follower, brokers.ends)) as watch,
     ):
-        app = create_app(follower, wanted, watch, Vocabulary(follower, store), access)
+        app = create_app(follower, wanted, watch, Glossary(follower, store), access)
         log.info("serving %s at %s", opened.name, server.url_of(listener))
         server.run(app, listener)
 

@@ -10,9 +10,9 @@ from fastapi.staticfiles import StaticFiles
 from stream_nb import limits
 from stream_nb.console import openapi, predictions
 from stream_nb.console.access import Access
+from stream_nb.console.glossary import Glossary
 from stream_nb.console.guard import guard, json, limited_body
 from stream_nb.console.trial import Trial
-from stream_nb.console.vocabulary import Vocabulary
 from stream_nb.console.watch import Watch
 from stream_nb.errors import NoModel
 from stream_nb.spec import Wanted
@@ -27,7 +27,7 @@ Token = Annotated[str, Query(max_length=2 * limits.TOKEN_LENGTH + 1)]  # a pair 
 
 
 def create_app(
-    follower: Follower, wanted: Wanted, watch: Watch, vocabulary: Vocabulary, access: Access
+    follower: Follower, wanted: Wanted, watch: Watch, glossary: Glossary, access: Access
 ) -> FastAPI:
     """Routes that take the replica's lock are plain functions, which FastAPI runs in threads."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
@@ -63,11 +63,11 @@ def create_app(
 
     @app.get("/api/highlights")
     def highlights() -> Response:
-        return json(vocabulary.highlights())
+        return json(glossary.highlights())
 
     @app.get("/api/counts")
     def counts(token: Token) -> Response:
-        return json(vocabulary.look_up(token))
+        return json(glossary.look_up(token))
 
     @app.get("/")
     async def page() -> Response:

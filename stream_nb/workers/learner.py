@@ -16,7 +16,7 @@ from stream_nb.workers.dead_letters import Refusals
 from stream_nb.workers.intake import Intake
 from stream_nb.workers.late_labels import LateLabel, LateLabels, lesson_of
 from stream_nb.workers.monitor import Every, Monitor
-from stream_nb.workers.positions import Positions
+from stream_nb.workers.positions import PositionKeeper
 from stream_nb.workers.upkeep import Upkeep
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Learner:
         self._trainer, self._source, self._monitor = trainer, source, monitor
         self.intake = Intake(refusals, monitor)
         self._late = LateLabels(trainer, self.intake, source.topic_ids)
-        self._positions = Positions(trainer.store, source, skip_gap=skip_gap)
+        self._positions = PositionKeeper(trainer.store, source, skip_gap=skip_gap)
         self._upkeep = Upkeep(trainer, self._positions, monitor)
         self._review = Every(1.0)
 

@@ -25,7 +25,7 @@ def stored_positions(store: Store) -> protocol.Positions:
     return {name: int(offset) for name, offset in stored.items()}
 
 
-class Positions:
+class PositionKeeper:
     def __init__(self, store: Store, source: protocol.Source, *, skip_gap: bool) -> None:
         self._store, self._source, self._skip_gap = store, source, skip_gap
 
@@ -78,3 +78,6 @@ class Positions:
         for topic in recreated:
             log.warning("the topic %s was recreated; reading it from its oldest record", topic)
         return bool(recreated)
+
+
+Positions = PositionKeeper  # the name that `upkeep` imports

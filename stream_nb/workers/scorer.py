@@ -15,7 +15,7 @@ from stream_nb.workers.dead_letters import DeadLetters, traces
 from stream_nb.workers.follower import Follower
 from stream_nb.workers.intake import Intake
 from stream_nb.workers.monitor import Every, Monitor
-from stream_nb.workers.unremembered import Unremembered
+from stream_nb.workers.pending import PendingEvents
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Scorer:
         self._encode = encoder(output.format)
         self.intake = Intake(DeadLetters(sink, follower.store.name), monitor)
         self._done: dict[str, int | None] = {}  # positions whose predictions are sent
-        self._memory = Unremembered(follower)
+        self._pending = PendingEvents(follower)
         self._commit = Every(COMMIT_SECONDS)
         monitor.gauge(
             "replica_age_seconds", "Time since the replica was current", lambda: follower.age
@@ -80,7 +80,7 @@ class Scorer:
         for (record, _), prediction in zip(read, predictions, strict=True):
             self._publish(record, prediction)
         if predictor.spec.remember:
-            self._memory.hold(reader, events, predictions)
+            self._pending.hold(reader, events, predictions)
         self._done.update(batch.end)
         self._monitor.consumed(batch.records)
         if self._commit.due():
@@ -116,7 +116,7 @@ class Scorer:
     def _reason_to_wait(self, predictor: Predictor | None) -> str | None:
         if not predictor:
             return self._follower.problem or "the model is loading"
-        if self._memory.is_full:
+        if self._pending.is_full:
             return "the store cannot take the events to remember"
         return None if predictor.spec.remember else predictor.untrained
 
@@ -129,7 +129,7 @@ class Scorer:
         """Commit what is done, and tell whether that could be."""
         self.intake.flush()
         self._sink.flush()
-        if not self._memory.store():
+        if not self._pending.store():
             return False
         self._source.commit(self._done)
         self._done = {}

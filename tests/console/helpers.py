@@ -11,7 +11,7 @@ from fastapi.testclient import TestClient
 from stream_nb import Classifier
 from stream_nb.console.access import Access
 from stream_nb.console.app import create_app
-from stream_nb.console.vocabulary import Vocabulary
+from stream_nb.console.glossary import Glossary
 from stream_nb.console.watch import Ends, Watch
 from stream_nb.spec import Wanted
 from stream_nb.store import open_store
@@ -56,8 +56,8 @@ def client_of(
         closing(Follower(store, wanted)) as follower,
         closing(Watch(follower, ends)) as watch,
     ):
-        vocabulary, access = Vocabulary(follower, str(location)), Access("127.0.0.1", token)
-        app = create_app(follower, wanted, watch, vocabulary, access)
+        glossary, access = Glossary(follower, str(location)), Access("127.0.0.1", token)
+        app = create_app(follower, wanted, watch, glossary, access)
         with TestClient(app, base_url="http://localhost:8000") as client:
             yield client
 

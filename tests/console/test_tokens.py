@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 from stream_nb import Classifier
-from stream_nb.console import vocabulary
+from stream_nb.console import glossary
 from stream_nb.learning.overview import redis_command
 from stream_nb.model.telling import CountsCopy, telling
 from tests.console.helpers import client_of, eventually, saved
@@ -37,7 +37,7 @@ def test_a_copy_is_ranked_as_it_was_made():
 
 def test_highlights_are_ranked_once_for_a_model_that_stands_still(tmp_path, monkeypatch):
     copies = []
-    monkeypatch.setattr(vocabulary, "CountsCopy", lambda *a: copies.append(a) or CountsCopy(*a))
+    monkeypatch.setattr(glossary, "CountsCopy", lambda *a: copies.append(a) or CountsCopy(*a))
     path = saved(tmp_path / "model.snb", {"hello": "ham"})
     with client_of(path) as client:
 

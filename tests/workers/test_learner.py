@@ -10,7 +10,7 @@ import pytest
 from stream_nb.errors import Conflict
 from stream_nb.store import open_store
 from stream_nb.transport.kafka import Kafka
-from stream_nb.workers.positions import Positions
+from stream_nb.workers.positions import PositionKeeper
 from tests.workers.oracle import count, synthetic
 
 DAY = 86_400_000
@@ -119,6 +119,6 @@ def test_a_learner_that_has_yet_to_see_a_recreated_topic_leaves_its_offsets_alon
         pipeline.broker.send(pipeline.labels, new)
         pipeline.run("learn", "--skip-gap")
         with pytest.raises(Conflict):
-            Positions(store, stale, skip_gap=True).check_topics(store.replica().epoch)
+            PositionKeeper(store, stale, skip_gap=True).check_topics(store.replica().epoch)
     pipeline.run("learn", "--skip-gap")
     assert pipeline.counts() == count(old + new)

@@ -14,7 +14,7 @@ from stream_nb.workers.monitor import Complaints
 MOST_BYTES = 64_000_000
 
 
-class Unremembered:
+class PendingEvents:
     """Holds them while the store is away, so that scoring can go on until this is full."""
 
     def __init__(self, follower: Follower) -> None:

@@ -36,7 +36,7 @@ class Found(Struct):
     counts: list[Count]  # largest first
 
 
-class Vocabulary:
+class Glossary:
     def __init__(self, follower: Follower, location: str) -> None:
         self._follower, self._location = follower, location
         self._highlights = Highlights()
