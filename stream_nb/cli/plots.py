@@ -16,7 +16,7 @@ try:
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 except ImportError:
-    raise StreamNBError("--plot needs matplotlib: pip install 'stream-nb[plot]'") from None
+    raise StreamNBError("--plot needs matplotlib, from the `plot` extra") from None
 
 MOST_CLASSES = 100  # in the matrix
 MOST_NUMBERED = 20  # Up to this many classes, each cell shows its count.

@@ -95,7 +95,7 @@ def test_a_plot_without_matplotlib_names_the_extra(tmp_path, train):
     arguments = ["evaluate", train, "--plot", tmp_path / "plot.png"]
     result = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True)
     assert result.returncode == 1
-    assert result.stderr == b"error: --plot needs matplotlib: pip install 'stream-nb[plot]'\n"
+    assert result.stderr == b"error: --plot needs matplotlib, from the `plot` extra\n"
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def _adapter(client: Client, settings: Settings) -> Adapter:
 
         return KafkaPython(settings)
     if find_spec("confluent_kafka") is None:
-        raise StreamNBError("The confluent client is not installed: pip install 'stream-nb[fast]'")
+        raise StreamNBError("the confluent client needs the `fast` extra")
     from stream_nb.transport.kafka.confluent import Confluent
 
     return Confluent(settings)

@@ -75,5 +75,5 @@ def test_other_settings_reach_the_client_that_knows_them(
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "confluent_kafka", None)
-    with pytest.raises(StreamNBError, match=r"stream-nb\[fast\]"):
+    with pytest.raises(StreamNBError, match="needs the `fast` extra"):
         Kafka("localhost:9092", Client.CONFLUENT)
