@@ -19,8 +19,6 @@ from stream_nb.model.tables import Tables
 from stream_nb.spec import TRAITS, Spec, Wanted
 
 FOLDS = 4
-ALPHAS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
-NBSVM_ALPHAS = (0.1, 0.3, 1.0)  # fewer, since each is learned afresh for each fold
 
 Example = tuple[Event, str]
 
@@ -36,13 +34,12 @@ def candidates(wanted: Wanted) -> list[Spec]:
     types = {field.type for field in base.fields.values()}
     variants = [base.variant]
     if "variant" not in wanted.settings and types & {"text", "tokens"}:  # Others score alike.
-        variants = [name for name in TRAITS if not (name == "nbsvm" and base.window)]
+        variants = [name for name in TRAITS if not (TRAITS[name].descends and base.window)]
 
     def alphas(variant: str) -> Iterable[float]:
         if "alpha" in wanted.settings or types == {"number"}:
             return [base.smoothing]
-        usual = TRAITS[variant].alpha
-        return dict.fromkeys([usual, *(NBSVM_ALPHAS if variant == "nbsvm" else ALPHAS)])
+        return dict.fromkeys([TRAITS[variant].alpha, *TRAITS[variant].alphas])
 
     return [
         Spec.parse(settings | {"variant": variant, "alpha": alpha})
@@ -68,7 +65,7 @@ def cross_validate(specs: Sequence[Spec], examples: Sequence[Example]) -> Iterat
     fold = np.random.default_rng(0).permutation(len(examples)) % FOLDS
     folds = [list(compress(examples, fold == number)) for number in range(FOLDS)]
     for group in _counting_alike(specs):
-        if group[0].variant == "nbsvm":
+        if group[0].traits.descends:
             for spec in group:
                 right = 0
                 for number, held in enumerate(folds):

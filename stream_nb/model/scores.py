@@ -74,5 +74,5 @@ def _log_prior(spec: Spec, tables: Tables, classes: Sequence[str]) -> Floats:
         weights = np.ones(len(classes))
     else:
         weights = np.array([tables.classes[label] for label in classes], float)
-        weights += spec.variant == "weighted"
+        weights += spec.traits.prior_events
     return np.asarray(np.log(weights / weights.sum()))

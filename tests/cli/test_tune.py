@@ -55,7 +55,7 @@ def test_a_tie_keeps_the_defaults_and_the_rest_of_the_spec_stays(tmp_path):
 def test_only_alpha_is_tuned_where_the_variant_is_fixed_or_idle(wanted):
     specs = tuning.candidates(wanted)
     assert {spec.variant for spec in specs} == {wanted.fresh().variant}
-    assert {spec.alpha for spec in specs} == set(tuning.ALPHAS)
+    assert {spec.alpha for spec in specs} == set(specs[0].traits.alphas)
 
 
 def test_the_sample_holds_each_events_last_label():
