@@ -89,9 +89,8 @@ def surviving(store: Store, cells: Cells, round: int) -> Cells:
 
 
 def _steps(replica: Replica, plan: Plan, size: int) -> Iterator[Cells]:
-    classes = list(replica.tables.columns)
     for field, features in plan.features.items():
-        tables = replica.tables.families_of(field)
+        classes, tables = list(replica.tables.columns), replica.tables.families_of(field)
         rows = {family: counts.take(features) for family, counts in tables.items()}
         step_of = sum(matrix.indptr[:-1] for matrix in rows.values()) // max(size, 1)
         edges = [*np.unique(step_of, return_index=True)[1].tolist(), len(features)]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from stream_nb.arrays import Ints, Sparse, with_room
+from stream_nb.arrays import Ints, Mask, Sparse, with_room
 from stream_nb.features.numbering import Features
 from stream_nb.model.vocabulary import Vocabulary
 
@@ -37,6 +37,18 @@ class Counts:
     def widen(self, classes: int) -> None:
         self.totals = np.pad(self.totals, (0, classes - len(self.totals)))
         self._histogram = None
+
+    def narrow(self, kept: Mask) -> None:
+        """Drop the other columns, which must be empty. Those that are kept stay in order."""
+        place = np.maximum(np.cumsum(kept, dtype=np.int32) - 1, 0)
+        self._columns[: self._next_cell] = place[self._columns[: self._next_cell]]
+        self.totals, self._histogram = self.totals[kept], None
+
+    def occupied(self) -> Mask:
+        """Tell which columns hold a cell. Signed cells can cancel, so those take a whole pass."""
+        if not self._signed:
+            return np.asarray(self.totals > 0)
+        return np.bincount(self.everything()[1].indices, minlength=len(self.totals)) > 0
 
     def take(self, features: Features) -> Sparse:
         """Give these features' rows."""

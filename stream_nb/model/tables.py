@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,9 +15,14 @@ from stream_nb.model.delta import Cells, Delta, Grid
 from stream_nb.model.moments import Moments
 from stream_nb.spec import Field, Spec
 
+SPARE_COLUMNS, SPARE_SHARE = 8, 0.25  # Empty columns stay until they exceed both.
+
 
 class Tables:
-    """The additive tables of one model. Each class has a column, the same in every table."""
+    """The additive tables of one model. Each class has a column, the same in every table.
+
+    `columns` is in column order. Any update may renumber it, to drop classes that hold nothing.
+    """
 
     def __init__(self, spec: Spec) -> None:
         self.columns: dict[str, int] = {}
@@ -25,7 +31,7 @@ class Tables:
         self._moments: dict[str, Moments] = {}
         for name, field in spec.fields.items():
             for kind in _kinds(spec, field):
-                signed = kind == "weights" and spec.traits.counting == "nbsvm"
+                signed = kind == "weights" and spec.traits.descends
                 self.families[names.family(kind, name)] = Counts(signed=signed)
 
     @property
@@ -99,6 +105,7 @@ class Tables:
                 self._update_plain(table, values, replace=replace)
         for family, tables in families.items():
             self._update_family(family, Grid.of(tables), replace=replace)
+        self._drop_empty_columns()
 
     def _update_plain(self, table: str, values: Mapping[str, int], *, replace: bool) -> None:
         if table == names.CLASSES:
@@ -127,9 +134,25 @@ class Tables:
             for counts in self.families.values():
                 counts.widen(len(self.columns))
 
+    def _drop_empty_columns(self) -> None:
+        """Renumbering takes a pass over every cell, so wait until there are many to drop."""
+        spare = max(SPARE_COLUMNS, SPARE_SHARE * len(self.classes))
+        if len(self.columns) - len(self.classes) <= spare:
+            return
+        families = self.families.values()
+        kept = np.array([label in self.classes for label in self.columns])
+        for counts in families:
+            kept |= counts.totals != 0
+        if np.count_nonzero(~kept) <= spare:
+            return
+        for counts in families:
+            kept |= counts.occupied()
+        for counts in families:
+            counts.narrow(kept)
+        self.columns = {label: n for n, label in enumerate(compress(self.columns, kept))}
 
-def _kinds(spec: Spec, field: Field) -> list[str]:
+
+def _kinds(spec: Spec, field: Field) -> Sequence[str]:
     if field.type not in ("text", "tokens"):
         return [] if field.type == "number" else ["counts"]
-    more = {"tfidf": ["weights"], "nbsvm": ["weights", "gradients"]}
-    return ["counts", *more.get(spec.traits.counting, [])]
+    return spec.traits.tables
