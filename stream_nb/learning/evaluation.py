@@ -13,7 +13,7 @@ from stream_nb.learning.ledger import key_of
 from stream_nb.learning.local import Labelled, LocalModel
 from stream_nb.model import descent
 from stream_nb.model.predictor import Predictor
-from stream_nb.model.quality import Outcome, Quality, Tally
+from stream_nb.model.quality import Outcome, Quality, RunningQuality
 from stream_nb.model.scores import batches
 from stream_nb.spec import Wanted
 from stream_nb.store.protocol import LEDGER
@@ -80,7 +80,7 @@ class Evaluation:
             why = "there is no event to test once the model knows two classes"
             raise StreamNBError(f"nothing can be measured: {predictor.untrained or why}")
         return Report(
-            **asdict(tests.tally.quality()),
+            **asdict(tests.running.quality()),
             log_loss=tests.loss / tests.scored,
             calibrated=tests.calibrated,
             learned=sum(predictor.tables.classes.values()),
@@ -88,7 +88,7 @@ class Evaluation:
         )
 
     def _batches(self, rows: Iterator[Labelled], size: int | None) -> Iterator[list[Labelled]]:
-        if not size and self.spec.variant == "nbsvm":
+        if not size and self.spec.traits.descends:
             size = descent.BATCH  # Its weights depend on the batches, so take those of `train`.
         done = 0
         while part := list(islice(rows, size or min(int(done * BATCH_SHARE) + 1, LARGEST_BATCH))):
@@ -112,22 +112,22 @@ class _Tests:
     """Running sums over predictions of labelled events."""
 
     def __init__(self) -> None:
-        self.tally = Tally()
+        self.running = RunningQuality()
         self.scored, self.loss, self.calibrated = 0, 0.0, False
         self._marks = [(0, 0)]  # events tested, and how many were right
 
     def add(self, predictor: Predictor, rows: Sequence[Labelled]) -> None:
         for part in batches(rows, predictor.tables):
-            self.tally.add(self._outcomes(predictor, part))
+            self.running.add(self._outcomes(predictor, part))
         last, _ = self._marks[-1]
-        if self.tally.events - last >= max(CURVE_STEP, CURVE_GROWTH * last):
-            self._marks.append((self.tally.events, self.tally.right))
+        if self.running.events - last >= max(CURVE_STEP, CURVE_GROWTH * last):
+            self._marks.append((self.running.events, self.running.right))
 
     def curve(self) -> list[Point]:
         """Give the marks as points, with the last stretched to the last event."""
-        if not self.tally.events:
+        if not self.running.events:
             return []
-        marks = [(0, 0), *self._marks[1:-1], (self.tally.events, self.tally.right)]
+        marks = [(0, 0), *self._marks[1:-1], (self.running.events, self.running.right)]
         return [
             Point(events, right / events, (right - right_before) / (events - before))
             for (before, right_before), (events, right) in pairwise(marks)
@@ -137,14 +137,14 @@ class _Tests:
         labels = [str(row.label) for row in rows]
         if predictor.untrained:
             return [Outcome(label, None, 0.0) for label in labels]
-        scores = predictor.scores([row.event for row in rows])
+        events = [row.event for row in rows]
+        scores = predictor.scores(events)
         is_true = np.array(labels, object)[:, None] == np.array(scores.classes, object)
         chance = (predictor.probabilities(scores) * is_true).sum(axis=1)
         self.loss -= float(np.log(np.maximum(chance, LEAST_PROBABILITY)).sum())
         self.scored += len(rows)
         self.calibrated = predictor.calibration is not None
-        least, confidences = predictor.spec.min_confidence, predictor.confidence(scores).tolist()
         return [
-            Outcome(label, scores.classes[best] if confidence >= least else None, confidence)
-            for label, best, confidence in zip(labels, scores.best, confidences, strict=True)
+            Outcome(label, given.label, given.confidence or 0.0)
+            for label, given in zip(labels, predictor.predict_scored(events, scores), strict=True)
         ]

@@ -51,12 +51,12 @@ class Quality(Struct):
     @staticmethod
     def of(outcomes: Sequence[Outcome]) -> "Quality":
         """Summarise one outcome or more."""
-        tally = Tally()
-        tally.add(outcomes)
-        return tally.quality()
+        running = RunningQuality()
+        running.add(outcomes)
+        return running.quality()
 
 
-class Tally:
+class RunningQuality:
     """Running counts of outcomes, in memory that does not grow with their number."""
 
     def __init__(self) -> None:
