@@ -1,7 +1,7 @@
 """Keep a model's calibration up to date from a bounded sample of what it learned."""
 
-from collections import deque
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -10,17 +10,20 @@ from stream_nb.features.events import EventReader
 from stream_nb.learning.ledger import entry_of
 from stream_nb.learning.lessons import Move
 from stream_nb.model.calibration import Calibration, Trials
+from stream_nb.model.class_mix import represents
 from stream_nb.model.scores import Scores, batches
-from stream_nb.store.protocol import LEDGER, Store, Write
+from stream_nb.store.protocol import LEDGER, Store, Values, Write
 from stream_nb.store.replica import META, Replica
 
 SAMPLE = 10_000  # events, while they fit in the next two limits
 SAMPLE_BYTES = 4_000_000
 SAMPLE_SCORES = 300_000  # events × classes
 SMALLEST_SAMPLE = 2000  # whatever those limits say
-LATEST_TESTS = 2000  # for nbsvm, whose older tests describe a weaker model
+LATEST_TESTS = 2000  # for a variant that descends, whose older tests describe a weaker model
 LEAST_TRIALS = 200
 LARGEST_EVENT = 32_000  # bytes; larger events stay out of the sample
+SAMPLE_SLACK = 0.05  # in the mix of classes; learners that share a topic each see only a part
+STORED_SLACK = 0.1  # wider, so that a fit is not withdrawn for a small change
 
 
 class Sampled(msgspec.Struct, gc=False):
@@ -33,9 +36,9 @@ class Sampled(msgspec.Struct, gc=False):
 class Calibrator:
     """Samples evenly from all the events that count, and scores each as if it were not learned.
 
-    Unlike testing before learning, that works on input sorted by label. Only nbsvm, which cannot
-    take an event out of its weights, is judged on its latest tests instead. The sample stays in
-    memory; only the fit is stored.
+    Unlike testing before learning, that works on input sorted by label. A variant that descends
+    cannot take an event out of its weights, so it is judged on its latest tests instead. The sample
+    stays in memory, and so knows nothing of earlier runs; only the fit is stored.
     """
 
     def __init__(self) -> None:
@@ -43,7 +46,7 @@ class Calibrator:
         self._sample: list[Sampled] = []
         self._room, self._bytes, self._offered = SAMPLE, 0, 0
         self._horizon = 0
-        self._tests: deque[Trials] = deque()
+        self._tests: deque[tuple[Trials, Counter[str]]] = deque()  # each with its labels
         self._random = np.random.default_rng(0)
 
     def observe(self, moves: Sequence[Move], horizon: int) -> None:
@@ -65,28 +68,44 @@ class Calibrator:
         if self._bytes > SAMPLE_BYTES:
             self._shrink(int(0.9 * len(self._sample) * SAMPLE_BYTES / self._bytes))
 
-    def observe_tests(self, trials: Trials) -> None:
-        self._tests.append(trials)
-        while sum(len(test.right) for test in self._tests) > LATEST_TESTS:
+    def observe_tests(self, trials: Trials, moves: Sequence[Move]) -> None:
+        self._tests.append((trials, Counter(move.label for move in moves if move.sign > 0)))
+        while sum(len(test.right) for test, _ in self._tests) > LATEST_TESTS:
             self._tests.popleft()
 
     def refit(self, store: Store, replica: Replica) -> None:
-        """Store a new fit, unless the stored one rests on clearly more and is not outgrown."""
+        """Store a new fit, unless the stored one rests on clearly more and is not outgrown.
+
+        Where no new fit can be made, withdraw one that is outgrown.
+        """
         self.unfitted = 0
-        if len(replica.tables.classes) < 2:
+        classes, stored = replica.tables.classes, replica.calibration
+        if len(classes) < 2:
             return
-        nbsvm = replica.spec.variant == "nbsvm"
-        parts = list(self._tests) if nbsvm else self._leave_each_out(store, replica)
-        size, events = sum(len(part.right) for part in parts), sum(replica.tables.classes.values())
-        stored = replica.predictor().calibration
-        if size < LEAST_TRIALS or (
-            stored and size < stored.trials / 2 and events < stored.events * 2
-        ):
-            return
-        fit = msgspec.json.encode(Calibration.fit(replica.spec, Trials.join(parts), events))
-        store.write(
-            Write({META: {"epoch": replica.epoch}}, put={META: {"calibration": fit.decode()}})
-        )
+        outgrown = stored is not None and _is_outgrown(stored, classes)
+        parts = self._trials(store, replica)
+        size, least = sum(len(part.right) for part in parts), LEAST_TRIALS
+        if stored and stored.holds_for(replica.spec) and not outgrown:
+            least = max(least, stored.trials // 2)
+        expect: Values = {META: {"epoch": replica.epoch}}
+        if size >= least:
+            fit = msgspec.json.encode(Calibration.fit(replica.spec, Trials.join(parts), classes))
+            store.write(Write(expect, put={META: {"calibration": fit.decode()}}))
+        elif outgrown:
+            expect[META]["calibration"] = replica.meta["calibration"]  # Another learner's may come.
+            store.write(Write(expect, put={META: {"calibration": None}}))
+
+    def _trials(self, store: Store, replica: Replica) -> list[Trials]:
+        """Give the trials to fit on, or none if their classes do not represent the model's."""
+        labels: Counter[str] = Counter()
+        if replica.spec.traits.descends:
+            parts = [trials for trials, _ in self._tests]
+            for _, tested in self._tests:
+                labels.update(tested)
+        else:
+            parts = self._leave_each_out(store, replica)
+            labels.update(sampled.label for sampled in self._sample)
+        return parts if represents(labels, replica.tables.classes, SAMPLE_SLACK) else []
 
     def _leave_each_out(self, store: Store, replica: Replica) -> list[Trials]:
         if len(self._sample) < LEAST_TRIALS:
@@ -125,3 +144,10 @@ class Calibrator:
     def _keep(self, sample: list[Sampled]) -> None:
         self._offered = self._offered * len(sample) // max(len(self._sample), 1)
         self._sample, self._bytes = sample, sum(len(sampled.content) for sampled in sample)
+
+
+def _is_outgrown(fit: Calibration, classes: Mapping[str, int]) -> bool:
+    """Tell whether the model has more than doubled since the fit, or has other classes now."""
+    if sum(classes.values()) > 2 * fit.events:
+        return True
+    return bool(fit.classes) and not represents(fit.classes, classes, STORED_SLACK)

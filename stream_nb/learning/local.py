@@ -11,7 +11,7 @@ from stream_nb.spec import Wanted
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import now
 
-REFIT_AFTER = 0.25  # new events, as a share of the model's
+STALE_SHARE = 0.25  # of unfitted events, past which a caller is made to wait for a new fit
 
 
 class Labelled(NamedTuple):
@@ -61,7 +61,6 @@ class LocalModel:
     def predictor(self, *, calibrated: bool = True) -> Predictor:
         """Give the model as it stands, with a new calibration if it has outgrown the last."""
         self.flush()
-        replica, unfitted = self.store.replica(), self._trainer.calibrator.unfitted
-        if calibrated and unfitted > REFIT_AFTER * sum(replica.tables.classes.values()):
+        if calibrated and self._trainer.unfitted_share > STALE_SHARE:
             self._trainer.calibrate()
-        return replica.predictor()
+        return self.store.replica().predictor()

@@ -41,7 +41,12 @@ class Trainer:
 
     @property
     def batch_size(self) -> int:
-        return descent.BATCH if self.reader.spec.variant == "nbsvm" else BATCH
+        return descent.BATCH if self.reader.spec.traits.descends else BATCH
+
+    @property
+    def unfitted_share(self) -> float:
+        """What was learned since the last calibration, as a share of the model's events."""
+        return self.calibrator.unfitted / max(sum(self.replica.tables.classes.values()), 1)
 
     def refresh(self) -> bool:
         """Catch up with the store. Tell whether the model was replaced, as by an import."""
@@ -132,7 +137,7 @@ class Trainer:
         moves = [move for move in moves if move.slice >= window.horizon]
         window.record(lessons, self.store, write)
         self._count(moves, window, write)
-        trials = self._descend(moves, write) if spec.variant == "nbsvm" else None
+        trials = self._descend(moves, write) if spec.traits.descends else None
         if self._judges:
             live_quality.judge(moves, replica, write)
         write.versioned = bool(moves) or any(write.put.values())
@@ -140,7 +145,7 @@ class Trainer:
         self.store.write(write)
         self.calibrator.observe(moves, window.horizon)
         if trials:
-            self.calibrator.observe_tests(trials)
+            self.calibrator.observe_tests(trials, moves)
 
     def _count(self, moves: Sequence[Move], window: Window, write: Write) -> None:
         def counted(moves: Sequence[Move]) -> Delta:

@@ -5,7 +5,7 @@ isotonic curve maps the top probability to how often such a prediction was right
 steps lean towards the temperature's answer, as strongly as cross-validation finds best.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -55,9 +55,10 @@ class Calibration(Struct, frozen=True):
     temperature: float
     top: list[float]  # the curve's knots: a softened top probability …
     accuracy: list[float]  # … and how often it was right
+    classes: dict[str, int] = {}  # the model's events by class when it was fitted, if recorded
 
     @classmethod
-    def fit(cls, spec: Spec, trials: Trials, events: int) -> Self:
+    def fit(cls, spec: Spec, trials: Trials, classes: Mapping[str, int]) -> Self:
         from scipy.optimize import minimize_scalar  # slow to import
 
         def log_loss(log_temperature: float) -> float:
@@ -69,7 +70,8 @@ class Calibration(Struct, frozen=True):
         temperature = float(np.exp(search.x))
         tops = 1 / np.exp(trials.gaps / temperature).sum(axis=1)
         top, accuracy = _Steps.fit(tops, trials.right).leaning(_best_lean(tops, trials.right))
-        return cls(_settings(spec), len(tops), events, temperature, top.tolist(), accuracy.tolist())
+        events, curve = sum(classes.values()), (top.tolist(), accuracy.tolist())
+        return cls(_settings(spec), len(tops), events, temperature, *curve, dict(classes))
 
     def holds_for(self, spec: Spec) -> bool:
         return self.settings == _settings(spec)

@@ -20,7 +20,9 @@ MARGINS = np.linspace(0.01, 12, 4000)
 def fitted(chance_of_being_right) -> Calibration:
     right = np.random.default_rng(0).random(len(MARGINS)) < chance_of_being_right
     gaps = np.column_stack([np.zeros(len(MARGINS)), -MARGINS])
-    return Calibration.fit(SPEC, Trials(gaps, np.where(right, 0, -MARGINS), right), len(MARGINS))
+    return Calibration.fit(
+        SPEC, Trials(gaps, np.where(right, 0, -MARGINS), right), {"a": 1, "b": 1}
+    )
 
 
 def miss(fit: Calibration, truth) -> float:
