@@ -11,7 +11,7 @@ from stream_nb.spec import milliseconds
 from stream_nb.store.protocol import Store, Write, damaged, now, read_all
 from stream_nb.store.replica import META, Replica
 
-SLICES = 10
+SLICES_PER_WINDOW = 10
 CLOCKS = "clocks"  # partition -> the timestamps of its last few records
 RECENT, TRUSTED = 5, 3  # A time is believed once three of those have reached it.
 
@@ -23,7 +23,7 @@ class Window:
         window = replica.spec.window
         self.by_time = isinstance(window, str)
         self.length = milliseconds(window) if isinstance(window, str) else window or 0
-        self._width = max(self.length // SLICES, 1)
+        self._width = max(self.length // SLICES_PER_WINDOW, 1)
         self._meta = {name: replica.meta.get(name) for name in ("horizon", "seen")}
         self.horizon, self._seen = (int(value or 0) for value in self._meta.values())
         self._now = now()

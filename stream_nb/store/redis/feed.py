@@ -83,8 +83,8 @@ def refreshed(keys: Keys, replica: Replica | None) -> Replica:
     raise Unavailable(f"the model in Redis at {keys.address} changes faster than it can be read")
 
 
-def skip_over(replica: Replica, write: Write, parent: str, stamp: str) -> None:
-    """Apply our own write, if it is the replica's next version. That costs less than reading it."""
+def apply_own_write(replica: Replica, write: Write, parent: str, stamp: str) -> None:
+    """Apply a write that we made, if it is the replica's next version. Reading it costs more."""
     meta = write.put.get(META, {})
     only_adds = "epoch" not in meta and not any(map(_is_model_table, write.put))
     if only_adds and parent == replica.meta["stamp"]:

@@ -59,6 +59,10 @@ class RedisStore:
     def size(self, table: str) -> int:
         return int(self._keys.call("hlen", table))
 
+    def bytes_on(self, shelf: str) -> int:
+        (size,) = self._keys.call("hmget", "sizes", [shelf])
+        return int(size) if size and size.isdigit() else 0
+
     def oldest(self, shelf: str) -> int | None:
         first = self._keys.call("zrange", f"{shelf}:by-age", 0, 0, withscores=True)
         return int(first[0][1]) if first else None
@@ -99,7 +103,7 @@ class RedisStore:
                 self._replica = None  # Otherwise every write made from it would conflict, for ever.
             raise Conflict("the model changed during a write")
         if self._replica and write.versioned:
-            feed.skip_over(self._replica, write, parent.decode(), stamp)
+            feed.apply_own_write(self._replica, write, parent.decode(), stamp)
 
     def snapshot(self) -> Snapshot:
         return feed.snapshot(self._keys)
