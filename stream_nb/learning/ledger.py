@@ -12,11 +12,15 @@ from stream_nb.learning.window import Window
 from stream_nb.spec import Spec, milliseconds
 from stream_nb.store.protocol import LEDGER, Shelf, Store, Write, from_shelf, now, shelved
 
+CLOCK_SKEW = milliseconds("1d")  # A timestamp further ahead of now than this is unknown.
+
+Order = tuple[int, int, int]  # timestamp, partition, offset
+
 
 class Entry(Struct, array_like=True, gc=False):
     """The newest record about an event, and where its counts went. No label: it is retracted."""
 
-    order: tuple[int, int, int]  # timestamp, partition, offset
+    order: Order
     label: str | None
     slice: int
     round: int
@@ -43,11 +47,11 @@ def moves_of(
     wanted = [key for key in keys if key]
     stored = store.read({LEDGER: wanted})[LEDGER] if wanted else {}
     changed: dict[str, Entry] = {}
-    moves = []
+    moves, at = [], now()
     for lesson, key in zip(lessons, keys, strict=True):
         label, order = lesson.label, (lesson.timestamp, lesson.partition, lesson.offset)
         old = (changed.get(key) or entry_of(stored[key])) if key else None
-        if old and old.order >= order:
+        if old and not _is_newer(order, old.order, at + CLOCK_SKEW):
             continue
         if key and old and old.label == label and window.keeps(old.slice, lesson):
             changed[key] = Entry(order, label, old.slice, old.round)
@@ -60,9 +64,29 @@ def moves_of(
         if key:
             changed[key] = Entry(order, label, slice, write.round)
 
-    at = now()
     write.expect[LEDGER] = stored
     start = shelved("", at)
     write.put[LEDGER] = {key: start + _encode(entry).decode() for key, entry in changed.items()}
-    write.shelves[LEDGER] = Shelf(at - keep, int(spec.corrections_mb * 1e6))
+    write.shelves[LEDGER] = Shelf(at - keep, _most_bytes(spec))
     return moves
+
+
+def is_full(store: Store, spec: Spec) -> bool:
+    """Tell whether the size cap, rather than age, is what drops entries."""
+    entries, held = store.size(LEDGER), store.bytes_on(LEDGER)
+    return entries > 0 and _most_bytes(spec) - held < 2 * held / entries  # no room for two more
+
+
+def _most_bytes(spec: Spec) -> int:
+    return int(spec.corrections_mb * 1e6)
+
+
+def _is_newer(new: Order, old: Order, latest: int) -> bool:
+    """Compare two records, believing no timestamp after `latest`."""
+    (time, partition, offset), (old_time, old_partition, old_offset) = new, old
+    if time > latest or old_time > latest:
+        if partition == old_partition:
+            return offset > old_offset
+        if time <= latest or old_time <= latest:
+            return time <= latest
+    return new > old

@@ -63,6 +63,9 @@ class MemoryStore:
     def size(self, table: str) -> int:
         return len(self._notes.get(table, {}))
 
+    def bytes_on(self, shelf: str) -> int:
+        return self._shelf_bytes[shelf]
+
     def oldest(self, shelf: str) -> int | None:
         return next(map(shelved_at, self._notes[shelf].values()), None)
 

@@ -75,6 +75,9 @@ class Store(Protocol):
     def size(self, table: str) -> int:
         """Count the entries of a table that is not one of the model's own."""
 
+    def bytes_on(self, shelf: str) -> int:
+        """Measure a shelf as its size cap does."""
+
     def oldest(self, shelf: str) -> int | None:
         """Tell when the oldest entry on a shelf was put there."""
 

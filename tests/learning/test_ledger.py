@@ -97,3 +97,30 @@ def test_a_damaged_entry_stops_learning(reach):
     with pytest.raises(StreamNBError, match="`ledger` table is damaged"):
         teacher.teach((EVENT, "ham"))
     assert teacher.classes == {"spam": 1}
+
+
+@pytest.mark.parametrize(
+    ("loser", "winner"),
+    [
+        ((START * 1000, 0), (START, 0)),
+        ((START, 0), (START * 1000, 0)),
+        ((START * 2000, 0), (START * 1000, 0)),
+        ((START * 1000, 1), (START, 0)),
+        ((START, 1), (now() + DAY // 2, 0)),
+    ],
+    ids=["sane follows", "wild follows", "both wild", "other partition", "a fast clock"],
+)
+def test_an_impossible_timestamp_is_unknown(loser, winner):
+    for step in (1, -1):
+        teacher = teacher_of(MemoryStore())
+        lessons = [teacher.lesson(EVENT, "spam", *loser), teacher.lesson(EVENT, "ham", *winner)]
+        for lesson in lessons[::step] * 2:
+            teacher.trainer.learn([lesson])
+        assert teacher.classes == {"ham": 1}
+
+
+def test_the_ledger_is_full_once_its_cap_drops_entries(reach):
+    teacher = teacher_of(reach(), corrections_mb=0.003)
+    for events, full in ((0, False), (5, False), (30, True)):
+        teacher.teach(*(({"id": n, "text": "free"}, "spam") for n in range(events)))
+        assert ledger.is_full(teacher.store, teacher.trainer.reader.spec) == full
