@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, compress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_nb.arrays import Ints, Mask, numbered
 
@@ -29,14 +30,17 @@ class Features:
         return len(self.first)
 
     def __iter__(self) -> Iterator[str]:
-        words, is_pair = np.array(self.words, object), self.is_pair
-        names = words[self.first]
-        names[is_pair] = (words + " ")[self.first[is_pair]] + words[self.second[is_pair]]
-        yield from names.tolist()
+        return iter(self.names())
 
     def __getitem__(self, place: int) -> str:
         word, second = self.words[self.first[place]], self.second[place]
         return word if second == ALONE else f"{word} {self.words[second]}"
+
+    def names(self) -> NDArray[np.object_]:
+        words, is_pair = np.array(self.words, object), self.is_pair
+        names = words[self.first]
+        names[is_pair] = (words + " ")[self.first[is_pair]] + words[self.second[is_pair]]
+        return names
 
     @property
     def is_pair(self) -> Mask:

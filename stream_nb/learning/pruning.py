@@ -15,7 +15,7 @@ from stream_nb.arrays import Ints
 from stream_nb.features.numbering import Features
 from stream_nb.learning import slices
 from stream_nb.model import names
-from stream_nb.model.delta import Cells, Grid
+from stream_nb.model.delta import Cells, Delta, Grid
 from stream_nb.store.protocol import BORN, Store, Write
 from stream_nb.store.replica import META, Replica
 
@@ -96,8 +96,5 @@ def _steps(replica: Replica, plan: Plan, size: int) -> Iterator[Cells]:
         edges = [*np.unique(step_of, return_index=True)[1].tolist(), len(features)]
         for start, end in pairwise(edges):
             some = features.only(np.arange(start, end))
-            yield {
-                f"{family}:{label}": cells
-                for family, matrix in rows.items()
-                for label, cells in Grid(some, classes, matrix[start:end]).tables()
-            }
+            grids = {family: Grid(some, classes, held[start:end]) for family, held in rows.items()}
+            yield Delta(grids).flat()

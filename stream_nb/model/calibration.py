@@ -68,7 +68,7 @@ class Calibration(Struct, frozen=True):
 
         search = minimize_scalar(log_loss, bounds=(-4, 5), options={"xatol": 0.02})
         temperature = float(np.exp(search.x))
-        tops = 1 / np.exp(trials.gaps / temperature).sum(axis=1)
+        tops = _tops(trials.gaps, temperature)
         top, accuracy = _Steps.fit(tops, trials.right).leaning(_best_lean(tops, trials.right))
         events, curve = sum(classes.values()), (top.tolist(), accuracy.tolist())
         return cls(_settings(spec), len(tops), events, temperature, *curve, dict(classes))
@@ -81,8 +81,8 @@ class Calibration(Struct, frozen=True):
         odds = np.exp(_gaps(scores) / self.temperature)
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
-    def confidence(self, top: Floats) -> Floats:
-        return _along(top, self.top, self.accuracy)
+    def confidence(self, scores: Scores) -> Floats:
+        return _along(_tops(_gaps(scores), self.temperature), self.top, self.accuracy)
 
 
 class _Steps(NamedTuple):
@@ -120,6 +120,11 @@ def _best_lean(tops: Floats, right: Mask) -> int:
 
 def _along(top: Floats, knots: Iterable[float], accuracy: Iterable[float]) -> Floats:
     return np.asarray(np.interp(top, [0, *knots], [0, *accuracy]))
+
+
+def _tops(gaps: Floats, temperature: float) -> Floats:
+    """Give the best class's probability after the temperature alone."""
+    return np.asarray(1 / np.exp(gaps / temperature).sum(axis=1))
 
 
 def _gaps(scores: Scores) -> Floats:

@@ -31,14 +31,14 @@ class Grid(NamedTuple):
         matrix = csr_array((values, (rows, columns)), shape=(len(features), len(tables)))
         return cls(Features.named(features), list(tables), matrix)
 
-    def tables(self) -> Iterator[tuple[str, dict[str, int]]]:
-        """Yield each class that has cells, with them."""
+    def tables(self) -> Iterator[tuple[str, list[str], list[int]]]:
+        """Yield each class that has cells, with their features and values."""
         by_class = self.values.tocsc()
-        features = np.array(list(self.features), object)[by_class.indices].tolist()
+        features = self.features.names()[by_class.indices].tolist()
         values, edges = by_class.data.tolist(), by_class.indptr.tolist()
         for label, start, end in zip(self.classes, edges, edges[1:], strict=False):
             if start < end:
-                yield label, dict(zip(features[start:end], values[start:end], strict=True))
+                yield label, features[start:end], values[start:end]
 
 
 class Delta(Struct):
@@ -48,20 +48,18 @@ class Delta(Struct):
     cells: Cells = {}
 
     def add(self, table: str, amounts: Mapping[str, int]) -> None:
-        _add(self.cells, table, amounts)
+        sums = self.cells.setdefault(table, {})
+        for name, amount in amounts.items():
+            sums[name] = sums.get(name, 0) + amount
+
+    def tables(self) -> Iterator[tuple[str, list[str], list[int]]]:
+        """Yield each table once, with its names and amounts. A table is in grids or in cells."""
+        for family, grid in self.grids.items():
+            for label, features, amounts in grid.tables():
+                yield f"{family}:{label}", features, amounts
+        for table, cells in self.cells.items():
+            if cells:
+                yield table, list(cells), list(cells.values())
 
     def flat(self) -> Cells:
-        cells = {
-            f"{family}:{label}": table
-            for family, grid in self.grids.items()
-            for label, table in grid.tables()
-        }
-        for table, amounts in self.cells.items():
-            _add(cells, table, amounts)
-        return cells
-
-
-def _add(cells: Cells, table: str, amounts: Mapping[str, int]) -> None:
-    sums = cells.setdefault(table, {})
-    for name, amount in amounts.items():
-        sums[name] = sums.get(name, 0) + amount
+        return {t: dict(zip(names, amounts, strict=True)) for t, names, amounts in self.tables()}

@@ -61,8 +61,6 @@ class Tables:
         return self._moments[table]
 
     def add(self, delta: Delta) -> None:
-        if any(table.startswith(names.PER_FEATURE) for table in delta.cells) and delta.grids:
-            delta = Delta(cells=delta.flat())  # Sum first, so that no cell passes through zero.
         for family, grid in delta.grids.items():
             self._update_family(family, grid, replace=False)
         self._update(delta.cells, replace=False)

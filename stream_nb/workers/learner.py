@@ -22,6 +22,7 @@ from stream_nb.workers.upkeep import Upkeep
 log = logging.getLogger(__name__)
 
 BATCH_BYTES = 256_000  # of records, which keeps a write to tens of milliseconds of Redis's time
+GATHER_SECONDS = 0.05
 REVIEWING_TIME = 0.1  # the share of a learner's time that may go to labels that wait
 
 
@@ -41,6 +42,7 @@ class Learner:
         self._positions = PositionKeeper(trainer.store, source, skip_gap=skip_gap)
         self._upkeep = Upkeep(trainer, self._positions, monitor)
         self._review = Every(1.0)
+        self._next_poll = 0.0
 
     def step(self) -> bool:
         """Learn one batch.
@@ -52,9 +54,7 @@ class Learner:
 
         That one rule covers a crash, a zombie, a call sent twice and a store that lost writes.
         """
-        polled = self._source.poll(
-            max_records=self._trainer.batch_size, max_bytes=BATCH_BYTES, timeout=0.5
-        )
+        polled = self._poll()
         with self._needing_the_model():
             try:
                 self._refresh()
@@ -81,6 +81,14 @@ class Learner:
             self._refresh()
             self._review_waiting()
             self._upkeep.finish()
+
+    def _poll(self) -> Batch:
+        """Let a trickle gather for a moment, since every write costs the store and each replica."""
+        time.sleep(max(self._next_poll - time.monotonic(), 0))
+        most = self._trainer.batch_size
+        batch = self._source.poll(max_records=most, max_bytes=BATCH_BYTES, timeout=0.5)
+        self._next_poll = time.monotonic() + GATHER_SECONDS * (len(batch.records) < most)
+        return batch
 
     def _learn(self, items: list[Lesson | LateLabel], batch: Batch) -> None:
         write = self._positions.moving(batch)

@@ -28,9 +28,10 @@ local function require_permission(commands)
   end
 end
 
-local function call_in_chunks(command, key, arguments)
-  for first = 1, #arguments, CHUNK do
-    redis.call(command, key, unpack(arguments, first, math.min(first + CHUNK - 1, #arguments)))
+local function call_in_chunks(command, key, arguments, size)
+  size = size or #arguments
+  for first = 1, size, CHUNK do
+    redis.call(command, key, unpack(arguments, first, math.min(first + CHUNK - 1, size)))
   end
 end
 
@@ -38,7 +39,8 @@ end
 local function get(table_name, names)
   local key, values = prefix .. table_name, {}
   for first = 1, #names, CHUNK do
-    local page = redis.pcall("HMGET", key, unpack(names, first, math.min(first + CHUNK - 1, #names)))
+    local last = math.min(first + CHUNK - 1, #names)
+    local page = redis.pcall("HMGET", key, unpack(names, first, last))
     if page.err then
       require_type(key, "hash")
       error(page)

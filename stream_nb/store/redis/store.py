@@ -71,13 +71,12 @@ class RedisStore:
         additions = [
             (
                 table,
-                list(amounts),
-                list(amounts.values()),
+                names,
+                amounts,
                 table.startswith("weights:"),
                 write.round > 0 and table.startswith(PER_FEATURE) and BORN + table,
             )
-            for table, amounts in write.add.flat().items()
-            if amounts
+            for table, names, amounts in write.add.tables()
         ]
         stamp = protocol.new_stamp()
         argument = {

@@ -125,20 +125,21 @@ local function index_by_age(shelf, names, values)
   call_in_chunks("ZREM", prefix .. shelf .. ":by-age", removed)
 end
 
-local filled = {}
+local filled, set = {}, {} -- `set` is reused, since growing a table costs more than filling it.
 local function apply(table_name, names, values)
   if argument.shelves[table_name] then
     index_by_age(table_name, names, values)
   end
-  local key, set, deleted, n = prefix .. table_name, {}, {}, 0
+  local key, deleted, n = prefix .. table_name, {}, 0
   for i = 1, #names do
-    if values[i] then
-      set[n + 1], set[n + 2], n = names[i], values[i], n + 2
+    local value = values[i]
+    if value then
+      set[n + 1], set[n + 2], n = names[i], value, n + 2
     else
       deleted[#deleted + 1] = names[i]
     end
   end
-  call_in_chunks("HSET", key, set)
+  call_in_chunks("HSET", key, set, n)
   call_in_chunks("HDEL", key, deleted)
   filled[table_name] = n > 0 or redis.call("EXISTS", key) == 1
 end
