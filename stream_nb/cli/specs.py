@@ -62,7 +62,7 @@ def tune(
 
     warn(f"Accuracy over {tuning.FOLDS} folds of {len(examples):,} events; * marks the best.")
     err.print(_table(results, best))
-    if best.spec.variant == "nbsvm":
+    if best.spec.traits.descends:
         warn("nbsvm depends on the order of events, and cannot wholly undo one that it learned.")
     settings = tuning.proposal(wanted, best.spec)
     _print_spec(settings, as_json=json)

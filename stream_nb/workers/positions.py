@@ -78,6 +78,3 @@ class PositionKeeper:
         for topic in recreated:
             log.warning("the topic %s was recreated; reading it from its oldest record", topic)
         return bool(recreated)
-
-
-Positions = PositionKeeper  # the name that `upkeep` imports

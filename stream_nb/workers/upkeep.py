@@ -11,7 +11,7 @@ from stream_nb.learning.trainer import Trainer
 from stream_nb.store.protocol import LEDGER, WAITING
 from stream_nb.transport import protocol
 from stream_nb.workers.monitor import Every, Monitor
-from stream_nb.workers.positions import Positions
+from stream_nb.workers.positions import PositionKeeper
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ WARNING_SECONDS = 6 * 3600.0  # between two warnings of a full ledger
 
 
 class Upkeep:
-    def __init__(self, trainer: Trainer, positions: Positions, monitor: Monitor) -> None:
+    def __init__(self, trainer: Trainer, positions: PositionKeeper, monitor: Monitor) -> None:
         self._trainer, self._positions = trainer, positions
         self._fitted_at, self._fit_seconds = time.monotonic(), 0.1
         self._backlog: protocol.Positions | None = None
