@@ -59,13 +59,15 @@ def test_good_malformed_good_gives_two_learned_and_one_dead_letter(pipeline):
     about = headers_of(letter)
     assert (letter.key(), letter.value()) == (b"ann", b"{oops")
     assert "cannot be decoded" in about.pop("detail")
+    timestamp = pipeline.broker.read(pipeline.labels)[1].timestamp()[1]
     assert about == {
         "reason": "undecodable",
         "model": pipeline.model,
         "topic": pipeline.labels,
         "partition": "0",
         "offset": "1",
-        "timestamp": str(pipeline.broker.read(pipeline.labels)[1].timestamp()[1]),
+        "timestamp": str(timestamp),
+        "first-place": f"{timestamp}:0:1",
         "b3": "1",
     }
 
