@@ -15,7 +15,7 @@ from stream_nb.workers.monitor import Complaints
 
 log = logging.getLogger(__name__)
 
-REFRESH_SECONDS = 0.05
+REFRESH_SECONDS = 0.1
 RETRY_SECONDS = 0.5
 
 

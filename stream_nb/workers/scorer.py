@@ -77,8 +77,7 @@ class Scorer:
             predictions = predictor.predict(
                 events, top=self._output.top, explain=self._output.explain
             )
-        for (record, _), prediction in zip(read, predictions, strict=True):
-            self._publish(record, prediction)
+        self._publish([record for record, _ in read], predictions)
         if predictor.spec.remember:
             self._pending.hold(reader, events, predictions)
         self._done.update(batch.end)
@@ -120,10 +119,11 @@ class Scorer:
             return "the store cannot take the events to remember"
         return None if predictor.spec.remember else predictor.untrained
 
-    def _publish(self, record: Record, prediction: Prediction) -> None:
-        prediction.source = Origin(record.topic, record.partition, record.offset)
-        headers = record.headers and traces(record.headers)
-        self._sink.send(self._output.topic, record.key, self._encode(prediction), headers)
+    def _publish(self, records: list[Record], predictions: list[Prediction]) -> None:
+        send, encode, topic = self._sink.send, self._encode, self._output.topic
+        for record, prediction in zip(records, predictions, strict=True):
+            prediction.source = Origin(record.topic, record.partition, record.offset)
+            send(topic, record.key, encode(prediction), record.headers and traces(record.headers))
 
     def _settle(self) -> bool:
         """Commit what is done, and tell whether that could be."""
