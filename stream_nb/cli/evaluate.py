@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from stream_nb.cli import options as o
 from stream_nb.cli.files import BadRows, read_file
-from stream_nb.cli.reports import quality_tables
+from stream_nb.cli.reports import quality_tables, warn_of_lookalikes
 from stream_nb.cli.terminal import out, print_json, say
 from stream_nb.errors import StreamNBError
 from stream_nb.learning.evaluation import Evaluation, Report
@@ -51,6 +51,7 @@ def evaluate(
     )
     if plot:
         plots.save(plots.draw(report, held_out=bool(test)), plot)
+    warn_of_lookalikes(report.classes)
     bad = bad_train.count + bad_test.count
     if json:
         print_json(asdict(report) | {"bad": bad})

@@ -1,10 +1,12 @@
-"""Tables that show a model's quality."""
+"""Show a model's quality, and what may be harming it."""
 
-from collections.abc import Iterator
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from rich.console import RenderableType
 
-from stream_nb.cli.terminal import Rows
+from stream_nb.cli.terminal import Rows, warn
 from stream_nb.model.quality import Quality
 
 CONFUSIONS = 8
@@ -21,3 +23,13 @@ def quality_tables(quality: Quality, most: int | None = None) -> Iterator[Render
         for confusion in quality.confusions[:CONFUSIONS]:
             confusions.add(confusion.label, confusion.predicted, confusion.events)
         yield from ("", confusions)
+
+
+def warn_of_lookalikes(classes: Iterable[str]) -> None:
+    """Labels are exact, so `Spam` beside `spam` is two classes. That is seldom meant."""
+    spellings = defaultdict(list)
+    for label in sorted(classes):
+        spellings[unicodedata.normalize("NFKC", label).casefold().strip(". ")].append(label)
+    for alike in spellings.values():
+        if len(alike) > 1:
+            warn(f"The labels {' and '.join(map(repr, alike))} are separate classes.")

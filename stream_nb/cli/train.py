@@ -8,6 +8,7 @@ import typer
 
 from stream_nb.cli import options as o
 from stream_nb.cli.files import BadRows
+from stream_nb.cli.reports import warn_of_lookalikes
 from stream_nb.cli.terminal import print_json, progress, say, size_of, start_logging, warn
 from stream_nb.errors import StreamNBError
 from stream_nb.learning.trainer import Trainer
@@ -56,6 +57,7 @@ def train(
             raise StreamNBError(learner.intake.misfit)
         classes = opened.replica().tables.classes
     read = monitor.events - monitor.refused
+    warn_of_lookalikes(classes)
     if source.diverged:
         warn("A file that starts like this was learned before; shared rows with no id count again.")
     if json:

@@ -129,3 +129,11 @@ def test_the_real_files_give_all_their_events(dataset, tmp_path, file, names, ev
 
     assert (report["events"], report["bad"]) == (events, 0)
     assert pounds["spam"] > 200
+
+
+@pytest.mark.parametrize("command", ["train", "evaluate"])
+def test_classes_that_differ_only_in_case_are_pointed_out(tmp_path, command):
+    path = written(tmp_path / "labels.jsonl", [*EVENTS, {"text": "win", "label": "Spam."}])
+    store = ["--store", tmp_path / "model.snb"] * (command == "train")
+
+    assert "'Spam.' and 'spam' are separate classes" in run(command, path, *store).stderr

@@ -1,6 +1,7 @@
 """CSV and TSV to rows."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
 
@@ -59,7 +60,9 @@ def _event(cells: Cells, columns: list[str]) -> dict[str, str]:
 
 
 def _with_plain_label(event: dict[str, str], names: Sequence[str]) -> dict[str, str]:
-    """Spell the label `1.0` as `1`, which is the class that the number has in JSON."""
-    if names and (number := _WHOLE_NUMBER.fullmatch(event.get(names[0], ""))):
-        event[names[0]] = number[1] or "0"
+    """Undo what saving does to a label: stray space, split accents, and `1.0` for the number 1."""
+    if names and names[0] in event:
+        label = unicodedata.normalize("NFC", event[names[0]].strip())
+        number = _WHOLE_NUMBER.fullmatch(label)
+        event[names[0]] = (number[1] or "0") if number else label
     return event

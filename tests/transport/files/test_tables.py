@@ -170,8 +170,8 @@ def test_an_open_quote_swallows_no_rows_however_many_follow(read):
     assert len(rows) == 2001
 
 
-def test_a_label_that_is_a_whole_number_is_spelled_as_in_json(read):
-    changed = {"1.0": "1", "-2.00": "-2", "-0.0": "0", "10.0": "10"}
+def test_a_label_loses_what_saving_added(read):
+    changed = {"1.0": "1", "-2.00": "-2", "-0.0": "0", "10.0": "10", " a ": "a", "e\u0301": "é"}
     labels = changed | {cell: cell for cell in ("True", "1.10", "007", "01.0", "1.0.0", "1e3")}
     rows = read(written([HEADER, *([cell, "3.0"] for cell in labels)]))
     assert events(rows) == [{"label": label, "text": "3.0"} for label in labels.values()]
