@@ -76,7 +76,7 @@ def restart_redis(rig: Rig) -> None:
 
 
 def roll_redis_back(rig: Rig) -> None:
-    rig.redis.save()
+    rig.redis_group.save()
     rig.until_more_is_learned()
     rig.redis_group.primary.kill()
     rig.redis_group.primary.start()
@@ -84,7 +84,7 @@ def roll_redis_back(rig: Rig) -> None:
 
 def roll_redis_back_while_idle(rig: Rig) -> None:
     """No new record comes to make the learners look."""
-    rig.redis.save()
+    rig.redis_group.save()
     rig.until_more_is_learned()
     rig.traffic.pause()
     rig.until_learned()

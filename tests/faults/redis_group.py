@@ -1,9 +1,10 @@
 """A Redis primary, its replica and a Sentinel."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
-from redis import Redis
+from redis import Redis, ResponseError
 
 from deploy.local import RedisServer
 from tests.workers.waiting import until
@@ -35,6 +36,16 @@ class RedisGroup:
         self.primary, self._replica = self._replica, self.primary
         self.primary.options, self._replica.options = [*OPTIONS], self._following(self.primary)
         self._replica.start()
+
+    def save(self) -> None:
+        """Write the snapshot that a restart will find. One for the replica may be under way."""
+
+        def saved() -> bool:
+            with suppress(ResponseError):
+                return bool(_ask(self.primary, "SAVE"))
+            return False
+
+        until(saved, "the primary saves")
 
     def _until_replicating(self) -> None:
         def is_linked() -> bool:
