@@ -125,7 +125,7 @@ def test_a_damaged_store_file_can_be_replaced_or_dropped(store, run, backup, tmp
     assert (report, path.exists()) == ({"model": store.name, "dropped": True}, False)
 
 
-@pytest.mark.parametrize("content", [b"notes", gzip.compress(b"notes")])
+@pytest.mark.parametrize("content", [b"notes", gzip.compress(b"notes", mtime=0)])
 def test_a_store_file_that_is_no_model_is_left_alone(run, backup, tmp_path, content):
     path = tmp_path / "notes"
     path.write_bytes(content)

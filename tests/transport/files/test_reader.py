@@ -104,8 +104,8 @@ def test_a_bad_json_line_is_reported_in_place(read, bad, cause, position):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (gzip.compress(GOOD * 100)[:-12], "gzip data is truncated"),
-        (gzip.compress(GOOD)[:-8] + bytes(8), "gzip data is damaged"),
+        (gzip.compress(GOOD * 100, mtime=0)[:-12], "gzip data is truncated"),
+        (gzip.compress(GOOD, mtime=0)[:-8] + bytes(8), "gzip data is damaged"),
         (b"PK\x03\x04" + bytes(30), "spreadsheet"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "spreadsheet"),
         (bytes(range(256)) * 4, "binary"),
