@@ -82,7 +82,11 @@ class Calibration(Struct, frozen=True):
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
     def confidence(self, scores: Scores) -> Floats:
-        return _along(_tops(_gaps(scores), self.temperature), self.top, self.accuracy)
+        return self.curve(_tops(_gaps(scores), self.temperature))
+
+    def curve(self, top: Floats) -> Floats:
+        """Give how often a prediction with this softened top probability is right."""
+        return _along(top, self.top, self.accuracy)
 
 
 class _Steps(NamedTuple):

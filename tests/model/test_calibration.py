@@ -26,7 +26,7 @@ def fitted(chance_of_being_right) -> Calibration:
 
 
 def miss(fit: Calibration, truth) -> float:
-    return np.abs(fit.confidence(1 / (1 + np.exp(-MARGINS / fit.temperature))) - truth).mean()
+    return np.abs(fit.curve(1 / (1 + np.exp(-MARGINS / fit.temperature))) - truth).mean()
 
 
 def test_where_a_temperature_is_enough_the_curve_leans_on_it(monkeypatch):
