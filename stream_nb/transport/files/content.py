@@ -1,13 +1,12 @@
-"""A file's bytes, in pieces: opened, counted and gunzipped."""
+"""A file's bytes, in pieces: opened and gunzipped."""
 
 import gzip
 import io
 import sys
 import zlib
 from collections.abc import Callable, Generator
-from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from stream_nb.transport.files.row import Unreadable
 
@@ -28,12 +27,13 @@ def read_chunks(
 ) -> Generator[bytes, None, None]:
     """Yield the content as it arrives. A chunk ends at a line feed unless the line is long."""
     try:
-        with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file:
-            counted = io.BufferedReader(_Counted(file, on_progress), _CHUNK_BYTES)
-            stream = gzip.open(counted) if counted.peek().startswith(_GZIP) else counted  # noqa: SIM115
+        with io.BufferedReader(_open(path), _CHUNK_BYTES) as file:
+            stream = gzip.open(file) if file.peek().startswith(_GZIP) else file  # noqa: SIM115
             _refuse_other_formats(stream.peek(_CHUNK_BYTES))
             while chunk := stream.read1(_CHUNK_BYTES):
                 yield chunk if chunk.endswith(b"\n") else chunk + stream.readline(_CHUNK_BYTES)
+                if on_progress and file.seekable():
+                    on_progress(file.tell())
     except EOFError:
         raise Unreadable("the gzip data is truncated") from None
     except (gzip.BadGzipFile, zlib.error):
@@ -42,26 +42,14 @@ def read_chunks(
         raise Unreadable((error.strerror or str(error)).lower()) from None
 
 
+def _open(path: Path) -> io.RawIOBase:
+    """Open with no buffer, which would wait for a slow pipe to fill it."""
+    if path == STANDARD_INPUT:
+        return cast(io.RawIOBase, getattr(sys.stdin.buffer, "raw", sys.stdin.buffer))
+    return io.FileIO(path)
+
+
 def _refuse_other_formats(start: bytes) -> None:
     for magic, kind in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise Unreadable(f"it is {kind}; save the data as CSV or JSON Lines")
-
-
-class _Counted(io.RawIOBase):
-    """Reports how many bytes have been taken from a file, which may be a pipe."""
-
-    def __init__(self, file: Any, on_progress: Callable[[int], None] | None) -> None:
-        self._file = file
-        self._on_progress = on_progress
-        self._count = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        size: int = self._file.readinto1(buffer)
-        self._count += size
-        if self._on_progress:
-            self._on_progress(self._count)
-        return size

@@ -25,7 +25,7 @@ def read_rows(
 
     `names` are the label's, the fields' and the id's, in that order. A column or top-level key
     that matches one but for case or surrounding space takes its spelling. `on_progress` gets the
-    count of the file's own bytes read so far.
+    count of the file's own bytes read so far, unless it is a pipe.
 
     A bad row is yielded with its problem. A file that cannot be read raises `StreamNBError`.
     """
