@@ -86,7 +86,9 @@ class _Feed:
         return self
 
     def __next__(self) -> str:
-        if self._size > limits.EVENT_BYTES:
+        # A quote that runs on into returned lines would fail as the last one did, so none is
+        # read a third time.
+        if self._size > limits.EVENT_BYTES or (self.taken and self._returned):
             raise csv.Error
         line = self._returned.popleft() if self._returned else next(self._lines)
         self.taken.append(line)

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from stream_nb import limits
 from stream_nb.transport.files import Row, read_rows
+from stream_nb.transport.files.cells import Dialect, split_cells
+from stream_nb.transport.files.lines import Line
 
 TABLE = [
     ["ham", "See you, at noon"],
@@ -175,3 +177,23 @@ def test_a_label_loses_what_saving_added(read):
     labels = changed | {cell: cell for cell in ("True", "1.10", "007", "01.0", "1.0.0", "1e3")}
     rows = read(written([HEADER, *([cell, "3.0"] for cell in labels)]))
     assert events(rows) == [{"label": label, "text": "3.0"} for label in labels.values()]
+
+
+def test_lines_that_each_leave_a_quote_open_are_not_read_over_and_over():
+    looks = 0
+
+    class Watched(Line):
+        @property
+        def text(self):
+            nonlocal looks
+            looks += 1
+            return self[1]
+
+    rows = list(split_cells((Watched(n, 'ham","hi', None) for n in range(300)), Dialect(",")))
+    assert [row.line for row in rows if row.problem] == list(range(300))
+    assert looks < 10 * 300
+
+
+def test_a_cell_with_line_breaks_may_follow_an_open_quote(read):
+    rows = read('label,text\nham,"open\nham,plain\nspam,"two\nlines"\n')
+    assert [row.event and row.event["text"] for row in rows] == [None, "plain", "two\nlines"]
