@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
 from stream_nb.transport.files.cells import Cells
 from stream_nb.transport.files.row import Unreadable, fold
 
-_TITLE_ROWS = 10
+_TITLE_ROWS = 30
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 _NAME = re.compile(r"[^\s.!?,]+(\.\w+)*( [^\s.!?,]+){0,2}")
 
@@ -18,8 +18,8 @@ class Columns(NamedTuple):
     """What the top of a table says."""
 
     names: list[str]  # "" for a column with no name
-    header_line: int = 0
-    doubtful_lines: frozenset[int] = frozenset()  # With no header below, these may be titles.
+    header_line: int  # 0 for none
+    doubts: Mapping[int, str]  # By line: why a row is neither read nor passed over.
 
 
 def usual_width(rows: Sequence[Cells]) -> int:
@@ -42,57 +42,67 @@ def header_matches(rows: Sequence[Cells], names: Sequence[str]) -> list[int]:
 
 def find_columns(rows: Sequence[Cells], names: Sequence[str]) -> Columns:
     """Name the columns of the table that starts with these rows."""
-    header = _find_header(rows, names)
-    if header is None:
-        width = usual_width(rows)
-        titles = list(takewhile(lambda row: _is_title(row, width), rows[:_TITLE_ROWS]))
-        doubtful = frozenset(row.line for row in titles if not _recurring(row, rows))
-        return Columns(_made_up_names(rows, names), doubtful_lines=doubtful)
+    width, matches = usual_width(rows), header_matches(rows, names)
+    header = _find_header(rows, matches, width)
+    by_number = names and names[0].isdecimal() and not any(matches)
+    if header is None or by_number:
+        titles = takewhile(lambda row: _is_title(row, width), rows[:_TITLE_ROWS])
+        doubt = "the row looks like a title, not like the rows below it"
+        doubts = {row.line: doubt for row in titles if not _recurring(row, rows)}
+        if header:
+            doubts[header.line] = "the row looks like a header, but the label is given by number"
+        return Columns(_made_up_names(rows, names), 0, doubts)
+    above = [row for row in rows[: rows.index(header)] if not _is_title(row, width)]
+    are_data = any(len(row.values) == width and _recurring(row, rows) for row in above)
+    doubts = {row.line: f"the row is above the header on line {header.line}" for row in above}
+    return Columns(_header_names(header, names), header.line, doubts if are_data else {})
+
+
+def _header_names(header: Cells, names: Sequence[str]) -> list[str]:
     if header.problem:
         raise Unreadable(f"the header on line {header.line} is broken: {header.problem}")
     spellings = {fold(name): name for name in names}
     found = [value.strip() for value in header.values]
     found = [name if name in names else spellings.get(fold(name), name) for name in found]
-    for name, count in Counter(found).items():
-        if name in names and count > 1:
+    for name in names:
+        if (count := found.count(name)) > 1:
             raise Unreadable(f"{count} columns are named {name!r}; rename all but one")
     # A name that is not wanted may repeat: its later columns count as unnamed.
-    unique = ["" if name in found[:index] else name for index, name in enumerate(found)]
-    return Columns(unique, header.line)
+    first = {name: index for index, name in reversed(list(enumerate(found)))}
+    return [name if first[name] == index else "" for index, name in enumerate(found)]
 
 
-def _find_header(rows: Sequence[Cells], names: Sequence[str]) -> Cells | None:
-    matches = header_matches(rows, names)
+def _find_header(rows: Sequence[Cells], matches: list[int], width: int) -> Cells | None:
+    """Take the row with the wanted names, or else the fullest row of names above the data."""
     if max(matches) > 1:
         return rows[matches.index(max(matches))]
-    width = usual_width(rows)
-    for index, row in enumerate(rows[: len(matches)]):
-        if matches[index] or not _is_title(row, width):
-            is_header = _is_header(row, rows[index + 1 :], has_wanted_name=matches[index] > 0)
-            return row if is_header else None
-    return None
+    header = None
+    top = [n for n, match in enumerate(matches) if match or not _is_title(rows[n], width)]
+    for index in top:
+        row, values = rows[index], _filled(rows[index])
+        if len(values) > 1 and _recurring(row, rows[index + 1 :]):
+            break
+        if matches[index] and (index == top[0] or len(row.values) >= width):
+            return row
+        if len(values) > 1 and not any(map(_NUMBER.fullmatch, values)):
+            are_names = all(map(_NAME.fullmatch, values))
+            if index == top[0]:
+                header = row if are_names or len(values) > 2 else None
+            elif are_names and all(len(_filled(other)) < len(values) for other in rows[:index]):
+                header = row
+    return header
+
+
+def _filled(row: Cells) -> list[str]:
+    return [value.strip() for value in row.values if value.strip()]
 
 
 def _is_title(row: Cells, width: int) -> bool:
-    filled = sum(bool(value.strip()) for value in row.values)
-    return width > 1 and (filled == 1 or 2 * len(row.values) <= width)
-
-
-def _is_header(row: Cells, below: Sequence[Cells], *, has_wanted_name: bool) -> bool:
-    """A header holds names, and they do not come back as values in their own columns."""
-    values = [value.strip() for value in row.values if value.strip()]
-    if len(values) == 1:
-        return has_wanted_name
-    if _recurring(row, below):
-        return False
-    if has_wanted_name:
-        return True
-    if any(map(_NUMBER.fullmatch, values)):
-        return False
-    return len(values) > 2 or all(map(_NAME.fullmatch, values))
+    return width > 1 and (len(_filled(row)) == 1 or 2 * len(row.values) <= width)
 
 
 def _recurring(row: Cells, others: Sequence[Cells]) -> bool:
+    """Tell whether a value comes back in its own column, as a header's names do not."""
     return any(
         value == other_value and value.strip()
         for other in others

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, takewhile
 
 from stream_nb.transport.files.cells import Cells, Dialect, split_cells
 from stream_nb.transport.files.columns import header_matches, usual_width
@@ -42,7 +42,8 @@ def _fit(separator: str, sample: Sequence[Line], names: Sequence[str]) -> tuple[
     if separator == _ONE_COLUMN:
         return matches[0], 0.49  # It wins where no separator splits half of the lines evenly.
     width = usual_width(rows)
-    if width == 1 or (max(matches) == matches[0] == len(rows[0].values) == 1):
+    unsplit = len(list(takewhile(lambda row: len(row.values) == 1, rows)))
+    if width == 1 or (any(matches[:unsplit]) and not any(matches[unsplit:])):
         return 0, 0.0  # A lone name heads one column, whatever its texts hold.
     even_lines = sum(row.height for row in rows if len(row.values) == width)
     return max(matches), even_lines / sum(row.height for row in rows)

@@ -1,5 +1,6 @@
 """What reading a file gives, whatever its format."""
 
+import unicodedata
 from typing import Any, NamedTuple
 
 
@@ -17,4 +18,4 @@ class Unreadable(Exception):
 
 def fold(name: str) -> str:
     """Give the form in which column names and keys are compared."""
-    return name.strip().casefold()
+    return unicodedata.normalize("NFC", name.strip().casefold())

@@ -3,13 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from itertools import chain, zip_longest
+from itertools import chain
 
 from stream_nb.transport.files.cells import Cells, split_cells
 from stream_nb.transport.files.columns import find_columns
 from stream_nb.transport.files.dialect import declared_separator, find_dialect
 from stream_nb.transport.files.lines import Line
-from stream_nb.transport.files.row import Row, fold
+from stream_nb.transport.files.row import Row, Unreadable, fold
 
 _WHOLE_NUMBER = re.compile(r"(?:(-?[1-9][0-9]*)|-?0)\.0+")
 
@@ -22,14 +22,15 @@ def table_rows(sample: list[Line], rest: Iterator[Line], names: Sequence[str]) -
     first_rows = list(split_cells(sample, dialect))
     if not first_rows:
         return
-    columns, header_line, doubtful_lines = find_columns(first_rows, names)
+    columns, header_line, doubts = find_columns(first_rows, names)
     required = max(number for number, name in enumerate(columns, 1) if name)
+    header = [fold(name) for name in columns if name]
     for cells in split_cells(chain(sample, rest), dialect):
-        if cells.line <= header_line:
+        if cells.line in doubts:
+            yield Row(cells.line, None, cells.problem or doubts[cells.line])
+        elif cells.line <= header_line:
             continue
-        if cells.line in doubtful_lines and not cells.problem:
-            yield Row(cells.line, None, "the row looks like a title, not like the rows below it")
-        elif header_line and _repeats_header(cells, columns):
+        elif header_line and _repeats_header(cells, header):
             yield Row(cells.line, None, "the row repeats the header")
         elif problem := cells.problem or _misfit(cells, columns, required):
             yield Row(cells.line, None, problem)
@@ -37,9 +38,13 @@ def table_rows(sample: list[Line], rest: Iterator[Line], names: Sequence[str]) -
             yield Row(cells.line, _with_plain_label(_event(cells, columns), names), None)
 
 
-def _repeats_header(cells: Cells, columns: list[str]) -> bool:
-    pairs = zip_longest(columns, cells.values, fillvalue="")
-    return len(columns) > 1 and all(fold(name) == fold(value) for name, value in pairs)
+def _repeats_header(cells: Cells, header: list[str]) -> bool:
+    if len(header) < 2 or fold(cells.values[0]) not in ("", *header):  # Spares folding each text.
+        return False
+    values = [fold(value) for value in cells.values if value.strip()]
+    if values != header and sorted(values) == sorted(header):
+        raise Unreadable(f"line {cells.line} repeats the header in another order; split it there")
+    return values == header
 
 
 def _misfit(cells: Cells, columns: list[str], required: int) -> str | None:

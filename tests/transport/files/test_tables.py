@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_nb import limits
+from stream_nb.errors import StreamNBError
 from stream_nb.transport.files import Row, read_rows
 from stream_nb.transport.files.cells import Dialect, split_cells
 from stream_nb.transport.files.lines import Line
@@ -49,6 +50,7 @@ LAYOUTS = {
     "title": [["Messages"], [], HEADER, *TABLE],
     "padded title": [["Messages", ""], HEADER, *TABLE],
     "title as wide as the table": [["Exported", "today"], HEADER, *TABLE],
+    "long preamble": [*([f"Key {n}", f"value {n}"] for n in range(20)), HEADER, *TABLE],
     "blank rows": [[], HEADER, *TABLE[:2], [], ["", " "], *TABLE[2:], ["", ""]],
     "unnamed columns": [[*row, "", ""] for row in [HEADER, *TABLE]],
     "separator after each row": [HEADER, *([*row, ""] for row in TABLE)],
@@ -103,6 +105,48 @@ def test_an_unnamed_column_is_kept_where_it_holds_something(read):
 def test_one_column_is_never_split(read):
     texts = ["hello, you", "well, well", '"so" it; goes']
     assert events(read("\n".join(["Text", *texts]))) == [{"text": text} for text in texts]
+
+
+def test_one_column_may_have_a_title(read):
+    rows = read("Messages\n\ntext\nhello, you\nwell, well\nfine\n")
+    assert events(rows) == [{"text": text} for text in ("hello, you", "well, well", "fine")]
+
+
+@pytest.mark.parametrize(
+    ("title", "header"),
+    [
+        ("Messages, March", "kind,body,n"),
+        ("Report,,\nDate:,2024-01-01,", "kind,body,n"),
+        ("Rows,2", "kind,body,n"),
+        ("Details,,Values", "kind,body,n"),
+        ("Messages, March, all teams", "kind,text,n"),
+    ],
+)
+def test_a_title_of_several_cells_is_not_the_header(read, title, header):
+    table = f"{header}\nham,hi,1\nham,ho,2\n"
+    assert events(read(f"{title}\n{table}")) == events(read(table))
+
+
+def test_rows_above_a_late_header_are_reported(read):
+    rows = read("Title\nham,hi\nrare,ho\nlabel,text\nham,ha\n")
+    assert [row.line for row in rows] == [2, 3, 5]
+    assert [row.problem for row in rows] == ["the row is above the header on line 4"] * 2 + [None]
+
+
+def test_joined_files_with_columns_in_another_order_are_refused(read):
+    with pytest.raises(StreamNBError, match="line 3 repeats the header in another order"):
+        read("label,text\nham,hi\nText,Label\nho,ham\n")
+
+
+def test_columns_go_by_number_even_if_the_first_row_could_be_a_header(read):
+    first, *rows = read("bug,It crashes\nidea,A theme\nidea,Colours\n", ["1", "2", "id"])
+    assert "looks like a header" in first.problem
+    assert events(rows) == [{"1": "idea", "2": text} for text in ("A theme", "Colours")]
+
+
+def test_a_name_matches_however_its_accents_are_stored(read):
+    rows = read("Cate\u0301gorie,text\nham,hi\n", ["catégorie", "text", "id"])
+    assert events(rows) == [{"catégorie": "ham", "text": "hi"}]
 
 
 def test_a_header_of_other_names_is_kept(read):
