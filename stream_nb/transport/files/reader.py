@@ -15,6 +15,7 @@ from stream_nb.transport.files.tables import table_rows
 
 _SAMPLE_CHARACTERS = 1 << 17
 _JSON_OBJECT = re.compile(r'\s*\{\s*["}]')
+_JSON_LINE = re.compile(r'\{.*\},?|\[\s*[{\["].*\]')
 _JSON_ARRAY = re.compile(r'\s*\[\s*([{\["\]]|$)')
 
 
@@ -50,7 +51,7 @@ def _rows(lines: Iterator[Line], names: Sequence[str]) -> Iterator[Row]:
     texts = [text for line in sample if (text := line.text.strip())]
     if _JSON_ARRAY.match(first.text) and (len(texts) == 1 or not texts[0].endswith("]")):
         raise Unreadable("it is a JSON array; write one object a line (jq -c '.[]')")
-    if 2 * sum(bool(text[0] == "{" or _JSON_ARRAY.match(text)) for text in texts) >= len(texts):
+    if 2 * sum(bool(_JSON_LINE.fullmatch(text)) for text in texts) >= len(texts):
         return json_rows(chain(sample, lines), names)
     return table_rows(sample, lines, names)
 

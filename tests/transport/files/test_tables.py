@@ -241,3 +241,9 @@ def test_lines_that_each_leave_a_quote_open_are_not_read_over_and_over():
 def test_a_cell_with_line_breaks_may_follow_an_open_quote(read):
     rows = read('label,text\nham,"open\nham,plain\nspam,"two\nlines"\n')
     assert [row.event and row.event["text"] for row in rows] == [None, "plain", "two\nlines"]
+
+
+@pytest.mark.parametrize("text", ["{name} has won", '{"a": 1}', "[[link]] here"])
+def test_texts_that_start_like_json_are_still_a_table(read, text):
+    rows = read("text\tlabel\n" + f"{text}\tspam\n" * 3)
+    assert events(rows) == [{"text": text, "label": "spam"}] * 3
