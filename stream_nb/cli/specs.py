@@ -10,7 +10,7 @@ from stream_nb.cli import options as o
 from stream_nb.cli.files import BadRows, read_file
 from stream_nb.cli.terminal import Rows, err, print_json, progress, warn
 from stream_nb.features.events import EventReader
-from stream_nb.features.propose import propose
+from stream_nb.features.propose import propose, remarks
 from stream_nb.learning import tuning
 from stream_nb.learning.local import Labelled
 from stream_nb.learning.sampling import sample
@@ -29,6 +29,8 @@ def init(file: o.File, label: o.Label = None, most: Sample = SAMPLE, json: o.Jso
     events = sample(read_file(file, names, dict, BadRows(file), doing="Sampling"), most)
     settings = propose(events, label)
     Spec.parse(settings)
+    for remark in remarks(events, settings):
+        warn(remark)
     _print_spec(settings, as_json=json)
 
 

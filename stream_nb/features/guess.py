@@ -38,14 +38,13 @@ def guess_type(path: str, values: list[Any]) -> FieldType | None:
     if not all(map(_is_scalar, values)):
         return None
     numbers = _numbers(values)
-    if len(numbers) == len(values):
+    # A few cells such as "n/a" cost their own rows, not the column, unless it is one of few codes.
+    least = 0.95 if len(set(numbers)) > min(_FEW_VALUES, len(values) / 2) else 1
+    if len(numbers) >= least * len(values):
         return _numeric_type(numbers)
     if all(isinstance(value, str) for value in values) and _is_text(path, values):
         return "text"
-    if _mostly_repeat(values):
-        return "category"
-    # A few cells such as "n/a" cost their own rows, not the whole column.
-    return _numeric_type(numbers) if len(numbers) >= 0.95 * len(values) else None
+    return "category" if _mostly_repeat(values) else None
 
 
 def _is_scalar(value: object) -> bool:

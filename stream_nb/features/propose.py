@@ -15,6 +15,7 @@ _LABEL_NAMES = (
     {"category", "intent", "sentiment", "outcome", "topic"},
 )
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$")
+_GROUPED = re.compile(r"[-+]?\d[\d.]*([,\s][\d.]+)+")  # 12,5 or 1,234.5 or 1 234
 _RESERVED = {"retract"}
 _RARE = 0.02  # A column that fewer events fill counts as empty.
 _MAX_KEYS = 50  # A map of numbers with more keys than this holds token counts, not fields.
@@ -50,6 +51,18 @@ def propose(events: Sequence[Mapping[str, Any]], label: str | None = None) -> di
             "the other columns are constant, empty or different in every row"
         )
     return spec
+
+
+def remarks(events: Sequence[Mapping[str, Any]], spec: Mapping[str, Any]) -> Iterator[str]:
+    """Say which columns a proposed spec leaves out, and which hold numbers that are not read."""
+    columns = _columns(events)
+    others = [path for path in columns if path not in (spec["label"], spec.get("id"))]
+    if left_out := [path for path in others if path not in spec["fields"]]:
+        yield f"Left out, as there is little to learn from them: {_listed(left_out)}."
+    for path in others:
+        grouped = [value for value in columns[path] if _GROUPED.fullmatch(str(value))]
+        if grouped and spec["fields"].get(path) in (None, "category"):
+            yield f"{path!r} holds values such as {grouped[0]!r}. Write numbers as 1234.5."
 
 
 def _columns(events: Sequence[Mapping[str, Any]], prefix: str = "") -> Columns:

@@ -36,6 +36,16 @@ def test_a_label_that_is_in_doubt_must_be_named(tmp_path):
     assert spec == {"label": "Plan", "fields": {"Team": "category", "Body": "text"}}
 
 
+def test_it_says_what_it_leaves_out(tmp_path):
+    path = tmp_path / "events.csv"
+    rows = (f"{'ab'[n % 2]};order {n};{n},5;EUR\n" for n in range(30))
+    path.write_text("label;text;amount;currency\n" + "".join(rows))
+    result = command("init", path)
+    assert tomllib.loads(result.stdout)["fields"] == {"text": "text"}
+    assert "'amount', 'currency'" in result.stderr
+    assert "'amount' holds values such as '0,5'" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("name", "options", "events"),
     [

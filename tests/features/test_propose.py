@@ -31,6 +31,8 @@ SCALARS = {
     "codes that rounding would merge": (cycle(200, 201, 404), "category"),
     "bell curve": (random.normal(size=N).tolist(), "number"),
     "bell curve with a gap": ([*random.normal(size=N - 1).tolist(), "n/a"], "number"),
+    "ages with a gap": ([*cycle(*range(20, 60))[1:], "n/a"], "number"),
+    "codes and a word": ([*cycle(1, 2, 3)[1:], "other"], "category"),
     "large and close": ((1e9 + random.exponential(size=N)).tolist(), "number"),
     "few values": (cycle(1, 2, 3, 4, 5), "binned"),
     "skewed": (random.lognormal(size=N).tolist(), "binned"),
