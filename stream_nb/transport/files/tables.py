@@ -16,16 +16,21 @@ _WHOLE_NUMBER = re.compile(r"(?:(-?[1-9][0-9]*)|-?0)\.0+")
 
 def table_rows(sample: list[Line], rest: Iterator[Line], names: Sequence[str]) -> Iterator[Row]:
     """Work out the table's layout from `sample`, then read all of it."""
+    last_line = sample[-1].number
     if separator := declared_separator(sample[0]):
         sample = sample[1:]
     dialect = find_dialect(sample, names, separator)
-    first_rows = list(split_cells(sample, dialect))
+    rows, first_rows = split_cells(chain(sample, rest), dialect), []
+    for cells in rows:  # The sample may end inside a cell, so its last row is read to the end.
+        first_rows.append(cells)
+        if cells.line + cells.height > last_line:
+            break
     if not first_rows:
         return
     columns, header_line, doubts = find_columns(first_rows, names)
     required = max(number for number, name in enumerate(columns, 1) if name)
     header = [fold(name) for name in columns if name]
-    for cells in split_cells(chain(sample, rest), dialect):
+    for cells in chain(first_rows, rows):
         if cells.line in doubts:
             yield Row(cells.line, None, cells.problem or doubts[cells.line])
         elif cells.line <= header_line:

@@ -247,3 +247,9 @@ def test_a_cell_with_line_breaks_may_follow_an_open_quote(read):
 def test_texts_that_start_like_json_are_still_a_table(read, text):
     rows = read("text\tlabel\n" + f"{text}\tspam\n" * 3)
     assert events(rows) == [{"text": text, "label": "spam"}] * 3
+
+
+def test_the_lines_of_a_long_cell_do_not_decide_which_column_is_the_label(read):
+    code = "".join(f"int x{n};\n" for n in range(20_000))
+    rows = read(written([["ham", "hi there"], ["ham", "see you"], ["spam", code]], ";"))
+    assert [row.event["label"] for row in rows] == ["ham", "ham", "spam"]
