@@ -45,6 +45,8 @@ def read_chunks(
 def _open(path: Path) -> io.RawIOBase:
     """Open with no buffer, which would wait for a slow pipe to fill it."""
     if path == STANDARD_INPUT:
+        if sys.stdin is None:
+            raise Unreadable("it is closed")
         return cast(io.RawIOBase, getattr(sys.stdin.buffer, "raw", sys.stdin.buffer))
     return io.FileIO(path)
 

@@ -142,6 +142,12 @@ def test_reads_standard_input(monkeypatch):
     assert list(read_rows(Path("-"), NAMES)) == [Row(1, EVENT, None)]
 
 
+def test_closed_standard_input_is_refused(monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    with pytest.raises(StreamNBError, match="standard input: it is closed"):
+        list(read_rows(Path("-"), NAMES))
+
+
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_progress_counts_the_bytes_on_disk(tmp_path, pack):
     path, progress = tmp_path / "data", []
