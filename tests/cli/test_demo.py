@@ -1,4 +1,9 @@
+import os
 import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
 
 import pytest
 import redis
@@ -38,3 +43,61 @@ def test_the_sample_never_replaces_a_file(tmp_path):
     with pytest.raises(StreamNBError, match="File exists"):
         run("demo", "--save-sample", path)
     assert "prize" in path.read_text()
+
+
+@pytest.mark.parametrize("place", range(5))
+def test_five_events_of_two_classes_are_enough(tmp_path, place):
+    events = [{"text": "same", "label": "rare" if n == place else "common"} for n in range(5)]
+    shown = run("demo", written(tmp_path / "f", events)).stdout
+
+    assert "4 to learn, 1 held back" in shown
+    assert "counts" not in shown  # No token tells the classes apart.
+
+
+def test_a_window_that_holds_one_class_ends_it(tmp_path):
+    (spec := tmp_path / "spec.toml").write_text("window = 1")
+    with pytest.raises(StreamNBError, match=r"after 8 labels.*window"):
+        run("demo", "--spec", spec)
+
+
+def test_an_abstention_is_called_one(tmp_path):
+    (spec := tmp_path / "spec.toml").write_text("min_confidence = 1.0")
+    shown = run("demo", "--spec", spec).stdout
+
+    assert "→ abstains" in shown
+    assert "None" not in shown
+
+
+def test_a_long_text_with_no_spaces_is_still_shown(tmp_path):
+    events = [{"text": "天气很好" * 30, "label": "a"}, {"text": "包裹没到" * 30, "label": "b"}]
+    shown = run("demo", written(tmp_path / "f", events * 10)).stdout
+
+    assert len(re.findall(r"^  \w{75}…$", shown, re.MULTILINE)) == 4
+
+
+@pytest.mark.parametrize("option", ["--label", "--text"])
+def test_names_that_the_sample_lacks_call_for_a_file(option):
+    with pytest.raises(StreamNBError, match=r"synthetic tickets.*give a file"):
+        run("demo", option, "other")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_no_worker_and_no_model(kafka, own_redis, number):
+    url = own_redis().url
+    command = [sys.executable, "-m", "stream_nb", "demo", "--kafka", kafka, "--store", url]
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # The tests may run under nohup.
+    ) as demo:
+        try:
+            next(line for line in demo.stdout if b"%" in line)
+            demo.send_signal(number)
+            assert demo.wait() == 128 + number
+            with pytest.raises(ProcessLookupError):
+                os.killpg(demo.pid, 0)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(demo.pid, signal.SIGKILL)
+    assert not redis.Redis.from_url(url).keys()

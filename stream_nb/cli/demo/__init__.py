@@ -2,7 +2,6 @@
 
 import random
 import secrets
-import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -18,13 +17,14 @@ from stream_nb.cli.demo.pipeline import Pipeline
 from stream_nb.cli.demo.processes import processes
 from stream_nb.cli.files import BadRows, read_file
 from stream_nb.cli.terminal import say, start_logging
-from stream_nb.errors import StreamNBError
+from stream_nb.errors import BadEvent, StreamNBError
 from stream_nb.features.events import EventReader, as_label, find
 from stream_nb.learning.overview import redis_command
 from stream_nb.model.telling import telling
 
 MOST_EVENTS, MOST_HELD_BACK = 20_000, 1000
 ROUNDS, SHOWN = 7, 5
+WIDTH = 76  # of an event that is shown
 
 
 class Example(NamedTuple):
@@ -86,7 +86,13 @@ def _examples(file: Path | None, reader: EventReader) -> list[Example]:
         return Example(reader.sent(reader.event(data)), as_label(find(data, reader.spec.label)))
 
     if not file:
-        return list(map(example, sample.tickets()))
+        try:
+            return list(map(example, sample.tickets()))
+        except BadEvent as error:
+            raise StreamNBError(
+                f"the synthetic tickets have 'text' and 'label', and do not fit the spec ({error});"
+                " give a file that does"
+            ) from None
     rows = read_file(file, reader.spec.names, example, BadRows(file), doing="Reading")
     pick, kept = random.Random(0), list(islice(rows, MOST_EVENTS))
     for seen, row in enumerate(rows, len(kept) + 1):  # An even sample, in case it is sorted.
@@ -98,10 +104,12 @@ def _examples(file: Path | None, reader: EventReader) -> list[Example]:
 def _split(examples: list[Example]) -> tuple[list[Example], list[Example]]:
     random.Random(0).shuffle(examples)
     held_back = min(len(examples) // 5, MOST_HELD_BACK)
-    lessons, questions = examples[held_back:], examples[:held_back]
-    if not questions or len({lesson.label for lesson in lessons}) < 2:
+    others = [n for n, example in enumerate(examples) if example.label != examples[-1].label]
+    if not (held_back and others):
         raise StreamNBError("the demo needs at least five labelled events, of two classes or more")
-    return lessons, questions
+    if others[-1] < held_back:  # The lessons would all be of one class.
+        examples.insert(held_back, examples.pop(others[-1]))
+    return examples[held_back:], examples[:held_back]
 
 
 def _rounds(lessons: Sequence[Example]) -> Iterator[int]:
@@ -125,6 +133,11 @@ def _show_learning(
         pipeline.teach(
             [encode(x.event | {reader.spec.label: x.label}) for x in lessons[taught:total]]
         )
+        if len(pipeline.store.replica().tables.classes) < 2:  # The scorer would wait for ever.
+            raise StreamNBError(
+                f"after {total:,} labels the model holds fewer than two classes; "
+                "a window or a correction took the others out"
+            )
         taught, predictions = total, pipeline.ask([encode(x.event) for x in questions])
         right = sum(p["label"] == x.label for p, x in zip(predictions, questions, strict=True))
         accuracy = right / len(questions)
@@ -137,17 +150,20 @@ def _show_predictions(questions: Sequence[Example], predictions: Sequence[dict[s
     say("Some of the last predictions:")
     for (event, label), p in islice(zip(questions, predictions, strict=True), SHOWN):
         *content, _id = event.values()
-        say("  " + textwrap.shorten(" ".join(str(c) for c in content if c is not None), 76))
+        text = " ".join(word for c in content if c is not None for word in str(c).split())
+        say(f"  {text}" if len(text) <= WIDTH else f"  {text[: WIDTH - 1]}…")
         miss = "" if p["label"] == label else f"; its label was {label}"
-        say(f"    → {p['label']} ({p['confidence']:.0%}){miss}")
+        say(f"    → {p['label'] or 'abstains'} ({p['confidence']:.0%}){miss}")
 
 
 def _show_counts(pipeline: Pipeline, *, url: str) -> None:
     replica = pipeline.store.replica()
+    tokens = {c: found[0] for c, found in telling(replica.spec, replica.tables, 1).items() if found}
+    if not tokens:
+        return
     say()
     say("The counts are plain Redis hashes:" if url else "In Redis, the counts would read:")
-    tokens = telling(replica.spec, replica.tables, 1)
     for label in sorted(tokens, key=lambda label: -replica.tables.classes[label])[:3]:
-        for token in tokens[label]:
-            say(f"  $ {redis_command(replica.name, token.field, label, token.feature, url)}")
-            say(f"  {token.count}")
+        token = tokens[label]
+        say(f"  $ {redis_command(replica.name, token.field, label, token.feature, url)}")
+        say(f"  {token.count}")

@@ -1,13 +1,14 @@
 """A learner and a scorer as processes of their own, on real servers."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from tempfile import TemporaryFile
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, NoReturn
 
 from stream_nb.cli.demo.pipeline import Pipeline
 from stream_nb.errors import StreamNBError
@@ -90,13 +91,14 @@ def processes(model: str, wanted: Wanted, kafka: str, store: str) -> Iterator[Pi
         for name, value in os.environ.items()
         if not name.startswith("STREAM_NB_") or name.startswith(CREDENTIALS)
     } | {"STREAM_NB_MODEL": model, "STREAM_NB_KAFKA": kafka, "STREAM_NB_STORE": store}
-    with ExitStack() as held:
+    with _unwinding_on_signals(), ExitStack() as held:
 
         def start(*arguments: str) -> Process:
             log = held.enter_context(TemporaryFile())
             command = [sys.executable, "-m", "stream_nb", *arguments]
-            handle = held.enter_context(subprocess.Popen(command, env=environment, stderr=log))
-            held.callback(handle.terminate)
+            handle = subprocess.Popen(command, env=environment, stderr=log)
+            held.callback(handle.wait)  # A worker that outlived the model could write it again.
+            held.callback(handle.kill)
             return Process(handle, log)
 
         opened = held.enter_context(closing(open_store(store, model, writable=True)))
@@ -112,3 +114,23 @@ def processes(model: str, wanted: Wanted, kafka: str, store: str) -> Iterator[Pi
         sink = held.enter_context(closing(brokers.sink()))
         predictions = held.enter_context(closing(brokers.source([output], model)))
         yield Processes(opened, sink, predictions, workers)
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Let SIGTERM and SIGHUP leave through every `finally`, as Ctrl-C does."""
+    fatal = [s for s in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) == signal.SIG_DFL]
+
+    def handle(handler: Callable[[int, object], None] | signal.Handlers) -> None:
+        for number in fatal:
+            signal.signal(number, handler)
+
+    def unwind(number: int, _frame: object) -> NoReturn:
+        handle(signal.SIG_IGN)  # A second one would cut the clean-up short.
+        sys.exit(128 + number)
+
+    handle(unwind)
+    try:
+        yield
+    finally:
+        handle(signal.SIG_DFL)
