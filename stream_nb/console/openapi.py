@@ -24,6 +24,7 @@ REFUSALS = {
     "413": f"The body is over {BODY_BYTES:,} bytes or {BATCH_EVENTS:,} events, "
     f"or an event is past a limit, such as {limits.EVENT_BYTES:,} bytes.",
     "422": "An event does not fit the model's fields, or an option is invalid.",
+    "503": "The model cannot be used, as when it counts differently from the server's spec.",
 }
 
 

@@ -1,5 +1,6 @@
 """Listen on a port, and serve until signalled."""
 
+import logging
 import os
 import socket
 
@@ -10,6 +11,8 @@ from stream_nb.errors import StreamNBError
 from stream_nb.workers.loop import stop_on_signals
 
 CLOSING_SECONDS = 5
+# Uvicorn says these of every request that offers HTTP/2, and then serves it as it should.
+UPGRADE_WARNINGS = ("Unsupported upgrade request", "No supported WebSocket library")
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -37,6 +40,9 @@ def run(app: FastAPI, listener: socket.socket) -> None:
         server_header=False,
         ws="none",
         timeout_graceful_shutdown=CLOSING_SECONDS,
+    )
+    logging.getLogger("uvicorn.error").addFilter(
+        lambda record: not record.getMessage().startswith(UPGRADE_WARNINGS)
     )
     with stop_on_signals():  # Uvicorn closes, then raises the signal again; this takes it.
         uvicorn.Server(config).run([listener])

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_nb.console.pace import Pace
-from stream_nb.errors import SpecError, StreamNBError
+from stream_nb.errors import StreamNBError, Unavailable
 from stream_nb.learning.overview import Overview
 from stream_nb.store.replica import Replica
 from stream_nb.workers.follower import Follower
@@ -31,6 +31,7 @@ class Status(Struct, kw_only=True):
     epoch: str = ""  # With the version, it tells one state of the model from every other.
     store_answers: bool = True
     problem: str | None = None  # why the replica is not being refreshed
+    fault: str | None = None  # why the model cannot be read, though the store answers
     age: float = 0.0  # seconds since the replica was known to be current
     rate: float | None = None  # events learned a second
     history: list[float] = []  # of the rate, oldest first
@@ -47,6 +48,8 @@ class Watch:
         self._ends: tuple[Mapping[str, int], float] = {}, -math.inf
         self._lag_problem: str | None = None
         self._stop = threading.Event()
+        with follower.predictor():  # At start, a spec that does not fit the model is an error.
+            pass
         self._poll_store()
         for poll in (self._poll_store, self._poll_kafka):
             threading.Thread(target=self._repeat, args=[poll], daemon=True).start()
@@ -54,6 +57,8 @@ class Watch:
     def status(self) -> Status:
         follower, (ends, answered_at) = self._follower, self._ends
         status = replace(self._status, problem=follower.problem, age=follower.age)
+        if not follower.replica and follower.store_answers:
+            status.fault = status.problem
         if status.overview and status.overview.topics:
             if time.monotonic() - answered_at < TRUSTED_SECONDS:
                 status.overview = replace(status.overview)
@@ -78,10 +83,11 @@ class Watch:
             if self._follower.problem:
                 store.tables()  # Tells a store that is away from one that has no model.
             overview = self._overview(replica) if replica else None
-        except SpecError:
-            raise
-        except StreamNBError:
-            self._status = replace(self._status, store_answers=False, rate=None)
+        except Unavailable:
+            self._status = replace(self._status, store_answers=False, fault=None, rate=None)
+            return
+        except StreamNBError as error:
+            self._status = replace(self._status, store_answers=True, fault=str(error), rate=None)
             return
         if overview:
             self._pace.note(overview, time.monotonic())
@@ -95,15 +101,17 @@ class Watch:
         )
 
     def _overview(self, replica: Replica) -> Overview:
-        held = self._status.overview
-        if replica.epoch != self._epoch:
-            self._pace, self._epoch, self._read_at = Pace(), replica.epoch, -math.inf
-        is_recent = time.monotonic() - self._read_at < REREAD_SECONDS
-        if held and held.version == replica.version and is_recent:
-            return held
+        if (held := self._status.overview) and replica.epoch == self._epoch:
+            if self._follower.problem:  # What the store holds now may be another model, or none.
+                return held
+            is_recent = time.monotonic() - self._read_at < REREAD_SECONDS
+            if held.version == replica.version and is_recent:
+                return held
         with self._follower.predictor() as predictor:
             spec = predictor.spec if predictor else None
         overview = Overview.of(self._follower.store, replica, spec)
+        if replica.epoch != self._epoch:
+            self._pace, self._epoch = Pace(), replica.epoch
         self._read_at = time.monotonic()
         return overview
 

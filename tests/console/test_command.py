@@ -66,3 +66,11 @@ def test_it_serves_until_signalled_and_logs_no_secret(start, model_file, no_kafk
     assert serve.process.wait(PATIENCE) == 0
     assert "sesame" not in serve.log.read_text()
     assert "prize" not in serve.log.read_text()
+
+
+def test_a_client_that_offers_http_2_is_served_with_no_warning(start, model_file, no_kafka):
+    serve = start("serve", "--port", 0, "--store", model_file, "--kafka", no_kafka)
+    offer = {"Connection": "Upgrade", "Upgrade": "h2c"}
+    with httpx.Client(base_url=serve.url, timeout=PATIENCE, trust_env=False) as caller:
+        assert caller.post("/predict", json={"text": "prize"}, headers=offer).json()["label"]
+    assert "warning" not in serve.log.read_text()

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from stream_nb import Classifier
 from stream_nb.transport.kafka import Kafka
-from tests.console.helpers import MESSAGES
+from tests.console.helpers import MESSAGES, saved
 from tests.servers import require_program
 
 HTML_CLASS = '<img src="x" onerror="document.title=1">'
@@ -112,3 +112,33 @@ def test_many_classes_and_mixed_fields_by_keyboard_on_a_phone(page, start, no_ka
 
     serve.process.terminate()
     expect(page.locator("#state")).to_have_text("Disconnected")
+
+
+def test_a_chip_looks_up_its_own_token(page, start, no_kafka, tmp_path):
+    model = Classifier(fields={"age": "number", "hours": "binned", "street": "category"})
+    events = [{"age": age, "hours": 50} for age in (20, 25, 50, 55)]
+    events[0]["street"], events[2]["street"] = "two\nlines", "High Street"
+    model.learn_many(events, ["young", "young", "old", "old"])
+    model.save(path := tmp_path / "model.snb")
+    page.goto(start("serve", "--port", 0, "--store", path, "--kafka", no_kafka).url)
+
+    page.locator(".classes .chip", has_text="two lines").click()
+    expect(page.locator("#counts li")).to_have_text(["young1 / 2"])
+
+    page.get_by_label("age", exact=True).fill("50")
+    page.locator(".reasons .chip", has_text="age").click()
+    expect(page.locator("#counts")).to_contain_text("“age” is a number field")
+    page.locator("#token").fill("50")
+    expect(page.locator("#counts h3")).to_contain_text("“50” in hours")
+
+
+def test_a_model_that_comes_with_another_spec_is_explained(page, start, no_kafka, tmp_path):
+    options = "--store", tmp_path / "model.snb", "--kafka", no_kafka, "--variant", "multinomial"
+    page.goto(start("serve", "--port", 0, *options).url)
+    expect(page.locator("#welcome h2")).to_have_text("No model yet")
+
+    saved(tmp_path / "model.snb")
+    expect(page.locator("#notice")).to_contain_text("counts differently")
+    expect(page.locator("#welcome")).to_be_hidden()
+    assert page.request.post(f"{page.url}predict", data={"text": "a"}).status == 503
+    assert "503" in page.request.get(f"{page.url}openapi.json").text()

@@ -2,13 +2,16 @@ import threading
 from contextlib import closing
 
 import pytest
+import redis
 from msgspec.structs import replace
 
+from stream_nb.console import watch
 from stream_nb.console.pace import Pace
-from stream_nb.errors import Unavailable
+from stream_nb.errors import SpecError, Unavailable
 from stream_nb.learning.overview import Overview
 from stream_nb.store import open_store
 from stream_nb.store.protocol import OFFSETS, TOPICS, Write
+from tests.cli.running import run
 from tests.console.helpers import client_of, eventually, saved
 
 
@@ -62,3 +65,37 @@ def test_the_pace_follows_files_and_windowed_topics(model_file):
     pace.note(replace(overview, events=130, offsets={"labels:0": 9050}), at=4)
     pace.note(replace(overview, events=60, offsets={"labels:0": 9050}), at=5)
     assert (pace.history, pace.rate) == ([10, 10, 50, 0], 16)
+
+
+def test_a_dropped_model_keeps_its_own_figures(fed_from_a_topic, monkeypatch):
+    with client_of(fed_from_a_topic) as client:
+        fed_from_a_topic.unlink()
+        polls = len(status_when(client, lambda status: status["problem"])["history"])
+        monkeypatch.setattr(watch, "REREAD_SECONDS", 0)
+        status = status_when(client, lambda status: len(status["history"]) > polls + 1)
+        assert status["overview"]["offsets"] == {"labels:0": 5}
+
+
+def test_a_damaged_key_is_not_taken_for_a_store_that_is_away(own_redis, model_file):
+    url = own_redis().url
+    run("import", model_file, "--store", url)
+    with redis.Redis.from_url(url) as server:
+        server.set(f"snb:{{default}}:{TOPICS}", "not a hash")
+        with client_of(url) as client:
+            status = client.get("/api/status").json()
+            assert status["store_answers"]
+            assert "wrong type of key" in status["fault"]
+            server.delete(f"snb:{{default}}:{TOPICS}")
+            assert status_when(client, lambda status: status["overview"])["fault"] is None
+
+
+def test_a_file_that_is_no_model_is_not_taken_for_a_missing_one(tmp_path):
+    with client_of(path := tmp_path / "model.snb") as client:
+        assert client.get("/api/status").json()["fault"] is None
+        path.write_text("text,label\n")
+        assert "model.snb" in status_when(client, lambda status: status["fault"])["fault"]
+
+
+def test_a_spec_that_counts_differently_is_refused_at_start(model_file):
+    with pytest.raises(SpecError), client_of(model_file, variant="multinomial"):
+        pass

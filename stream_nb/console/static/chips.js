@@ -10,7 +10,12 @@ export function chips(features, { label, withFields, aside = () => "" }) {
   const buttons = features.map((item, place) =>
     html(
       "button.chip",
-      { type: "button", "data-token": item.feature, tabindex: place ? -1 : 0 },
+      {
+        type: "button",
+        "data-field": item.field,
+        "data-token": item.feature,
+        tabindex: place ? -1 : 0,
+      },
       withFields && html("span.muted", name(item.field), " "),
       spelled(item.feature),
       html("span.muted", aside(item)),

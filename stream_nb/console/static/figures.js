@@ -36,9 +36,9 @@ function accuracy({ quality }) {
   return figure("Recent accuracy", percent(accuracy), note);
 }
 
-function pace({ rate, history, problem, store_answers }) {
+function pace({ rate, history, problem, fault, store_answers }) {
   const title = "Learning rate";
-  if (problem || !store_answers) return figure(title, NONE, "Unknown for now");
+  if (problem || fault || !store_answers) return figure(title, NONE, "Unknown for now");
   if (rate === null) return figure(title, NONE, "Measuring…");
   const note = rate ? "Over the last few seconds" : "No new labels just now";
   return figure(title, compact(Number(rate.toFixed(1))), note, unit("events/s"), spark(history));
@@ -53,8 +53,8 @@ function spark(history) {
   return svg("svg.spark", box, svg("polyline", { points }));
 }
 
-function lag({ overview, lag_problem, store_answers }) {
-  if (!store_answers) return figure("Lag", NONE, "Unknown for now");
+function lag({ overview, lag_problem, problem, fault, store_answers }) {
+  if (problem || fault || !store_answers) return figure("Lag", NONE, "Unknown for now");
   if (lag_problem) {
     const note = html("span", { title: sentence(lag_problem) }, "Unknown: no answer from Kafka");
     return figure("Lag", NONE, note);

@@ -5,27 +5,33 @@ import { bar, byId, hint, html, name, show } from "./dom.js";
 import { counted, sentence, whole } from "./format.js";
 
 const ROWS = 100;
+const UNCOUNTED = "keeps a mean and a spread, not counts.";
 
 const input = byId("token");
 const results = byId("counts");
 let classes = new Map();
-let hasNumbers = false;
+let numberFields = [];
+let asked = { token: input.value }; // A chip gives a field too, and line breaks that the box drops.
 let chosen = null;
 
 export function showLookup(overview) {
   classes = new Map(Object.entries(overview.classes));
-  hasNumbers = Object.values(overview.spec.fields).some(({ type }) => type === "number");
+  const { fields } = overview.spec;
+  numberFields = Object.keys(fields).filter((field) => fields[field].type === "number");
   lookUp();
 }
 
 const lookUp = singly(async () => {
-  const token = input.value;
+  const { token, field } = asked;
   if (!token.trim()) {
     return show(results, hint("Type one, or choose any token on this page, to see its counts."));
   }
+  if (numberFields.includes(field)) {
+    return show(results, hint("“", name(field), `” is a number field, which ${UNCOUNTED}`));
+  }
   try {
     const fields = await ask(`counts?${new URLSearchParams({ token })}`);
-    const aside = hasNumbers && " A number field keeps a mean and a spread, not counts.";
+    const aside = numberFields.length > 0 && ` A number field ${UNCOUNTED}`;
     const unknown = hint("The model has no count of “", name(token), "”.", aside);
     show(results, fields.length ? fields.map(countsIn) : unknown);
   } catch (error) {
@@ -54,7 +60,10 @@ function countsIn({ field, feature, counts }) {
   );
 }
 
-input.addEventListener("input", lookUp);
+input.addEventListener("input", () => {
+  asked = { token: input.value };
+  lookUp();
+});
 
 results.addEventListener("click", ({ target }) => {
   chosen = target.closest("[data-label]")?.dataset.label ?? chosen;
@@ -64,7 +73,8 @@ results.addEventListener("click", ({ target }) => {
 document.addEventListener("click", async ({ target }) => {
   const chip = target.closest("[data-token]");
   if (!chip) return;
-  input.value = chip.dataset.token;
+  asked = { ...chip.dataset };
+  input.value = asked.token;
   await lookUp();
   results.parentElement.scrollIntoView({ block: "nearest" });
 });

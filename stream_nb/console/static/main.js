@@ -28,6 +28,7 @@ const refresh = singly(async () => {
   showState(status);
   byId("api").hidden = hasToken(); // A link cannot carry the token.
   if (status.overview?.events) showModel(status);
+  else if (status.fault) open(null);
   else {
     open("welcome");
     showWelcome(status);

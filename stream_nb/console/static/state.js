@@ -53,10 +53,11 @@ function about({ version, spec }) {
   return parts.filter(Boolean).join(" · ");
 }
 
-function troubleWith({ overview, store_answers, problem, age }) {
+function troubleWith({ overview, store_answers, problem, fault, age }) {
   const cause = problem ? sentence(problem) : "";
   const copy = overview ? `Predictions come from the model as it was ${duration(age)} ago. ` : "";
   if (!store_answers) return ["Store away", "The store does not answer.", copy + cause];
+  if (fault) return ["Unreadable", "The model cannot be read.", sentence(fault)];
   if (overview && (problem || age > STALE_SECONDS)) {
     return ["Out of date", "This copy is not being refreshed.", copy + cause];
   }
