@@ -1,6 +1,7 @@
 """The model's tokens: the telling ones, and the counts of any one."""
 
 import math
+import re
 import threading
 import time
 from weakref import WeakSet
@@ -17,6 +18,8 @@ TELLING = 6  # for each class
 CHOICES = 50  # for each category field
 RANKING_TIME = 0.02  # the share of the time that may go to ranking
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # Pasted, it acts as a key, even within quotes.
+
 
 class Highlights(Struct):
     version: int = 0
@@ -27,7 +30,7 @@ class Highlights(Struct):
 class Count(Struct):
     label: str
     count: int
-    command: str | None  # None if the model is not in Redis
+    command: str | None  # None if the model is not in Redis, or the command is not safe to paste
 
 
 class Found(Struct):
@@ -89,4 +92,5 @@ class Glossary:
     def _command(self, field: str, label: str, feature: str) -> str | None:
         if "://" not in self._location:
             return None
-        return redis_command(self._follower.store.name, field, label, feature, self._location)
+        command = redis_command(self._follower.store.name, field, label, feature, self._location)
+        return None if _CONTROL.search(command) else command

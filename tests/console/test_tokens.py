@@ -7,6 +7,7 @@ from stream_nb import Classifier
 from stream_nb.console import glossary
 from stream_nb.learning.overview import redis_command
 from stream_nb.model.telling import CountsCopy, telling
+from tests.cli.running import run
 from tests.console.helpers import client_of, eventually, saved
 
 
@@ -74,3 +75,13 @@ def test_a_look_up_is_normalised_as_events_are(client):
 def test_the_command_names_the_server_and_no_credentials(url, options):
     command = shlex.split(redis_command("sms", "text", "it's", "$ 5", url))
     assert command == ["redis-cli", *options, "HGET", "snb:{sms}:counts:text:it's", "$ 5"]
+
+
+def test_no_command_holds_a_character_that_a_terminal_would_act_on(own_redis, tmp_path):
+    url, erasing = own_redis().url, "x\x15echo pasted\r"  # Ctrl-U erases the line, quote and all.
+    run("import", saved(tmp_path / "m", {"hi": erasing, "hi you": "it's"}), "--store", url)
+    with client_of(url) as client:
+        [found] = client.get("/api/counts", params={"token": "hi"}).json()
+    commands = {count["label"]: count["command"] for count in found["counts"]}
+    assert commands["it's"]
+    assert (commands[erasing] or "").isprintable()
