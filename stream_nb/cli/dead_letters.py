@@ -13,7 +13,7 @@ from stream_nb.cli.terminal import Rows, out, print_json, progress, say, start_l
 from stream_nb.errors import Reason, StreamNBError
 from stream_nb.transport.kafka import Kafka
 from stream_nb.transport.protocol import Record, Sink
-from stream_nb.workers.dead_letters import FIRST_PLACE, topic_for, traces
+from stream_nb.workers.dead_letters import FIRST_PLACE, PROVISIONAL, TRUNCATED, topic_for, traces
 
 EXAMPLES = 3  # of each reason
 RESENT_FROM = "resent-from"  # on a re-sent record, and it holds the letter's id
@@ -36,6 +36,7 @@ class Letter(Struct, frozen=True, gc=False):
     reason: str
     detail: str
     truncated: bool
+    provisional: bool  # No position has passed the record, so a restart reads it again.
 
     @classmethod
     def of(cls, record: Record) -> Self | None:
@@ -48,7 +49,8 @@ class Letter(Struct, frozen=True, gc=False):
             model, reason, detail = about["model"], about["reason"], about["detail"]
         except (KeyError, ValueError):
             return None
-        return cls(id, partition, offset, model, reason, detail, "truncated" in about)
+        marks = TRUNCATED in about, PROVISIONAL in about
+        return cls(id, partition, offset, model, reason, detail, *marks)
 
 
 class Mailbox:
@@ -63,7 +65,8 @@ class Mailbox:
         marked: dict[Marker, set[str]] = {marker: set() for marker in Marker}
         for record in brokers.read(topic_for(topic)):
             if letter := Letter.of(record):
-                if model in (None, letter.model) and reason in (None, letter.reason):
+                wanted = model in (None, letter.model) and reason in (None, letter.reason)
+                if wanted and not (letter.provisional and letter.id in self.letters):
                     self.letters[letter.id] = letter
             elif len(about := _headers(record)) == 1 and (name := next(iter(about))) in marked:
                 marked[Marker(name)].add(about[name])
@@ -73,7 +76,7 @@ class Mailbox:
         self.resent = marked[Marker.RESENT] | self._unmarked
 
     def is_waiting(self, letter: Letter) -> bool:
-        return not letter.truncated and letter.id not in self.resent
+        return not (letter.truncated or letter.provisional or letter.id in self.resent)
 
     def resend(self) -> int:
         """Send the waiting letters back to their topic, and count them.
@@ -154,6 +157,8 @@ def dead_letters(
         say(f"No dead letters{' of that kind' if model or reason else ''} in {topic_for(topic)}.")
     if truncated := sum(summary.truncated for summary in summaries.values()):
         say(f"{truncated:,} cannot be re-sent: too large to keep whole, they were truncated.")
+    if provisional := sum(letter.provisional for letter in mailbox.letters.values()):
+        say(f"{provisional:,} need no re-sending: a restart with the right names reads them.")
     if mailbox.foreign:
         say(f"Left out {mailbox.foreign:,} records that no worker wrote.")
     if resend:

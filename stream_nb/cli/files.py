@@ -26,8 +26,9 @@ class BadRows:
         self.count += 1
         warn(f"{self.name}, line {line}: {problem}")
 
-    def send(self, record: Record, error: BadEvent) -> None:
-        self.report(record.offset, error)
+    def send(self, record: Record, error: BadEvent, *, provisional: bool = False) -> None:
+        if not provisional:
+            self.report(record.offset, error)
 
     def flush(self) -> None:
         pass

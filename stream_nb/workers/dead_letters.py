@@ -8,7 +8,7 @@ from stream_nb.errors import BadEvent, StreamNBError, Unavailable
 from stream_nb.transport.protocol import Headers, Record, Sink
 
 KEPT_OF_A_GIANT = 10_000  # bytes
-FIRST_PLACE = "first-place"
+FIRST_PLACE, PROVISIONAL, TRUNCATED = "first-place", "provisional", "truncated"
 TRACE_HEADERS = (
     *("traceparent", "tracestate", "baggage", "b3", "x-b3-", "uber-trace-id", "sentry-trace"),
     *("x-datadog-", "x-amzn-trace-id", "x-request-id", "x-correlation-id"),
@@ -18,7 +18,8 @@ TRACE_HEADERS = (
 class Refusals(Protocol):
     """Where refused records go."""
 
-    def send(self, record: Record, error: BadEvent) -> None: ...
+    def send(self, record: Record, error: BadEvent, *, provisional: bool = False) -> None:
+        """While a refusal is provisional, no position has passed the record."""
 
     def flush(self) -> None:
         """Return once every record sent is safe."""
@@ -28,27 +29,28 @@ class DeadLetters:
     def __init__(self, sink: Sink, model: str) -> None:
         self._sink, self._model = sink, model
 
-    def send(self, record: Record, error: BadEvent) -> None:
+    def send(self, record: Record, error: BadEvent, *, provisional: bool = False) -> None:
         """Forward a record whole or, if the broker will not take that much, only its start."""
+        marks = [PROVISIONAL] * provisional
         key_bytes, value_bytes = len(record.key or b""), len(record.value or b"")
         if key_bytes > limits.KEY_BYTES or value_bytes > limits.EVENT_BYTES:
-            self._send(record, error, whole=False)
+            self._send(record, error, *marks, TRUNCATED)
         elif value_bytes <= KEPT_OF_A_GIANT:
-            self._send(record, error, whole=True)
+            self._send(record, error, *marks)
         else:
             self._sink.flush()  # It travels alone, so that a refusal loses no other record.
             try:
-                self._send(record, error, whole=True)
+                self._send(record, error, *marks)
                 self._sink.flush()
             except Unavailable:
                 raise
             except StreamNBError:  # A refusal for any other cause will come again.
-                self._send(record, error, whole=False)
+                self._send(record, error, *marks, TRUNCATED)
 
     def flush(self) -> None:
         self._sink.flush()
 
-    def _send(self, record: Record, error: BadEvent, *, whole: bool) -> None:
+    def _send(self, record: Record, error: BadEvent, *marks: str) -> None:
         key, value = record.key, record.value
         about = {
             "reason": error.reason,
@@ -59,9 +61,9 @@ class DeadLetters:
             "offset": record.offset,
             "timestamp": record.timestamp,
             FIRST_PLACE: ":".join(map(str, first_place(record))),
+            **dict.fromkeys(marks, "true"),
         }
-        if not whole:
-            about["truncated"] = "true"
+        if TRUNCATED in marks:
             key, value = key and key[:KEPT_OF_A_GIANT], value and value[:KEPT_OF_A_GIANT]
         headers = [(name, str(text).encode()) for name, text in about.items()]
         self._sink.send(topic_for(record.topic), key, value, [*headers, *traces(record.headers)])

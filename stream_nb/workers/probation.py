@@ -6,6 +6,7 @@ from stream_nb.errors import BadEvent, Reason, StreamNBError
 
 MOST_LACKING = 100  # events
 FIELDS_SHOWN = 30
+LACKS = Reason.NO_FIELDS, Reason.NO_LABEL
 
 
 class Probation:
@@ -24,7 +25,7 @@ class Probation:
 
     def note(self, place: Hashable, fields: Iterable[object], error: BadEvent) -> None:
         """Take note of a refused event, and raise if it is one too many."""
-        if self._is_over or error.reason not in (Reason.NO_FIELDS, Reason.NO_LABEL):
+        if self._is_over or error.reason not in LACKS:
             return
         self._lacking.add(place)
         self._last_lack = str(error)

@@ -203,6 +203,35 @@ def test_a_record_that_a_learner_refuses_again_is_a_new_letter(topic, redis_url,
     assert (tally["waiting"], tally["resent"]) == (1, 1)
 
 
+def test_what_a_mistyped_name_refused_is_not_resent_and_so_counts_once(topic, redis_url, name):
+    model = ["--store", redis_url, "--model", name]
+    learn = [sys.executable, "-m", "stream_nb", "learn", *topic.options, *model, "--exit-when-idle"]
+    topic.write(b'{"text": "hello", "label": "ham"}')
+
+    subprocess.run([*learn, "--label", "lable"], check=True)
+    assert "1 need no re-sending" in topic.show("--resend")
+    subprocess.run([*learn, "--label", "label"], check=True)
+
+    with closing(Redis.from_url(redis_url)) as redis:
+        assert redis.hgetall(f"snb:{{{name}}}:classes") == {b"ham": b"1"}
+
+
+def test_a_provisional_letter_can_be_resent_once_its_record_is_passed(topic, redis_url, name):
+    learn = [sys.executable, "-m", "stream_nb", "learn", *topic.options]
+    topic.write(b'{"text": "no label"}')
+
+    with subprocess.Popen([*learn, "--store", redis_url, "--model", name]) as learner:
+        try:
+            until(lambda: topic.report()["reasons"])
+            assert topic.report("--resend")["sent"] == 0
+            topic.write(b'{"text": "hello", "label": "ham"}')
+            until(lambda: topic.report()["reasons"]["no_label"]["waiting"] == 1)
+        finally:
+            learner.terminate()
+
+    assert topic.report("--resend")["sent"] == 1
+
+
 def test_a_resent_label_does_not_undo_a_later_correction(topic, redis_url, name):
     model = ["--store", redis_url, "--model", name]
     learn = [sys.executable, "-m", "stream_nb", "learn", *topic.options, *model, "--exit-when-idle"]
