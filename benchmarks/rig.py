@@ -92,7 +92,8 @@ class Rig:
 def rig():
     with ExitStack() as held:
         directory = Path(held.enter_context(TemporaryDirectory(prefix="stream-nb-bench-")))
-        kafka = held.enter_context(KafkaServer(directory / "kafka"))
+        # Other collectors stop the broker for about 1% of the time, which would set every p99.
+        kafka = held.enter_context(KafkaServer(directory / "kafka", collector="Z"))
         yield Rig(directory, kafka, held.enter_context(RedisServer(directory / "redis")), held)
 
 

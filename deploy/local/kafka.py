@@ -20,7 +20,6 @@ POM = Path(__file__).with_name("pom.xml")
 
 JVM_FLAGS = (
     "-Xmx512m",
-    "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",
     "-XX:-UsePerfData",
     "-Djava.net.preferIPv4Stack=true",
@@ -56,6 +55,7 @@ class KafkaServer(Server):
 
     `properties` override the broker's defaults. The controller's entry is added to `listeners`
     and `listener.security.protocol.map`, so those need to name only what clients connect to.
+    `collector` names the JVM's garbage collector; the default is the quickest to start.
     """
 
     name = "Kafka"
@@ -66,15 +66,18 @@ class KafkaServer(Server):
         directory: str | Path,
         port: int | None = None,
         properties: Mapping[str, object] | None = None,
+        collector: str = "Serial",
     ) -> None:
         super().__init__(directory, port)
         self.properties = dict(properties or {})
+        self.collector = collector
         self.controller_port = free_port()
 
     def _prepare(self) -> list[str]:
         config = self.directory / "server.properties"
         config.write_text("".join(f"{key}={value}\n" for key, value in self._settings().items()))
-        java = [str(programs.find("java")), *JVM_FLAGS, "-cp", str(jars() / "*")]
+        flags = f"-XX:+Use{self.collector}GC", *JVM_FLAGS
+        java = [str(programs.find("java")), *flags, "-cp", str(jars() / "*")]
         if not (self.directory / "data" / "meta.properties").exists():
             _format_storage(java, config)
         return [*java, "kafka.Kafka", str(config)]
