@@ -66,8 +66,6 @@ def feed(
             f"Sent {sent:,} events to {topic}"
             + (f"; left out {bad.count:,} bad rows." if bad.count else ".")
         )
-    if bad.count and not sent:
-        raise StreamNBError(f"no row of {file} could be sent")
 
 
 def _spec_of(model: str, store: str) -> Spec | None:

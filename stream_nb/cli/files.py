@@ -45,7 +45,8 @@ def read_file(
 ) -> Iterator[T]:
     """Yield what `read` makes of each row. A bad row is reported, and gives `instead`, if any.
 
-    If the first rows all lack the names, that is a mistake in the names and not in the rows.
+    If the first rows all lack the names, that is a mistake in the names and not in the rows. A file
+    that has only bad rows is an error too.
     """
     probation = Probation(f"rows of {bad.name}")
     held: list[tuple[int, str]] = []  # Bad rows wait while the names are in doubt.
@@ -74,3 +75,5 @@ def read_file(
                 yield item
     if probation.misfit:
         raise StreamNBError(probation.misfit)
+    if bad.count and not probation.is_over:
+        raise StreamNBError(f"no row of {bad.name} could be used")

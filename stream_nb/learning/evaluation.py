@@ -71,6 +71,8 @@ class Evaluation:
     def report(self, held_out: Iterable[Labelled] | None = None) -> Report:
         """Measure the finished model on held-out events, or sum up the tests made on the way."""
         tests, predictor = self._tests, self._model.predictor(calibrated=False)
+        if not predictor.tables.classes:
+            raise StreamNBError("nothing can be measured: there is no event to learn")
         if held_out is not None:
             self._model.settle()
             tests, predictor, rows = _Tests(), self._model.predictor(), iter(held_out)

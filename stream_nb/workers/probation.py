@@ -18,14 +18,14 @@ class Probation:
 
     def __init__(self, what: str) -> None:
         self._what = what
-        self._is_over = False
+        self.is_over = False
         self._lacking: set[Hashable] = set()  # by place, since an event may be delivered twice
         self._fields_seen: dict[str, None] = {}
         self._last_lack = ""
 
     def note(self, place: Hashable, fields: Iterable[object], error: BadEvent) -> None:
         """Take note of a refused event, and raise if it is one too many."""
-        if self._is_over or error.reason not in LACKS:
+        if self.is_over or error.reason not in LACKS:
             return
         self._lacking.add(place)
         self._last_lack = str(error)
@@ -36,7 +36,7 @@ class Probation:
             raise StreamNBError(self.misfit)
 
     def end(self) -> None:
-        self._is_over = True
+        self.is_over = True
         self.rewind()
 
     def rewind(self) -> None:

@@ -103,7 +103,7 @@ def test_a_plot_without_matplotlib_names_the_extra(tmp_path, train):
     [
         (["train.jsonl", "missing"], "there is no file missing"),
         (["train.jsonl", "empty"], "no event to test"),
-        (["empty", "train.jsonl"], "has learned nothing"),
+        (["empty", "train.jsonl"], "no event to learn"),
         (["one class"], "only one class"),
         (["train.jsonl", "--label", "team"], "Check --label"),
         (["train.jsonl", "--plot", "plot.txt"], "use .png"),

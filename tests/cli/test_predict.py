@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from stream_nb import Classifier
+from stream_nb import Classifier, StreamNBError
 from tests.cli.running import EVENTS, lines, run, written
 
 HOSTILE = "[bold]x[/bold]\x1b[2J\n:smile:"
@@ -37,6 +37,11 @@ def test_a_file_gets_one_prediction_a_row_in_order_even_for_bad_rows(tmp_path, w
 
     assert [p["label"] for p in predictions] == ["spam", None, "ham"]
     assert predictions[1]["reason"].startswith("line 2: the event has none of the model's fields")
+
+
+def test_a_file_with_only_bad_rows_is_an_error(tmp_path, where):
+    with pytest.raises(StreamNBError, match=r"no row of .* could be used"):
+        run("predict", "--file", written(tmp_path / "f", [{"text": 1}]), *where)
 
 
 def test_a_model_of_several_fields_takes_a_json_object(tmp_path):
