@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any, AnyStr, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,9 @@ Mask: TypeAlias = NDArray[np.bool_]
 Sparse: TypeAlias = Any  # A scipy.sparse.csr_array; SciPy ships no types.
 
 
-def numbered(names: Iterable[str]) -> tuple[list[str], Ints]:
+def numbered(names: Iterable[AnyStr]) -> tuple[list[AnyStr], Ints]:
     """Give the distinct names in order of first use, and each name's place among them."""
-    places: dict[str, int] = defaultdict(count().__next__)
+    places: dict[AnyStr, int] = defaultdict(count().__next__)
     numbers = np.fromiter(map(places.__getitem__, names), np.int64)
     return list(places), numbers
 

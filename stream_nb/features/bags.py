@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from stream_nb.arrays import Ints, Mask, Sparse, numbered
 from stream_nb.features.numbering import ALONE, Features
 from stream_nb.features.text import END, START
+from stream_nb.features.words import words_of
 from stream_nb.spec import Field
 
 
@@ -22,7 +23,7 @@ class Bag(NamedTuple):
 def bag_of(field: Field, values: Sequence[Any]) -> Bag:
     """Count the features in one field's values, which are None where it is missing."""
     if field.type == "text":
-        return _bag_of_texts([words or () for words in values], pairs=field.ngrams == 2)
+        return _bag_of_texts([text or b"" for text in values], pairs=field.ngrams == 2)
     return _bag_of_maps([counts or {} for counts in values])
 
 
@@ -34,14 +35,13 @@ def _bag_of_maps(maps: Sequence[Mapping[str, int]]) -> Bag:
     return Bag(Features.named(features), np.zeros(len(features), bool), matrix)
 
 
-def _bag_of_texts(texts: Sequence[Sequence[str]], *, pairs: bool) -> Bag:
+def _bag_of_texts(texts: Sequence[bytes], *, pairs: bool) -> Bag:
     """Count words and pairs as integer keys.
 
     With words numbered below 2**bits, a word's key is its number and a pair's key is
     `(first + 1) << bits | second`.
     """
-    words, keys = numbered(chain.from_iterable(texts))
-    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    words, keys, lengths = words_of(texts)
     events = np.repeat(np.arange(len(texts)), lengths)
     start, end = len(words), len(words) + 1
     bits = end.bit_length()

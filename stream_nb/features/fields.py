@@ -9,11 +9,13 @@ import numpy as np
 
 from stream_nb import limits
 from stream_nb.errors import BadEvent, Reason
-from stream_nb.features.text import tokenize
+from stream_nb.features.text import spaced
 from stream_nb.spec import FieldType
 
 _BOOLEANS = (bool, np.bool_)
 _NUMBERS = (int, float, np.integer, np.floating)
+# These turn each character of UTF-8, other than a space, into one x.
+_SHAPES, _CONTINUATIONS = (b"x" * 32 + b" ").ljust(256, b"x"), bytes(range(0x80, 0xC0))
 
 
 def as_name(value: Any, limit: int, reason: Reason = Reason.BAD_FIELD) -> str:
@@ -45,11 +47,12 @@ def _text(value: Any) -> str:
     return str.__str__(value)  # A subclass, such as NumPy's or an enum, becomes a plain string.
 
 
-def _words(text: str) -> list[str]:
-    words = tokenize(text)
-    if len(text) > limits.TOKEN_LENGTH or not text.isascii():  # Normalising can lengthen a text.
-        _check_number_of_tokens(len(words))
-        if max(map(len, words), default=0) > limits.TOKEN_LENGTH:
+def _words(text: str) -> bytes:
+    words = spaced(text)
+    if len(words) > limits.TOKEN_LENGTH:
+        shape = words.translate(_SHAPES, _CONTINUATIONS)
+        _check_number_of_tokens(shape.count(b"x ") + shape.endswith(b"x"))
+        if b"x" * (limits.TOKEN_LENGTH + 1) in shape:
             raise BadEvent(Reason.TOO_LARGE, f"has a token over {limits.TOKEN_LENGTH:,} characters")
     return words
 

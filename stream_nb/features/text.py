@@ -30,15 +30,20 @@ def tokenize(text: str) -> list[str]:
     >>> tokenize("WIN £100, don't wait!")
     ['win', '£', '100', 'don', 't', 'wait']
     """
+    return spaced(text).decode().split()
+
+
+def spaced(text: str) -> bytes:
+    """Give a text's tokens in UTF-8, with nothing but spaces around them."""
     if text.isascii():
-        return _split_at_ascii(text)
+        return _spaced_at_ascii(text)
     # The pattern is slow, so it sees only the runs that need it.
-    runs = _split_at_ascii(unicodedata.normalize("NFKC", text).casefold())
-    return [word for run in runs for word in ((run,) if run.isascii() else TOKEN.findall(run))]
+    runs = _spaced_at_ascii(unicodedata.normalize("NFKC", text).casefold()).decode().split()
+    return " ".join([r if r.isascii() else " ".join(TOKEN.findall(r)) for r in runs]).encode()
 
 
-def _split_at_ascii(text: str) -> list[str]:
-    return text.encode().translate(_BYTES).decode().replace("$", " $ ").split()
+def _spaced_at_ascii(text: str) -> bytes:
+    return text.encode().translate(_BYTES).replace(b"$", b" $ ")
 
 
 def pieces(text: str) -> Iterator[tuple[str, list[str]]]:

@@ -106,7 +106,7 @@ class Classifier:
         reader = self._model.reader
         if isinstance(event, str):
             return reader.event(reader.from_text(event))
-        if not isinstance(event, dict | Mapping):
+        if not isinstance(event, (dict, Mapping)):  # Naming `dict` spares the slower check.
             kind = type(event).__name__
             raise BadEvent(Reason.UNDECODABLE, f"an event is a mapping or a string, not {kind}")
         return reader.event(event)

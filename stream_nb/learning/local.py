@@ -25,6 +25,7 @@ class LocalModel:
     def __init__(self, wanted: Wanted, store: MemoryStore | None = None) -> None:
         self.store = store or MemoryStore()
         self._trainer = Trainer(self.store, wanted, judges=False)
+        self._batch_size = self._trainer.batch_size
         self._waiting: list[Lesson] = []
         self._offsets = count()
         self._time = 0
@@ -40,7 +41,7 @@ class LocalModel:
     def learn(self, event: Event, label: str | None) -> None:
         self._time = max(self._time, now())  # The later call wins, even if the clock steps back.
         self._waiting.append(Lesson(event, label, self._time, "library", 0, next(self._offsets)))
-        if len(self._waiting) >= self._trainer.batch_size:
+        if len(self._waiting) >= self._batch_size:
             self.flush()
 
     def flush(self) -> None:

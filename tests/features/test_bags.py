@@ -6,7 +6,11 @@ from stream_nb.features.bags import Bag, bag_of
 from stream_nb.spec import Field
 from tests.model import reference
 
-WORDS = st.lists(st.sampled_from("abcdefghi"), max_size=9)
+# Their lengths in bytes lie on both sides of what fits in one integer.
+WORDS = st.lists(
+    st.sampled_from(["a", "b", "é", "abcdefg", "abcdefgh", "abcdefghi", "abcdefgé", "abcdefé"]),
+    max_size=9,
+)
 
 
 def by_event(bag: Bag) -> list[dict[str, int]]:
@@ -16,9 +20,10 @@ def by_event(bag: Bag) -> list[dict[str, int]]:
 
 
 @pytest.mark.parametrize("ngrams", [1, 2])
-@given(texts=st.lists(st.none() | WORDS, max_size=9))
-def test_a_bag_of_texts_equals_the_reference(ngrams, texts):
-    bag = bag_of(Field("text", ngrams), texts)
+@given(texts=st.lists(st.none() | WORDS, max_size=9), gap=st.sampled_from([" ", "   "]))
+def test_a_bag_of_texts_equals_the_reference(ngrams, texts, gap):
+    spaced = [words and gap.join(words).encode() for words in texts]
+    bag = bag_of(Field("text", ngrams), spaced)
     assert by_event(bag) == [reference.bag(words or [], ngrams) for words in texts]
     assert bag.is_pair.tolist() == [" " in feature for feature in bag.features]
 

@@ -28,7 +28,7 @@ def refusal(read, *arguments) -> Reason:
 @pytest.mark.parametrize(
     ("type", "value", "expected"),
     [
-        ("text", "", []),
+        ("text", "", b""),
         ("text", None, None),
         ("tokens", ["A b", "A b", 1], {"A b": 2, "1": 1}),
         ("tokens", {"a": 2.0, "b": 0, "c": np.float16(1)}, {"a": 2, "c": 1}),
@@ -81,7 +81,9 @@ def test_wrong_types_are_refused(type, value):
     [
         (lambda n: counted("text", "a" * n), limits.TOKEN_LENGTH),
         (lambda n: counted("text", "ﬀ" * n), limits.TOKEN_LENGTH // 2),
+        (lambda n: counted("text", "a " + "ж" * n), limits.TOKEN_LENGTH),
         (lambda n: counted("text", "a " * n), limits.TOKENS_PER_EVENT),
+        (lambda n: counted("text", "信" * n), limits.TOKENS_PER_EVENT),
         (lambda n: counted("tokens", ["a" * n]), limits.TOKEN_LENGTH),
         (lambda n: counted("tokens", ["a"] * n), limits.TOKENS_PER_EVENT),
         (lambda n: counted("category", "a" * n), limits.TOKEN_LENGTH),
