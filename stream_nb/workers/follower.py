@@ -85,11 +85,16 @@ class Follower:
     def _refresh(self) -> None:
         held, fresh = self.replica, self.store.replica()
         if held and held.epoch != fresh.epoch:
-            is_ready = fresh.is_caught_up and len(fresh.tables.classes) >= 2
-            if len(held.tables.classes) >= 2 and not is_ready:
-                raise StreamNBError("the model was made anew, and has not caught up with its topic")
+            if len(held.tables.classes) >= 2 and (lack := _lack_of(fresh)):
+                raise StreamNBError(f"the model was made anew, and {lack}")
             self._wanted.over(fresh.spec)
         if held and self.problem:
             log.info("the replica is current again, at version %d", fresh.version)
         self.replica, self._refreshed_at = fresh, time.monotonic()
         self.problem, self.store_answers = None, True
+
+
+def _lack_of(replica: Replica) -> str | None:
+    if len(replica.tables.classes) < 2:
+        return "does not know two classes yet"
+    return None if replica.is_caught_up else "has not caught up with its topic"
