@@ -94,9 +94,9 @@ def _number(value: Any) -> float | None:
     return number + 0.0  # −0.0 is 0.0
 
 
-def _bin(number: float) -> dict[str, int]:
+def bin_of(number: float) -> str:
     rounded = float(f"{number:.2g}")
-    return {f"{rounded:.15g}": 1}
+    return f"{rounded:.15g}"
 
 
 class Reading(NamedTuple):
@@ -108,7 +108,7 @@ FIELD_TYPES: dict[FieldType, Reading] = {
     "text": Reading(_text, _words),
     "tokens": Reading(_tokens, dict),
     "category": Reading(_category, lambda name: {name: 1}),
-    "binned": Reading(_number, _bin),
+    "binned": Reading(_number, lambda number: {bin_of(number): 1}),
     "number": Reading(_number, float),
 }
 

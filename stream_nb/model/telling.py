@@ -1,5 +1,6 @@
 """Which features mark a class, and what the counts of one feature are."""
 
+from contextlib import suppress
 from heapq import nlargest
 from itertools import chain
 
@@ -7,12 +8,13 @@ import numpy as np
 from msgspec import Struct
 
 from stream_nb.arrays import Floats, Ints
+from stream_nb.features.fields import bin_of
 from stream_nb.features.numbering import Features
 from stream_nb.features.text import END, START, tokenize
 from stream_nb.model import names
 from stream_nb.model.counts import Counts
 from stream_nb.model.tables import Tables
-from stream_nb.spec import Spec
+from stream_nb.spec import FieldType, Spec
 
 
 class Telling(Struct):
@@ -85,21 +87,26 @@ def telling(spec: Spec, tables: Tables, most: int) -> dict[str, list[Telling]]:
 
 
 def look_up(spec: Spec, tables: Tables, typed: str) -> list[FeatureCounts]:
-    """Give a feature's counts in each counted field. In text, it is normalised as events are."""
+    """Give a feature's counts in each counted field. It is normalised as events are."""
     result = []
     labels = list(tables.columns)
     for name, field in spec.fields.items():
         if (table := tables.families.get(names.family("counts", name))) is not None:
-            feature = _as_text_feature(typed) if field.type == "text" else typed
+            feature = _as_feature(typed, field.type)
             row = table.take(Features.named([feature]))
             counts = sorted(zip(row.data.tolist(), row.indices.tolist(), strict=True), reverse=True)
             result.append(FeatureCounts(name, feature, {labels[c]: n for n, c in counts}))
     return result
 
 
-def _as_text_feature(typed: str) -> str:
-    parts = ([part] if part in (START, END) else tokenize(part) for part in typed.split())
-    return " ".join(word for part in parts for word in part)
+def _as_feature(typed: str, type: FieldType) -> str:
+    if type == "text":
+        parts = ([part] if part in (START, END) else tokenize(part) for part in typed.split())
+        return " ".join(word for part in parts for word in part)
+    if type == "binned":
+        with suppress(ValueError):
+            return bin_of(float(typed))
+    return typed
 
 
 def _largest(values: Floats, most: int) -> Ints:

@@ -7,6 +7,7 @@ from unittest.mock import Mock
 import pytest
 import redis
 
+from stream_nb import Classifier
 from stream_nb.cli import inspect
 from stream_nb.errors import NoModel, Unavailable
 from stream_nb.store import open_store
@@ -32,6 +33,14 @@ def test_it_shows_classes_telling_tokens_quality_and_lag(tmp_path, kafka, name, 
     assert report["telling"]["ham"][0]["feature"] == "at"
     assert (report["quality"]["events"], report["quality"]["accuracy"]) == (6, 1.0)
     assert f"4 records in {name}" in run("inspect", *where).stdout
+
+
+def test_a_number_is_looked_up_in_its_bin(tmp_path):
+    model = Classifier(fields={"gain": "binned"})
+    model.learn_one({"gain": 15_300}, "rich")
+    model.save(path := tmp_path / "model.snb")
+
+    assert "15000" in run("inspect", "--token", "15024", "--store", path).stdout
 
 
 def test_a_token_comes_with_the_redis_command_that_gives_its_count(tmp_path, where):
