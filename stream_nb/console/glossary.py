@@ -1,7 +1,6 @@
 """The model's tokens: the telling ones, and the counts of any one."""
 
 import math
-import re
 import threading
 import time
 from weakref import WeakSet
@@ -18,8 +17,6 @@ TELLING = 6  # for each class
 CHOICES = 50  # for each category field
 RANKING_TIME = 0.02  # the share of the time that may go to ranking
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # Pasted, it acts as a key, even within quotes.
-
 
 class Highlights(Struct):
     version: int = 0
@@ -30,7 +27,7 @@ class Highlights(Struct):
 class Count(Struct):
     label: str
     count: int
-    command: str | None  # None if the model is not in Redis, or the command is not safe to paste
+    command: str | None  # None if the model is not in Redis
 
 
 class Found(Struct):
@@ -92,5 +89,4 @@ class Glossary:
     def _command(self, field: str, label: str, feature: str) -> str | None:
         if "://" not in self._location:
             return None
-        command = redis_command(self._follower.store.name, field, label, feature, self._location)
-        return None if _CONTROL.search(command) else command
+        return redis_command(self._follower.store.name, field, label, feature, self._location)

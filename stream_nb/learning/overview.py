@@ -104,4 +104,12 @@ def redis_command(model: str, field: str, label: str, feature: str, url: str = "
     key = f"snb:{{{model}}}:{names.family('counts', field)}:{label}"
     server = "".join(match.groups()) if (match := _ONE_SERVER.fullmatch(url)) else ""
     options = ["-u", server] if server and not _DEFAULT_SERVER.fullmatch(server) else []
-    return shlex.join(["redis-cli", *options, "HGET", key, feature])
+    return " ".join(map(_quoted, ["redis-cli", *options, "HGET", key, feature]))
+
+
+def _quoted(argument: str) -> str:
+    """A pasted control character acts as a key, even within quotes, so its bytes are spelled."""
+    if argument.isprintable():
+        return shlex.quote(argument)
+    spelled = re.sub(rb"[^\w {}:.-]", lambda byte: rb"\x%02x" % ord(byte[0]), argument.encode())
+    return f"$'{spelled.decode()}'"

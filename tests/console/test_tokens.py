@@ -1,5 +1,6 @@
 import math
 import shlex
+import subprocess
 
 import pytest
 
@@ -78,10 +79,12 @@ def test_the_command_names_the_server_and_no_credentials(url, options):
 
 
 def test_no_command_holds_a_character_that_a_terminal_would_act_on(own_redis, tmp_path):
-    url, erasing = own_redis().url, "x\x15echo pasted\r"  # Ctrl-U erases the line, quote and all.
+    url, erasing = own_redis().url, "x\x15echo 'é'\r"  # Ctrl-U erases the line, quote and all.
     run("import", saved(tmp_path / "m", {"hi": erasing, "hi you": "it's"}), "--store", url)
     with client_of(url) as client:
         [found] = client.get("/api/counts", params={"token": "hi"}).json()
     commands = {count["label"]: count["command"] for count in found["counts"]}
-    assert commands["it's"]
-    assert (commands[erasing] or "").isprintable()
+    assert set(commands) == {"it's", erasing}
+    for command in commands.values():
+        assert command.isprintable()
+        assert subprocess.check_output(["bash", "-c", command]) == b"1\n"
