@@ -1,4 +1,4 @@
-"""Brokers that are slow to rebalance, restart or are not there, and members that freeze."""
+"""Brokers that compact, are slow to rebalance, restart or are not there, and frozen members."""
 
 import signal
 import socket
@@ -9,13 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import pytest
+from confluent_kafka import Producer
 from kafka import KafkaAdminClient
+from kafka.record import MemoryRecords
 
 from deploy.local import KafkaServer
 from stream_nb.errors import Unavailable
 from stream_nb.transport.kafka import Client, Kafka
 from tests.servers import running
-from tests.transport.kafka.helpers import Worker, together, until, write
+from tests.transport.kafka.helpers import PATIENCE_SECONDS, Worker, together, until, write
 
 QUICK = {
     "heartbeat_interval_ms": 200,
@@ -41,8 +43,8 @@ while True:
 
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):
-    """A broker with Kafka's default delay before a new group's first rebalance."""
-    properties = {"group.initial.rebalance.delay.ms": 3000}
+    """A broker with Kafka's default delay before a group's first rebalance. It compacts at once."""
+    properties = {"group.initial.rebalance.delay.ms": 3000, "log.cleaner.backoff.ms": 50}
     with running(KafkaServer(tmp_path_factory.mktemp("kafka"), None, properties)) as server:
         yield server
 
@@ -76,6 +78,40 @@ def test_a_join_that_ends_between_polls_is_kept(broker, clusters, opened):
         until(lambda: cluster.partitions(topic) == 2)  # noqa: B023
         expected[topic] += write(broker.address, topic, 3, partition=1)
     until(done, poll_without_waiting_then_work)
+
+
+def test_a_transaction_marker_emptied_by_compaction_is_passed(broker, connect, name):
+    eager = {"segment.ms": "1", "delete.retention.ms": "0", "min.cleanable.dirty.ratio": "0"}
+    topic = {"num_partitions": 1, "configs": {"cleanup.policy": "compact", **eager}}
+    with closing(KafkaAdminClient(bootstrap_servers=broker.address)) as admin:
+        admin.create_topics({name: topic}, wait_for_metadata=True)
+
+    def begin():
+        producer = Producer({"bootstrap.servers": broker.address, "transactional.id": name})
+        producer.init_transactions(PATIENCE_SECONDS)
+        producer.begin_transaction()
+        return producer
+
+    def send(producer, key, value):
+        producer.produce(name, value, key)
+        assert producer.flush(PATIENCE_SECONDS) == 0
+
+    def a_marker_is_empty():
+        for segment in (broker.directory / "data" / f"{name}-0").glob("*.log"):
+            with suppress(FileNotFoundError):
+                batches = iter(MemoryRecords(segment.read_bytes()).next_batch, None)
+                if any(batch.is_control_batch and not list(batch) for batch in batches):
+                    return True
+        return False
+
+    send(begin(), b"first", b"aborted")
+    begin()  # The producer's next life aborts what it left open.
+    plain = Producer({"bootstrap.servers": broker.address, "linger.ms": 20})
+    send(plain, b"second", b"kept")
+    until(a_marker_is_empty, lambda: send(plain, b"tombstone", None))
+    for client in Client:
+        values = [record.value for record in connect(broker.address, client).read(name)]
+        assert list(filter(None, values)) == [b"kept"]
 
 
 def test_everything_goes_on_after_the_broker_crashes(broker, clusters, opened):

@@ -11,6 +11,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from stream_nb.transport.kafka.kafka_python.admin import Admin
 from stream_nb.transport.kafka.kafka_python.consumer import Consumer
 from stream_nb.transport.kafka.kafka_python.headers import tolerate_bad_names
+from stream_nb.transport.kafka.kafka_python.markers import tolerate_empty_markers
 from stream_nb.transport.kafka.kafka_python.network import connect
 from stream_nb.transport.kafka.kafka_python.options import translate
 from stream_nb.transport.kafka.kafka_python.producer import Producer
@@ -21,6 +22,7 @@ for _name in ("admin.client", "net.connection", "protocol.parser", "producer"):
     logging.getLogger(f"kafka.{_name}").setLevel(logging.INFO)
 
 tolerate_bad_names()
+tolerate_empty_markers()
 
 
 class KafkaPython:
