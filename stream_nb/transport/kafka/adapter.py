@@ -46,6 +46,9 @@ class OutOfRange(Exception):
 
 
 class Admin(Protocol):
+    def brokers(self) -> list[tuple[str, int]]:
+        """Ask for the host and port of each broker."""
+
     def describe(self, topics: Sequence[str]) -> dict[str, Topic]:
         """Describe those of the topics that exist."""
 
@@ -94,10 +97,10 @@ class Producer(Protocol):
 
 
 class Adapter(Protocol):
-    """Opens one client library's connections."""
+    """Opens one client library's connections, each by way of any one of `servers`."""
 
-    def admin(self) -> Admin: ...
+    def admin(self, servers: str) -> Admin: ...
 
-    def consumer(self, group: str | None) -> Consumer: ...
+    def consumer(self, servers: str, group: str | None) -> Consumer: ...
 
-    def producer(self) -> Producer: ...
+    def producer(self, servers: str) -> Producer: ...

@@ -49,21 +49,26 @@ def partitions_of(topics: Mapping[str, Topic]) -> set[Partition]:
 
 
 class Cluster:
-    """The way to one cluster. It connects on first use, and threads may share it."""
+    """The way to one cluster. It connects on first use, and threads may share it.
+
+    A client that fails is replaced. So that the new one does not depend on a broker that may be
+    the cause, it gets the addresses of all the brokers last seen, besides those given.
+    """
 
     def __init__(self, adapter: Adapter, settings: Settings) -> None:
         self.settings = settings
         self._adapter = adapter
+        self._servers = settings.servers
         self._idle: list[Admin] = []
         self._closed = False
         self._lock = Lock()
 
     def consumer(self, group: str | None) -> Consumer:
-        return self._in_time(lambda: self._adapter.consumer(group))
+        return self._in_time(lambda: self._adapter.consumer(self._servers, group))
 
     def producer(self) -> Producer:
-        self._ask(lambda admin: admin.describe([]))  # A producer retries a refused login silently.
-        return self._in_time(self._adapter.producer)
+        self._ask(self._note_brokers)  # A producer retries a refused login silently.
+        return self._in_time(lambda: self._adapter.producer(self._servers))
 
     def describe(self, topics: Sequence[str]) -> dict[str, Topic]:
         return self._ask(lambda admin: admin.describe(topics))
@@ -119,8 +124,10 @@ class Cluster:
         """Borrow a connection. One that fails is dropped, with all it believed of the cluster."""
         with self._lock:
             idle = self._idle.pop() if self._idle else None
-        admin = self._adapter.admin() if idle is None else idle
+        admin = self._adapter.admin(self._servers) if idle is None else idle
         try:
+            if idle is None:
+                self._note_brokers(admin)
             answer = question(admin)
         except Exception:
             admin.close()
@@ -131,6 +138,14 @@ class Cluster:
             else:
                 self._idle.append(admin)
         return answer
+
+    def _note_brokers(self, admin: Admin) -> None:
+        given = [address.strip() for address in self.settings.servers.split(",")]
+        found = [
+            f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+            for host, port in admin.brokers()
+        ]
+        self._servers = ",".join(dict.fromkeys(given + found))
 
     def _in_time(self, call: Callable[[], T]) -> T:
         try:

@@ -17,7 +17,7 @@ from deploy.local import KafkaServer
 from stream_nb.errors import Unavailable
 from stream_nb.transport.kafka import Client, Kafka
 from tests.servers import running
-from tests.transport.kafka.helpers import PATIENCE_SECONDS, Worker, together, until, write
+from tests.transport.kafka.helpers import PATIENCE_SECONDS, Worker, relay, together, until, write
 
 QUICK = {
     "heartbeat_interval_ms": 200,
@@ -187,6 +187,27 @@ def test_a_member_frozen_past_its_session_rejoins(
         finally:
             member.kill()
     assert set(output.read_bytes().split()) <= {before, during, after}, "a client wrote to stderr"
+
+
+def test_a_silent_broker_among_those_given_is_passed_over(kafka, client, opened, new_topic):
+    topic = new_topic()
+    with socket.create_server(("127.0.0.1", 0)) as silent, ThreadPoolExecutor(10) as pool:
+        addresses = f"127.0.0.1:{silent.getsockname()[1]},{kafka}"
+        clusters = [opened(Kafka(addresses, client)) for _ in range(10)]  # Each picks at random.
+        assert set(pool.map(lambda cluster: cluster.partitions(topic), clusters)) == {1}
+
+
+def test_brokers_once_found_are_reached_without_the_address_given(
+    kafka, client, connect, opened, new_topic
+):
+    topic = new_topic()
+    with relay(kafka) as address:
+        cluster = connect(address, client)
+        assert cluster.partitions(topic) == 1
+    sink = opened(cluster.sink())
+    sink.send(topic, None, b"after", ())
+    sink.flush()
+    assert [record.value for record in cluster.read(topic)] == [b"after"]
 
 
 def test_an_unreachable_server_is_named_in_one_line(opened, capfd):

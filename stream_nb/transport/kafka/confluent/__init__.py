@@ -21,15 +21,18 @@ _DEFAULTS = {
 class Confluent:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._options: dict[str, Any] = _DEFAULTS | settings.values | FIXED
-        self._options |= {"bootstrap.servers": settings.servers, "logger": log}
 
-    def admin(self) -> Admin:
-        return Admin(self._options, self._settings)
+    def admin(self, servers: str) -> Admin:
+        return Admin(self._options(servers), self._settings)
 
-    def consumer(self, group: str | None) -> Consumer:
-        return Consumer(self._options, group, self._settings)
+    def consumer(self, servers: str, group: str | None) -> Consumer:
+        return Consumer(self._options(servers), group, self._settings)
 
-    def producer(self) -> Producer:
+    def producer(self, servers: str) -> Producer:
         # As with kafka-python, the broker decides whether writing may create a topic.
-        return Producer(self._options | {"allow.auto.create.topics": "true"}, self._settings)
+        options = self._options(servers) | {"allow.auto.create.topics": "true"}
+        return Producer(options, self._settings)
+
+    def _options(self, servers: str) -> dict[str, Any]:
+        chosen = _DEFAULTS | self._settings.values | FIXED
+        return {**chosen, "bootstrap.servers": servers, "logger": log}

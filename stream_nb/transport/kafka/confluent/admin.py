@@ -27,9 +27,12 @@ class Admin:
         self._troubles: list[KafkaError] = []  # why connections failed, during this request
         self._client = build(AdminClient, options | {"error_cb": self._troubles.append}, settings)
 
+    def brokers(self) -> list[tuple[str, int]]:
+        request = self._client.describe_cluster(request_timeout=REQUEST_SECONDS)
+        return [(node.host, node.port) for node in self._answer(request, "connect").nodes]
+
     def describe(self, topics: Sequence[str]) -> dict[str, Topic]:
         if not topics:
-            self._answer(self._client.describe_cluster(request_timeout=REQUEST_SECONDS), "connect")
             return {}
         requests = self._client.describe_topics(
             TopicCollection(list(set(topics))), request_timeout=REQUEST_SECONDS

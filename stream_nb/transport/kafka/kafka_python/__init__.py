@@ -5,6 +5,7 @@ why the dependency is pinned to one minor version.
 """
 
 import logging
+from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
@@ -30,12 +31,16 @@ class KafkaPython:
         self._settings = settings
         self._options = translate(settings)
 
-    def admin(self) -> Admin:
-        return Admin(connect(KafkaAdminClient, self._options, self._settings), self._settings)
+    def admin(self, servers: str) -> Admin:
+        return Admin(self._connect(KafkaAdminClient, servers), self._settings)
 
-    def consumer(self, group: str | None) -> Consumer:
-        options = self._options | {"group_id": group}
-        return Consumer(connect(KafkaConsumer, options, self._settings), group, self._settings)
+    def consumer(self, servers: str, group: str | None) -> Consumer:
+        client = self._connect(KafkaConsumer, servers, group_id=group)
+        return Consumer(client, group, self._settings)
 
-    def producer(self) -> Producer:
-        return Producer(connect(KafkaProducer, self._options, self._settings), self._settings)
+    def producer(self, servers: str) -> Producer:
+        return Producer(self._connect(KafkaProducer, servers), self._settings)
+
+    def _connect(self, kind: Any, servers: str, **options: object) -> Any:
+        options |= self._options | {"bootstrap_servers": servers}
+        return connect(kind, options, self._settings)

@@ -18,6 +18,11 @@ class Admin:
         self._client = client
         self._settings = settings
 
+    def brokers(self) -> list[tuple[str, int]]:
+        with explained("connect", self._settings):
+            found = self._client.describe_cluster()["brokers"]
+        return [(broker["host"], broker["port"]) for broker in found]
+
     def describe(self, topics: Sequence[str]) -> dict[str, Topic]:
         with explained("describe topics", self._settings):
             descriptions = self._client.describe_topics(list(topics))

@@ -10,7 +10,10 @@ from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 
 from stream_nb.errors import StreamNBError
+from stream_nb.transport.kafka.adapter import REQUEST_SECONDS
 from stream_nb.transport.kafka.settings import Settings, is_tls_refusal
+
+_ATTEMPT_MS = REQUEST_SECONDS * 1000 / 2  # for one address, while others have yet to be tried
 
 _PASSING = (
     errors.RetriableError,
@@ -66,10 +69,11 @@ def connect(kind: Any, options: dict[str, Any], settings: Settings) -> Any:
 
 
 class _Connections(KafkaConnectionManager):  # type: ignore[misc]
-    """Tells why a client could not make its first connection.
+    """Makes a client's first connection, or tells why it could not.
 
     Left alone, kafka-python retries a wrong password or certificate until it times out, and then
-    reports only the time-out.
+    reports only the time-out. It also picks an address at random, and if that broker is silent it
+    spends all its time there.
     """
 
     def __init__(self, selector: Any, settings: Settings, config: dict[str, Any]) -> None:
@@ -77,19 +81,27 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         self._cause: object = "it did not answer"
         self._refusal: StreamNBError | None = None
         super().__init__(selector, **config)
+        given = self.cluster.bootstrap_brokers()
+        self._untried = {broker.node_id: broker for broker in given}
+        self.cluster.bootstrap_brokers = lambda: list(self._untried.values()) or given
 
     def bootstrap(self, *args: Any, **kwargs: Any) -> None:
         try:
             super().bootstrap(*args, **kwargs)
         except errors.RetriableError:
             raise self._refusal or self._settings.unreachable(self._cause) from None
+        finally:
+            self._untried.clear()
 
-    def get_connection(self, *args: Any, **kwargs: Any) -> Any:
+    def get_connection(self, node_id: Any, timeout_ms: float | None = None, **kwargs: Any) -> Any:
         if self.bootstrapped:
-            return super().get_connection(*args, **kwargs)
+            return super().get_connection(node_id, timeout_ms, **kwargs)
         if self._refusal:
             raise self._refusal
-        connection = super().get_connection(*args, **kwargs)
+        self._untried.pop(node_id, None)
+        if self._untried:
+            timeout_ms = min(timeout_ms or _ATTEMPT_MS, _ATTEMPT_MS)
+        connection = super().get_connection(node_id, timeout_ms, **kwargs)
         connection.init_future.add_errback(self._note)
         return connection
 

@@ -60,7 +60,7 @@ _NUMBERS = {"retries"} | {
 
 def translate(settings: Settings) -> dict[str, Any]:
     """Give the options for all three kinds of client together."""
-    options: dict[str, Any] = {"bootstrap_servers": settings.servers}
+    options: dict[str, Any] = {}
     for name, value in settings.values.items():
         option = _RENAMED.get(name, name.replace(".", "_"))
         if name in _TLS:
