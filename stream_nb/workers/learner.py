@@ -87,7 +87,9 @@ class Learner:
         time.sleep(max(self._next_poll - time.monotonic(), 0))
         most = self._trainer.batch_size
         batch = self._source.poll(max_records=most, max_bytes=BATCH_BYTES, timeout=0.5)
-        self._next_poll = time.monotonic() + GATHER_SECONDS * (len(batch.records) < most)
+        size = sum(len(record.value or b"") for record in batch.records)
+        if len(batch.records) < most and size < BATCH_BYTES / 2 and not self._source.lag():
+            self._next_poll = time.monotonic() + GATHER_SECONDS
         return batch
 
     def _learn(self, items: list[Lesson | LateLabel], batch: Batch) -> None:

@@ -3,6 +3,7 @@
 import json
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from stream_nb.errors import Conflict
 from stream_nb.store import open_store
 from stream_nb.transport.kafka import Kafka
+from stream_nb.workers import learner
 from stream_nb.workers.positions import PositionKeeper
 from tests.workers.oracle import count, synthetic
 
@@ -28,6 +30,19 @@ def test_json_and_msgpack_are_read_under_every_compression(pipeline):
     assert "read 250 events" in pipeline.run("learn")
     assert pipeline.counts() == count(events)
     assert pipeline.broker.committed(pipeline.groups["learn"]) == {0: 250}
+
+
+def test_batches_that_are_full_by_size_follow_each_other_without_a_pause(pipeline, monkeypatch):
+    pauses = []
+    stopped_clock = SimpleNamespace(monotonic=lambda: 0.0, sleep=pauses.append)
+    monkeypatch.setattr(learner, "time", stopped_clock)
+    padding = "." * (learner.BATCH_BYTES // 3)
+    events = synthetic(20)
+    file = pipeline.directory / "events.jsonl"
+    file.write_text("\n".join(json.dumps(e | {"text": e["text"] + padding}) for e in events))
+    pipeline.run("train", file)
+    assert pipeline.counts() == count(events)
+    assert pauses[:7] == [0] * 7
 
 
 def test_repeats_corrections_and_retractions_leave_the_newest_word(pipeline):
