@@ -37,6 +37,14 @@ def test_a_malformed_address_is_refused(servers):
         Settings.load(servers, None)
 
 
+def test_an_address_that_promises_tls_is_never_sent_plain_text(monkeypatch):
+    servers = "127.0.0.1:9092,ssl://127.0.0.1:9093"
+    with pytest.raises(StreamNBError, match=r"ssl://, but security\.protocol is PLAINTEXT"):
+        Settings.load(servers, None)
+    monkeypatch.setenv("STREAM_NB_KAFKA__SECURITY_PROTOCOL", "SSL")
+    assert Settings.load(servers, None).servers == servers
+
+
 @pytest.mark.parametrize(
     ("setting", "value", "complaint"),
     [
