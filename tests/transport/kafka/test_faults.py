@@ -11,6 +11,7 @@ from contextlib import closing, suppress
 import pytest
 from confluent_kafka import Producer
 from kafka import KafkaAdminClient
+from kafka.net.inet import KafkaNetSocket
 from kafka.record import MemoryRecords
 
 from deploy.local import KafkaServer
@@ -47,6 +48,14 @@ def broker(tmp_path_factory):
     properties = {"group.initial.rebalance.delay.ms": 3000, "log.cleaner.backoff.ms": 50}
     with running(KafkaServer(tmp_path_factory.mktemp("kafka"), None, properties)) as server:
         yield server
+
+
+@pytest.fixture
+def refusing():
+    """An address that refuses connections."""
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{bound.getsockname()[1]}"
 
 
 @pytest.fixture
@@ -210,16 +219,35 @@ def test_brokers_once_found_are_reached_without_the_address_given(
     assert [record.value for record in cluster.read(topic)] == [b"after"]
 
 
-def test_an_unreachable_server_is_named_in_one_line(opened, capfd):
+def test_a_wrongly_advertised_address_is_named(refusing, opened, tmp_path):
+    server = KafkaServer(tmp_path, None, {"advertised.listeners": f"PLAINTEXT://{refusing}"})
+    with running(server), pytest.raises(Unavailable, match=refusing):
+        opened(Kafka(server.address)).ends(["labels"])
+
+
+def test_refused_sockets_do_not_wait_for_the_garbage_collector(refusing, opened, monkeypatch):
+    made, make = [], KafkaNetSocket.socket
+
+    def make_and_keep(*arguments):
+        made.append(make(*arguments))
+        return made[-1]
+
+    monkeypatch.setattr(KafkaNetSocket, "socket", make_and_keep)
+    with pytest.raises(Unavailable):
+        opened(Kafka(refusing)).partitions("labels")
+    assert made
+    until(lambda: all(each.fileno() == -1 for each in made))
+
+
+def test_an_unreachable_server_is_named_in_one_line(refusing, opened, capfd):
     def complaint(case):
         address, client = case
         with pytest.raises(Unavailable) as raised:
             opened(Kafka(address, client)).sink()
         return str(raised.value)
 
-    with socket.socket() as refusing, socket.create_server(("127.0.0.1", 0)) as silent:
-        refusing.bind(("127.0.0.1", 0))
-        addresses = [f"127.0.0.1:{server.getsockname()[1]}" for server in (refusing, silent)]
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        addresses = [refusing, f"127.0.0.1:{silent.getsockname()[1]}"]
         cases = [(address, client) for address in addresses for client in Client]
         with ThreadPoolExecutor(len(cases)) as pool:
             complaints = list(pool.map(complaint, cases))

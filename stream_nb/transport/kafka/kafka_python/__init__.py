@@ -16,12 +16,14 @@ from stream_nb.transport.kafka.kafka_python.markers import tolerate_empty_marker
 from stream_nb.transport.kafka.kafka_python.network import connect
 from stream_nb.transport.kafka.kafka_python.options import translate
 from stream_nb.transport.kafka.kafka_python.producer import Producer
+from stream_nb.transport.kafka.kafka_python.sockets import close_failed_sockets
 from stream_nb.transport.kafka.settings import Settings
 
 # At DEBUG these log passwords, login requests and the contents of records.
 for _name in ("admin.client", "net.connection", "protocol.parser", "producer"):
     logging.getLogger(f"kafka.{_name}").setLevel(logging.INFO)
 
+close_failed_sockets()
 tolerate_bad_names()
 tolerate_empty_markers()
 

@@ -105,17 +105,16 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         connection.init_future.add_errback(self._note)
         return connection
 
-    async def _build_transport(self, *args: Any, **kwargs: Any) -> Any:
-        """A broker refuses a login and hangs up. The client would drop the refusal unread."""
-        transport = await super()._build_transport(*args, **kwargs)
-        receive = transport._sock_recv
-
-        def receive_before_closing() -> tuple[bytes, Exception | None]:
-            data, error = receive()
-            return data, None if data else error
-
+    async def _build_transport(self, node: Any, **kwargs: Any) -> Any:
+        try:
+            transport = await super()._build_transport(node, **kwargs)
+        except errors.KafkaConnectionError as error:
+            if self.cluster.is_bootstrap(node.node_id):
+                raise
+            advertised = f"the broker advertised as {node.host}:{node.port}"
+            raise errors.KafkaConnectionError(f"{_detail(error)}, from {advertised}") from None
         if not self.bootstrapped:
-            transport._sock_recv = receive_before_closing
+            _read_before_closing(transport)
         return transport
 
     def _note(self, error: Exception) -> None:
@@ -124,6 +123,17 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
             self._refusal = self._settings.refused("log in", _detail(error))
         elif is_tls_refusal(error):
             self._refusal = self._settings.refused("set up TLS", _detail(error))
+
+
+def _read_before_closing(transport: Any) -> None:
+    """A broker refuses a login and hangs up. The client would drop the refusal unread."""
+    receive = transport._sock_recv
+
+    def receive_what_came() -> tuple[bytes, Exception | None]:
+        data, error = receive()
+        return data, None if data else error
+
+    transport._sock_recv = receive_what_came
 
 
 def _detail(error: Exception) -> object:
