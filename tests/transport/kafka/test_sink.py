@@ -68,6 +68,20 @@ def test_a_record_too_large_fails_for_good_but_not_the_sink(cluster, opened, new
     assert [record.value for record in cluster.read(topic)] == [b"small"]
 
 
+def test_the_batch_size_is_named_when_only_a_batch_is_too_large(connect, kafka, opened, new_topic):
+    topic = new_topic(max_message_bytes=5000)
+
+    def deliver(**settings):
+        out = opened(connect(kafka, Client.CONFLUENT, linger_ms=1000, **settings).sink())
+        for _ in range(100):
+            out.send(topic, None, b"x" * 1000, ())
+        out.flush()
+
+    with pytest.raises(StreamNBError, match=r"batch\.size is above the topic's max\.message"):
+        deliver()
+    deliver(batch_size=4000)
+
+
 def test_topics_are_created_once(cluster, name):
     assert cluster.partitions(name) == 0
     assert list(cluster.read(name)) == []

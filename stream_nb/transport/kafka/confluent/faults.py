@@ -40,8 +40,9 @@ _LASTING = {
 def explain(error: KafkaError, action: str, settings: Settings) -> StreamNBError:
     if error.name().endswith("AUTHORIZATION_FAILED"):
         return settings.refused(action, f"not authorised ({error.name()})")
-    if error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
-        return settings.refused(action, "a record is too large")
+    if error.code() == KafkaError.MSG_SIZE_TOO_LARGE:  # librdkafka never splits a batch.
+        cause = "a record is too large, or batch.size is above the topic's max.message.bytes"
+        return settings.refused(action, cause)
     if error.code() in _LASTING:
         return settings.refused(action, error.str())
     return settings.unavailable(error.str().removeprefix("Local: "))
