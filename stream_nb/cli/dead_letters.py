@@ -171,6 +171,11 @@ def _check_topic(brokers: Kafka, topic: str, *, resend: bool) -> None:
         raise StreamNBError(f"name the topic that the records came from: --topic {source}")
     if (resend or not has_letters) and not brokers.partitions(topic):
         raise StreamNBError(f"there is no topic {topic}")
+    if resend and brokers.is_compacted(topic):
+        raise StreamNBError(
+            f"{topic} is compacted, so a re-sent record would replace any newer one with its key; "
+            "have its producer send the current records again"
+        )
 
 
 def _summaries(mailbox: Mailbox) -> dict[str, Summary]:

@@ -252,3 +252,17 @@ def test_a_record_refused_again_keeps_its_first_place(topic):
     topic.show("--resend")
 
     assert [first_place(record) for record in topic.brokers.read(topic.name)] == [(1000, 0, 7)] * 2
+
+
+@pytest.mark.parametrize("client", list(Client), ids=str)
+@pytest.mark.parametrize("policy", ["compact", "delete,compact"])
+def test_nothing_is_re_sent_over_the_newer_records_of_a_compacted_topic(
+    kafka, new_topic, client, policy
+):
+    with closing(Kafka(kafka)) as brokers:
+        topic = Topic(brokers, kafka, new_topic(cleanup_policy=policy))
+        topic.refuse(topic.record(0, key=b"ann"))
+        with pytest.raises(StreamNBError, match="is compacted"):
+            topic.show("--resend", f"--client={client}")
+        assert topic.values() == []
+        assert topic.report()["reasons"]["no_label"]["waiting"] == 1

@@ -52,6 +52,9 @@ class Admin(Protocol):
     def describe(self, topics: Sequence[str]) -> dict[str, Topic]:
         """Describe those of the topics that exist."""
 
+    def setting(self, topic: str, name: str) -> str:
+        """Ask for one of a topic's settings, which takes the permission DescribeConfigs."""
+
     def offsets(self, partitions: Collection[Partition], mark: Mark) -> dict[Partition, int]: ...
 
     def assigned(self, group: str) -> set[Partition]:

@@ -73,6 +73,9 @@ class Cluster:
     def describe(self, topics: Sequence[str]) -> dict[str, Topic]:
         return self._ask(lambda admin: admin.describe(topics))
 
+    def setting(self, topic: str, name: str) -> str:
+        return self._ask(lambda admin: admin.setting(topic, name))
+
     def survey(self, topics: Sequence[str], only: Collection[Partition] | None = None) -> Survey:
         """Describe the topics, and measure all their partitions or only some."""
 

@@ -70,6 +70,11 @@ class Kafka:
         found = self._cluster.describe([topic])
         return found[topic].partitions if found else 0
 
+    def is_compacted(self, topic: str) -> bool:
+        """Tell whether the topic keeps only the newest record for each key."""
+        _check_names(topic)
+        return "compact" in self._cluster.setting(topic, "cleanup.policy")
+
     def ends(self, topics: Sequence[str]) -> Positions:
         """Ask where each partition that has records ends."""
         _check_names(*topics)

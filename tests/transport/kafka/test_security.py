@@ -223,4 +223,5 @@ def test_a_missing_permission_is_named(broker, client, connect, opened, name):
     refused(lambda: reading("events", "learn"), "group learn.*not authorised")
     refused(lambda: writing("events"), "write to events.*not authorised")
     refused(lambda: writing("labels"), "write to labels.*not authorised")
+    refused(lambda: cluster.is_compacted("events"), "configs of topic events.*not authorised")
     refused(lambda: cluster.create_topic("predictions-new"), "create topic predictions-new")

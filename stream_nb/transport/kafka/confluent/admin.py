@@ -13,7 +13,12 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    ConfigResource,
+    OffsetSpec,
+    ResourceType,
+)
 from confluent_kafka.cimpl import NewTopic
 
 from stream_nb.transport.kafka.adapter import REQUEST_SECONDS, Mark, Partition, Topic, topic_id
@@ -45,6 +50,12 @@ class Admin:
                 halves = uuid.get_most_significant_bits(), uuid.get_least_significant_bits()
                 found[name] = Topic(topic_id(struct.pack(">qq", *halves)), len(topic.partitions))
         return found
+
+    def setting(self, topic: str, name: str) -> str:
+        resource = ConfigResource(ResourceType.TOPIC, topic)
+        requests = self._client.describe_configs([resource], request_timeout=REQUEST_SECONDS)
+        found = self._answer(requests[resource], f"describe the configs of topic {topic}")
+        return str(found[name].value)
 
     def offsets(self, partitions: Collection[Partition], mark: Mark) -> dict[Partition, int]:
         specs: Any = OffsetSpec

@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from kafka import TopicPartition, errors
+from kafka.admin import ConfigResource
 from kafka.protocol.consumer import OffsetSpec
 
 from stream_nb.transport.kafka.adapter import Mark, Partition, Topic, topic_id
@@ -36,6 +37,14 @@ class Admin:
                 with explained(f"describe topic {topic['name']}", self._settings):
                     raise error
         return found
+
+    def setting(self, topic: str, name: str) -> str:
+        resource = ConfigResource("topic", topic, [name])
+        with explained(f"describe the configs of topic {topic}", self._settings):
+            found = self._client.describe_configs([resource], config_filter="all")["topic"][topic]
+            if name not in found:  # The client drops the broker's error.
+                raise errors.TopicAuthorizationFailedError
+        return str(found[name]["value"])
 
     def offsets(self, partitions: Collection[Partition], mark: Mark) -> dict[Partition, int]:
         spec = OffsetSpec.EARLIEST if mark is Mark.OLDEST else OffsetSpec.LATEST
