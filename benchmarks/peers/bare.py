@@ -15,7 +15,11 @@ def kafka_python(servers, topic, output):
         bootstrap_servers=servers, enable_idempotence=True, linger_ms=LINGER_MS, batch_size=262_144
     )
     consumer = KafkaConsumer(
-        topic, bootstrap_servers=servers, group_id=topic, auto_offset_reset="earliest"
+        topic,
+        bootstrap_servers=servers,
+        group_id=topic,
+        auto_offset_reset="earliest",
+        retry_backoff_ms=1,  # The client sometimes sleeps this long on records that it has fetched.
     )
     while True:
         for records in consumer.poll(1000, 2048).values():

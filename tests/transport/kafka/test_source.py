@@ -1,12 +1,16 @@
 """Positions: where reading starts, and what each batch says about them."""
 
 import logging
+import time
+from types import SimpleNamespace
 
 import pytest
 from confluent_kafka import Producer
 from kafka import KafkaProducer, TopicPartition
+from kafka.consumer.fetcher import Fetcher
 
 from stream_nb.errors import Unavailable
+from stream_nb.transport.kafka import Client
 from tests.transport.kafka.helpers import PATIENCE_SECONDS, until
 
 
@@ -183,3 +187,24 @@ def test_a_new_learner_starts_at_the_oldest_record_left(new_topic, fill, learner
     with caplog.at_level(logging.WARNING):
         assert learner(topic, {}).drain() == values[6:]
     assert "--skip-gap" not in caplog.text
+
+
+@pytest.mark.parametrize("client", [Client.KAFKA_PYTHON], ids=str)
+def test_records_that_arrive_at_the_worst_moment_are_not_slept_on(
+    new_topic, fill, cluster, monkeypatch
+):
+    send, naps = Fetcher.send_fetches, []
+
+    def lose_the_race(fetcher):
+        requests = send(fetcher)
+        until(lambda: all(request.is_done for request in requests))
+        if fetcher._completed_fetches:
+            send(fetcher)  # This forgets the requests that are done.
+            naps.clear()  # Those so far were waits for the broker.
+
+    topic = new_topic()
+    values = fill(topic, 10)
+    monkeypatch.setattr(Fetcher, "send_fetches", lose_the_race)
+    clock = SimpleNamespace(sleep=naps.append, monotonic=time.monotonic)
+    monkeypatch.setattr("kafka.consumer.group.time", clock)
+    assert (next(cluster.read(topic)).value, naps) == (values[0], [])

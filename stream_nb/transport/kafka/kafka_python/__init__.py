@@ -13,6 +13,7 @@ from stream_nb.transport.kafka.kafka_python.admin import Admin
 from stream_nb.transport.kafka.kafka_python.consumer import Consumer
 from stream_nb.transport.kafka.kafka_python.headers import tolerate_bad_names
 from stream_nb.transport.kafka.kafka_python.markers import tolerate_empty_markers
+from stream_nb.transport.kafka.kafka_python.naps import skip_needless_naps
 from stream_nb.transport.kafka.kafka_python.network import connect
 from stream_nb.transport.kafka.kafka_python.options import translate
 from stream_nb.transport.kafka.kafka_python.producer import Producer
@@ -24,6 +25,7 @@ for _name in ("admin.client", "net.connection", "protocol.parser", "producer"):
     logging.getLogger(f"kafka.{_name}").setLevel(logging.INFO)
 
 close_failed_sockets()
+skip_needless_naps()
 tolerate_bad_names()
 tolerate_empty_markers()
 
