@@ -1,4 +1,4 @@
-"""A loopback TCP proxy between a learner and Redis, which can spoil one write."""
+"""A loopback TCP proxy. Between a learner and Redis, it can spoil one write."""
 
 import socket
 from collections.abc import Callable
@@ -22,11 +22,13 @@ class Trap:
 
 
 class Proxy:
-    def __init__(self, redis_port: Callable[[], int]) -> None:
-        self._redis_port = redis_port
+    def __init__(self, server_port: Callable[[], int]) -> None:
+        self._server_port = server_port
+        self._clients: list[socket.socket] = []
         self._traps: SimpleQueue[Trap] = SimpleQueue()
         self._listener = socket.create_server((HOST, 0))
-        self.url = f"redis://{HOST}:{self._listener.getsockname()[1]}/0"
+        self.address = f"{HOST}:{self._listener.getsockname()[1]}"
+        self.url = f"redis://{self.address}/0"
         Thread(target=self._accept, daemon=True).start()
 
     def delay_a_write(self) -> Trap:
@@ -38,14 +40,16 @@ class Proxy:
         return trap
 
     def close(self) -> None:
-        _hang_up(self._listener)
+        _hang_up(self._listener, *self._clients)
 
     def _accept(self) -> None:
         with suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
+                self._clients.append(client)
                 try:
-                    _Link(client, socket.create_connection((HOST, self._redis_port())), self._traps)
+                    server = socket.create_connection((HOST, self._server_port()))
+                    _Link(client, server, self._traps)
                 except OSError:
                     _hang_up(client)
 

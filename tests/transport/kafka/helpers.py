@@ -1,12 +1,8 @@
 """A stand-in for the workers' loops, and ways to wait without sleeping."""
 
-import select
-import socket
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from threading import Event, Thread
+from collections.abc import Callable
 
 from confluent_kafka import Producer
 
@@ -36,38 +32,6 @@ def write(address: str, topic: str, count: int, *, partition=0, size=0, **settin
     assert producer.flush(PATIENCE_SECONDS) == 0
     assert not any(failures)
     return values
-
-
-@contextmanager
-def relay(address: str) -> Iterator[str]:
-    """Give a second address for a broker, which refuses connections afterwards."""
-    host, port = address.rsplit(":", 1)
-    done = Event()
-
-    def forward(listener: socket.socket) -> None:
-        peers: dict[socket.socket, socket.socket] = {}
-        with ExitStack() as sockets:
-            while not done.is_set():
-                for ready in select.select([listener, *peers], [], [], 0.02)[0]:
-                    if ready is listener:
-                        near = sockets.enter_context(listener.accept()[0])
-                        far = sockets.enter_context(socket.create_connection((host, int(port))))
-                        peers |= {near: far, far: near}
-                        continue
-                    with suppress(OSError):
-                        if data := ready.recv(2**16):
-                            peers[ready].sendall(data)
-                            continue
-                    del peers[ready]
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = Thread(target=forward, args=(listener,))
-        thread.start()
-        try:
-            yield f"127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            done.set()
-            thread.join()
 
 
 class Worker:

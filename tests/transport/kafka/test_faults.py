@@ -17,8 +17,9 @@ from kafka.record import MemoryRecords
 from deploy.local import KafkaServer
 from stream_nb.errors import Unavailable
 from stream_nb.transport.kafka import Client, Kafka
+from tests.faults.proxy import Proxy
 from tests.servers import running
-from tests.transport.kafka.helpers import PATIENCE_SECONDS, Worker, relay, together, until, write
+from tests.transport.kafka.helpers import PATIENCE_SECONDS, Worker, together, until, write
 
 QUICK = {
     "heartbeat_interval_ms": 200,
@@ -210,8 +211,8 @@ def test_brokers_once_found_are_reached_without_the_address_given(
     kafka, client, connect, opened, new_topic
 ):
     topic = new_topic()
-    with relay(kafka) as address:
-        cluster = connect(address, client)
+    with closing(Proxy(lambda: int(kafka.rpartition(":")[2]))) as proxy:
+        cluster = connect(proxy.address, client)
         assert cluster.partitions(topic) == 1
     sink = opened(cluster.sink())
     sink.send(topic, None, b"after", ())
