@@ -1,7 +1,7 @@
 """Keeps kafka-python from sleeping on records that it has already fetched.
 
 The client looks for records, and then for requests in flight. If an answer arrives between the two
-it finds neither, takes itself to be idle and sleeps for 100 ms. That can happen every few seconds.
+it finds neither, takes itself to be idle and sleeps for 100 ms, often enough to set a scorer's p99.
 """
 
 from typing import Any
