@@ -24,11 +24,11 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.svm import LinearSVC
 
+from stream_nb.analysis.evaluation import Evaluation, Report
+from stream_nb.analysis.propose import propose
+from stream_nb.analysis.sampling import sample
 from stream_nb.cli.specs import SAMPLE
-from stream_nb.features.propose import propose
-from stream_nb.learning.evaluation import Evaluation, Report
-from stream_nb.learning.sampling import sample
-from stream_nb.spec import TRAITS, Wanted
+from stream_nb.spec import TRAITS, Overrides
 
 TEXTS, TABLE = ("sms", "20news", "banking77", "rtpolarity"), "adult"
 SOLVER = {"dual": True, "tol": 0.1, "max_iter": 2000, "random_state": 0}  # LIBLINEAR's own tol
@@ -58,7 +58,7 @@ def load(path: Path) -> Events:
 
 def evaluate(settings: dict[str, Any], train: Events, test: Events) -> Report:
     """Do what `stream-nb evaluate TRAIN TEST` does."""
-    evaluation = Evaluation(Wanted(settings))
+    evaluation = Evaluation(Overrides(settings))
     evaluation.learn(map(evaluation.read, train), testing=False)
     return evaluation.report(map(evaluation.read_test, test))
 

@@ -8,7 +8,7 @@ from msgspec.json import encode
 
 from benchmarks.results import Target
 from stream_nb.learning.setup import open_model
-from stream_nb.spec import Wanted
+from stream_nb.spec import Overrides
 from stream_nb.store import open_store
 
 CLASSES, FEATURES, COUNTS = 1000, 1_000_000, 5_000_000
@@ -19,7 +19,7 @@ EVENTS = 10_000
 def large_model(rig):
     model, topic, output = rig.name(), rig.topic(), rig.topic()
     with closing(open_store(rig.url, model, writable=True)) as store:
-        open_model(store, Wanted())
+        open_model(store, Overrides())
         store.restore(store.snapshot() | _tables(), overwrite=True)
         rig.send(topic, _records(), EVENTS)
         started, first, peak = time.perf_counter(), None, 0

@@ -179,7 +179,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         }
 
 
-class Wanted(Struct, frozen=True):
+class Overrides(Struct, frozen=True):
     """The spec that a user asked for: a whole one, single settings, both or neither."""
 
     whole: dict[str, Any] | None = None

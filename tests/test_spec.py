@@ -3,7 +3,7 @@ import math
 import pytest
 
 from stream_nb.errors import SpecError
-from stream_nb.spec import TRAITS, Spec, Wanted
+from stream_nb.spec import TRAITS, Overrides, Spec
 
 
 @pytest.mark.parametrize(
@@ -52,43 +52,43 @@ def test_a_spec_survives_being_stored(variant):
 )
 def test_a_spec_that_counts_differently_is_refused_with_the_difference(settings, difference):
     with pytest.raises(SpecError, match=difference):
-        Wanted(settings).over(Spec.parse({}))
+        Overrides(settings).over(Spec.parse({}))
 
 
 def test_what_only_reads_counts_can_change():
     stored = Spec.parse({"label": "team", "window": "1d"})
     changes = {"alpha": 2, "prior": "uniform", "min_confidence": 0.5, "variant": "bernoulli"}
-    spec = Wanted(settings=changes | {"window": "24h"}).over(stored)
+    spec = Overrides(settings=changes | {"window": "24h"}).over(stored)
     assert spec.settings().items() >= (changes | {"label": "team"}).items()
     assert spec.fields == stored.fields
 
 
 def test_an_empty_model_takes_the_new_variants_defaults():
-    spec = Wanted(settings={"variant": "multinomial"}).replacing(Spec.parse({"label": "team"}))
+    spec = Overrides(settings={"variant": "multinomial"}).replacing(Spec.parse({"label": "team"}))
     assert (spec.label, spec.smoothing, spec.fields["text"].ngrams) == ("team", 1, 1)
 
 
-@pytest.mark.parametrize("settle", [Wanted.over, Wanted.replacing])
+@pytest.mark.parametrize("settle", [Overrides.over, Overrides.replacing])
 def test_a_whole_spec_changes_only_the_retention_that_it_names(settle):
     kept = {"remember": "1h", "remember_mb": 1, "corrections": False, "corrections_mb": 2}
     kept |= {"label_wait": "1s", "budget": 3}
     stored = Spec.parse(kept | {"alpha": 2})
-    assert settle(Wanted({}), stored) == Spec.parse(kept)
-    changed = settle(Wanted({"remember": False, "budget": 4}), stored)
+    assert settle(Overrides({}), stored) == Spec.parse(kept)
+    changed = settle(Overrides({"remember": False, "budget": 4}), stored)
     assert (changed.remember, changed.budget, changed.label_wait) == (None, 4, "1s")
 
 
 @pytest.mark.parametrize(("old", "new"), [("weighted", "bernoulli"), ("bernoulli", "weighted")])
 def test_a_whole_spec_inherits_ngrams(old, new):
     stored = Spec.parse({"variant": old})
-    spec = Wanted({"variant": new, "fields": {"text": "text"}}).over(stored)
+    spec = Overrides({"variant": new, "fields": {"text": "text"}}).over(stored)
     assert (spec.variant, spec.fields) == (new, stored.fields)
 
 
 def test_single_settings_win_over_the_file(tmp_path):
     path = tmp_path / "spec.toml"
     path.write_text('label = "team"\nalpha = 2\n', "utf-8-sig")
-    spec = Wanted.from_file(path, alpha=0.5, label=None).fresh()
+    spec = Overrides.from_file(path, alpha=0.5, label=None).fresh()
     assert (spec.label, spec.alpha) == ("team", 0.5)
 
 
@@ -96,4 +96,4 @@ def test_a_file_that_is_missing_or_not_toml_is_named(tmp_path):
     (tmp_path / "broken.toml").write_text("label = team")
     for name in ("missing.toml", "broken.toml"):
         with pytest.raises(SpecError, match=f"cannot read the spec .*{name}"):
-            Wanted.from_file(tmp_path / name)
+            Overrides.from_file(tmp_path / name)

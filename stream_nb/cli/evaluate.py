@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict
 
+from stream_nb.analysis.evaluation import Evaluation, Report
 from stream_nb.cli import options as o
 from stream_nb.cli.files import BadRows, read_file
 from stream_nb.cli.reports import quality_tables, warn_of_lookalikes
 from stream_nb.cli.terminal import out, print_json, say
 from stream_nb.errors import StreamNBError
-from stream_nb.learning.evaluation import Evaluation, Report
 
 BATCH_HELP = "Events tested before any of them is learned. Default: 2% of those so far, up to 512."
 PLOT_HELP = "Draw the learning curve, confusions and reliability. Needs the `plot` extra."
@@ -33,7 +33,7 @@ def evaluate(
 
     Without TEST, each event of TRAIN is predicted before it is learned, in file order.
     """
-    evaluation = Evaluation(o.wanted(spec, label, text, variant, alpha))
+    evaluation = Evaluation(o.overrides(spec, label, text, variant, alpha))
     if str(train) == str(test) == "-":
         raise typer.BadParameter("standard input can be TRAIN or TEST, not both")
     if test and str(test) != "-" and not test.exists():  # before the long work

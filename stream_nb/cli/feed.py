@@ -8,10 +8,10 @@ from stream_nb.cli import options as o
 from stream_nb.cli.files import BadRows, read_file
 from stream_nb.cli.terminal import print_json, say, start_logging, warn
 from stream_nb.errors import BadEvent, Reason, StreamNBError
-from stream_nb.features.events import EventReader, find
+from stream_nb.fields.events import EventReader, find
+from stream_nb.serde.codecs import Format, encoder
 from stream_nb.spec import Spec
 from stream_nb.store.replica import META, stored_spec
-from stream_nb.transport.codecs import Format, encoder
 from stream_nb.transport.kafka import Kafka
 
 
@@ -33,9 +33,9 @@ def feed(
 ) -> None:
     """Send a file's rows to a topic, keyed by id so that an event's corrections stay in order."""
     start_logging()
-    wanted = o.wanted(spec, label, text)
+    overrides = o.overrides(spec, label, text)
     stored = _spec_of(model or o.MODEL, store or o.STORE) if model or store else None
-    reader = EventReader(wanted.replacing(stored) if stored else wanted.fresh())
+    reader = EventReader(overrides.replacing(stored) if stored else overrides.fresh())
     encode, bad, sent, saw_label = encoder(format), BadRows(file), 0, False
 
     def record(event: dict[str, Any]) -> tuple[bytes | None, bytes]:

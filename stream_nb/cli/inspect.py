@@ -11,11 +11,11 @@ import msgspec
 from rich.console import Group, RenderableType
 from rich.live import Live
 
+from stream_nb.analysis.overview import Held, Overview, redis_command
 from stream_nb.cli import options as o
 from stream_nb.cli.reports import quality_tables
 from stream_nb.cli.terminal import Rows, out, print_json, printable, say, start_logging, warn
 from stream_nb.errors import StreamNBError, Unavailable
-from stream_nb.learning.overview import Held, Overview, redis_command
 from stream_nb.model.telling import Telling, look_up, telling
 from stream_nb.store.protocol import Store
 from stream_nb.transport.kafka import Kafka

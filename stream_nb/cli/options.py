@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from stream_nb.spec import TRAITS, Wanted
+from stream_nb.serde import codecs
+from stream_nb.spec import TRAITS, Overrides
 from stream_nb.store import open_store
 from stream_nb.store.protocol import Store as OpenStore
-from stream_nb.transport import codecs, kafka
+from stream_nb.transport import kafka
 
 MODEL, STORE, KAFKA = "default", "redis://localhost:6379/0", "localhost:9092"
 CLIENT = kafka.Client.KAFKA_PYTHON
@@ -42,15 +43,15 @@ Top = Annotated[int, option("top", "How many classes a prediction lists.", min=1
 Explain = Annotated[bool, option("explain", "List the features behind each prediction.")]
 
 
-def wanted(
+def overrides(
     spec: Path | None,
     label: str | None = None,
     text: list[str] | None = None,
     variant: str | None = None,
     alpha: float | None = None,
-) -> Wanted:
+) -> Overrides:
     fields = dict.fromkeys(text, "text") if text else None
-    return Wanted.from_file(spec, label=label, fields=fields, variant=variant, alpha=alpha)
+    return Overrides.from_file(spec, label=label, fields=fields, variant=variant, alpha=alpha)
 
 
 def reading(store: str, model: str) -> closing[OpenStore]:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from stream_nb.analysis.evaluation import Report
 from stream_nb.cli.terminal import printable
 from stream_nb.errors import StreamNBError
-from stream_nb.learning.evaluation import Report
 
 try:
     from matplotlib.axes import Axes

@@ -13,11 +13,11 @@ from stream_nb.cli import options as o
 from stream_nb.cli.files import BadRows, read_file
 from stream_nb.cli.terminal import Rows, out, print_json, printable, say
 from stream_nb.errors import NoModel
-from stream_nb.features.events import Event, EventReader
+from stream_nb.fields.events import Event, EventReader
 from stream_nb.model.explanation import Explanation
 from stream_nb.model.predictor import Prediction, Predictor
 from stream_nb.model.tables import Tables
-from stream_nb.transport.codecs import decode
+from stream_nb.serde.codecs import decode
 
 
 def predict(
@@ -43,13 +43,13 @@ def predict(
     """
     if (message is None) == (file is None):
         raise typer.BadParameter("give either TEXT or --file")
-    wanted = o.wanted(spec, label, text, variant, alpha)
+    overrides = o.overrides(spec, label, text, variant, alpha)
     with o.reading(store, model) as opened:
         try:
             replica = opened.replica()
-            predictor = replica.predictor(wanted.over(replica.spec))
+            predictor = replica.predictor(overrides.over(replica.spec))
         except NoModel as error:
-            blank = wanted.fresh()
+            blank = overrides.fresh()
             predictor = Predictor(model, 0, blank, Tables(blank), None, absent=str(error))
     reader = EventReader(predictor.spec)
     events: Iterable[Event | str]

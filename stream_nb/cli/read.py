@@ -7,7 +7,7 @@ from typing import Annotated
 from stream_nb.cli import options as o
 from stream_nb.cli.terminal import print_json, start_logging, warn
 from stream_nb.errors import BadEvent, StreamNBError
-from stream_nb.transport.codecs import decode
+from stream_nb.serde.codecs import decode
 from stream_nb.transport.kafka import Kafka
 
 

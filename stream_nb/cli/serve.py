@@ -50,15 +50,15 @@ def serve(
 
     start_logging()
     access = Access(host, _token(access_token_file))
-    wanted = o.wanted(spec, label, text, variant, alpha)
+    overrides = o.overrides(spec, label, text, variant, alpha)
     with (
         server.listen(host, port) as listener,
         closing(Kafka(kafka, client, kafka_config)) as brokers,
         o.reading(store, model) as opened,
-        closing(Follower(opened, wanted)) as follower,
+        closing(Follower(opened, overrides)) as follower,
         closing(Watch(follower, brokers.ends)) as watch,
     ):
-        app = create_app(follower, wanted, watch, Glossary(follower, store), access)
+        app = create_app(follower, overrides, watch, Glossary(follower, store), access)
         log.info("serving %s at %s", opened.name, server.url_of(listener))
         server.run(app, listener)
 

@@ -6,14 +6,14 @@ from typing import Annotated, Any
 
 import tomli_w
 
+from stream_nb.analysis import tuning
+from stream_nb.analysis.propose import propose, remarks
+from stream_nb.analysis.sampling import sample
 from stream_nb.cli import options as o
 from stream_nb.cli.files import BadRows, read_file
 from stream_nb.cli.terminal import Rows, err, print_json, progress, warn
-from stream_nb.features.events import EventReader
-from stream_nb.features.propose import propose, remarks
-from stream_nb.learning import tuning
+from stream_nb.fields.events import EventReader
 from stream_nb.learning.local import Labelled
-from stream_nb.learning.sampling import sample
 from stream_nb.spec import Spec
 
 SAMPLE = 10_000
@@ -48,8 +48,8 @@ def tune(
 
     `--variant` or `--alpha` fixes that setting. The table of results goes to standard error.
     """
-    wanted = o.wanted(spec, label, text, variant, alpha)
-    reader, specs = EventReader(wanted.fresh()), tuning.candidates(wanted)
+    overrides = o.overrides(spec, label, text, variant, alpha)
+    reader, specs = EventReader(overrides.fresh()), tuning.candidates(overrides)
 
     def read(data: dict[str, Any]) -> Labelled:
         return Labelled(reader.event(data), reader.label(data))
@@ -66,7 +66,7 @@ def tune(
     err.print(_table(results, best))
     if best.spec.traits.descends:
         warn("nbsvm depends on the order of events, and cannot wholly undo one that it learned.")
-    settings = tuning.proposal(wanted, best.spec)
+    settings = tuning.proposal(overrides, best.spec)
     _print_spec(settings, as_json=json)
 
 

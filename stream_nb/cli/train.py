@@ -13,10 +13,10 @@ from stream_nb.cli.terminal import print_json, progress, say, size_of, start_log
 from stream_nb.errors import StreamNBError
 from stream_nb.learning.trainer import Trainer
 from stream_nb.transport.files import FileSource
-from stream_nb.workers.learner import Learner
+from stream_nb.workers.learner.learner import Learner
+from stream_nb.workers.learner.positions import stored_positions
 from stream_nb.workers.loop import run, stop_on_signals
 from stream_nb.workers.monitor import Monitor
-from stream_nb.workers.positions import stored_positions
 
 
 def train(
@@ -36,12 +36,12 @@ def train(
     and counts nothing twice. A pipe never resumes.
     """
     start_logging()
-    wanted, bad = o.wanted(spec, label, text, variant, alpha), BadRows(file)
+    overrides, bad = o.overrides(spec, label, text, variant, alpha), BadRows(file)
     if str(file) != "-" and not file.exists():  # before a model is created for it
         raise StreamNBError(f"there is no file {file}")
     monitor = Monitor("learner", model, logs_progress=False)
     with o.writing(store, model) as opened, stop_on_signals() as stop:
-        trainer = Trainer(opened, wanted)
+        trainer = Trainer(opened, overrides)
         with progress("Learning", size_of(file)) as advance:
             source = FileSource(
                 file,

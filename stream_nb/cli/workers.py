@@ -14,18 +14,18 @@ from stream_nb.cli.terminal import start_logging
 from stream_nb.errors import StreamNBError
 from stream_nb.learning.setup import open_model
 from stream_nb.learning.trainer import Trainer
-from stream_nb.spec import Wanted
+from stream_nb.serde.codecs import Format
+from stream_nb.spec import Overrides
 from stream_nb.store.protocol import Store
-from stream_nb.transport.codecs import Format
 from stream_nb.transport.kafka import Kafka
 from stream_nb.workers import dead_letters
 from stream_nb.workers.endpoints import serving
 from stream_nb.workers.follower import Follower
-from stream_nb.workers.learner import Learner
+from stream_nb.workers.learner.learner import Learner
+from stream_nb.workers.learner.positions import stored_positions
 from stream_nb.workers.loop import run, stop_on_signals
 from stream_nb.workers.monitor import Monitor
-from stream_nb.workers.positions import stored_positions
-from stream_nb.workers.scorer import Output, Scorer
+from stream_nb.workers.scorer.scorer import Output, Scorer
 
 log = logging.getLogger(__name__)
 
@@ -74,14 +74,14 @@ def learn(
     record. Bad records go to `TOPIC.dead-letter`.
     """
     start_logging(as_json=json_logs, verbose=verbose)
-    wanted = o.wanted(spec, label, text, variant, alpha)
+    overrides = o.overrides(spec, label, text, variant, alpha)
     monitor = Monitor("learner", model)
     with stop_on_signals() as stop, _session(monitor, metrics_host, metrics_port) as held:
         opened = held.enter_context(o.writing(store, model))
         brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
         for name in topic:
             brokers.create_topic(dead_letters.topic_for(name))
-        trainer = Trainer(opened, wanted)
+        trainer = Trainer(opened, overrides)
         source = brokers.source(
             topic,
             group or _group("learn", model, topic),
@@ -129,13 +129,13 @@ def score(
     start_logging(as_json=json_logs, verbose=verbose)
     if output in topic:
         raise typer.BadParameter("the scorer would read its own predictions", param_hint="--output")
-    wanted = o.wanted(spec, label, text, variant, alpha)
+    overrides = o.overrides(spec, label, text, variant, alpha)
     monitor = Monitor("scorer", model)
     with stop_on_signals() as stop, _session(monitor, metrics_host, metrics_port) as held:
         opened = held.enter_context(o.reading(store, model))
         brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
-        _create_if_remembering(opened, wanted)
-        follower = held.enter_context(closing(Follower(opened, wanted)))
+        _create_if_remembering(opened, overrides)
+        follower = held.enter_context(closing(Follower(opened, overrides)))
         brokers.create_topic(output, max(map(brokers.partitions, topic)) or None)
         for name in topic:
             brokers.create_topic(dead_letters.topic_for(name))
@@ -153,10 +153,10 @@ def _group(role: str, model: str, topics: list[str]) -> str:
     return f"stream-nb.{role}.{model}.{'+'.join(sorted(topics))}"
 
 
-def _create_if_remembering(store: Store, wanted: Wanted) -> None:
+def _create_if_remembering(store: Store, overrides: Overrides) -> None:
     """Labels may be waiting for this scorer's events, so it must not wait for a learner."""
-    if (wanted.whole or {}).get("remember") and not store.tables():
-        open_model(store, wanted)
+    if (overrides.whole or {}).get("remember") and not store.tables():
+        open_model(store, overrides)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from stream_nb.console.guard import guard, json, limited_body
 from stream_nb.console.trial import Trial
 from stream_nb.console.watch import Watch
 from stream_nb.errors import NoModel
-from stream_nb.spec import Wanted
+from stream_nb.spec import Overrides
 from stream_nb.workers.follower import Follower
 
 STATIC = Path(__file__).with_name("static")
@@ -27,7 +27,7 @@ Token = Annotated[str, Query(max_length=2 * limits.TOKEN_LENGTH + 1)]  # a pair 
 
 
 def create_app(
-    follower: Follower, wanted: Wanted, watch: Watch, glossary: Glossary, access: Access
+    follower: Follower, overrides: Overrides, watch: Watch, glossary: Glossary, access: Access
 ) -> FastAPI:
     """Routes that take the replica's lock are plain functions, which FastAPI runs in threads."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
@@ -36,7 +36,7 @@ def create_app(
     @app.post("/predict", operation_id="predict")
     def predict(body: Body, top: Top = 5, explain: Explain = False) -> Response:
         """Classify one event, or an array of them, all with one version of the model."""
-        return json(predictions.predict(follower, wanted, body, top=top, explain=explain))
+        return json(predictions.predict(follower, overrides, body, top=top, explain=explain))
 
     @app.get("/healthz", operation_id="health", response_class=PlainTextResponse)
     def health() -> str:

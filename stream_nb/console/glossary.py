@@ -7,7 +7,7 @@ from weakref import WeakSet
 
 from msgspec import Struct
 
-from stream_nb.learning.overview import redis_command
+from stream_nb.analysis.overview import redis_command
 from stream_nb.model.predictor import Predictor
 from stream_nb.model.tables import Tables
 from stream_nb.model.telling import CountsCopy, Telling, look_up

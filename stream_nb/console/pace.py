@@ -3,7 +3,7 @@
 from collections import deque
 from typing import NamedTuple
 
-from stream_nb.learning.overview import Overview
+from stream_nb.analysis.overview import Overview
 
 HISTORY = 60  # steps
 RECENT = 5

@@ -8,10 +8,10 @@ import msgspec
 
 from stream_nb.console.refusal import Refusal
 from stream_nb.errors import BadEvent, Reason
-from stream_nb.features.events import EventReader
+from stream_nb.fields.events import EventReader
 from stream_nb.model.predictor import Prediction
-from stream_nb.spec import Wanted
-from stream_nb.transport.codecs import decode
+from stream_nb.serde.codecs import decode
+from stream_nb.spec import Overrides
 from stream_nb.workers.follower import Follower
 
 BODY_BYTES = 4_000_000
@@ -24,7 +24,7 @@ _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 def predict(
-    follower: Follower, wanted: Wanted, body: bytes, *, top: int, explain: bool
+    follower: Follower, overrides: Overrides, body: bytes, *, top: int, explain: bool
 ) -> Prediction | list[Prediction]:
     """Predict one event or an array of them, all from one version. One bad event refuses all."""
     body = body.removeprefix(BOM_UTF8)
@@ -48,7 +48,7 @@ def predict(
             name, reason = follower.store.name, follower.problem or "there is no model yet"
             made = [
                 Prediction(id, None, None, False, {}, 0, name, 0, reason=reason)
-                for id in each(EventReader(wanted.fresh()).id, events)
+                for id in each(EventReader(overrides.fresh()).id, events)
             ]
     return made if is_batch else made[0]
 

@@ -6,10 +6,10 @@ from typing import Self
 
 from msgspec import Struct
 
-from stream_nb.features.events import EventReader
+from stream_nb.fields.events import EventReader
 from stream_nb.model.explanation import Explanation
 from stream_nb.model.predictor import Prediction, Predictor
-from stream_nb.transport.codecs import decode
+from stream_nb.serde.codecs import decode
 
 CLASSES = 4
 REASONS = 5  # on each side

@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from stream_nb.analysis.overview import Overview
 from stream_nb.console.pace import Pace
 from stream_nb.errors import StreamNBError, Unavailable
-from stream_nb.learning.overview import Overview
 from stream_nb.store.replica import Replica
 from stream_nb.workers.follower import Follower
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 import numpy as np
 
-from stream_nb.features.events import EventReader
+from stream_nb.fields.events import EventReader
 from stream_nb.learning.ledger import entry_of
 from stream_nb.learning.lessons import Move
 from stream_nb.model.calibration import Calibration, Trials

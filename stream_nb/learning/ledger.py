@@ -6,7 +6,7 @@ from hashlib import blake2b
 import msgspec
 from msgspec import Struct
 
-from stream_nb.features.events import Event
+from stream_nb.fields.events import Event
 from stream_nb.learning.lessons import Lesson, Move
 from stream_nb.learning.window import Window
 from stream_nb.spec import Spec, milliseconds

@@ -3,11 +3,11 @@
 from itertools import count
 from typing import NamedTuple
 
-from stream_nb.features.events import Event, EventReader
+from stream_nb.fields.events import Event, EventReader
 from stream_nb.learning.lessons import Lesson
 from stream_nb.learning.trainer import Trainer
 from stream_nb.model.predictor import Predictor
-from stream_nb.spec import Wanted
+from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import now
 
@@ -22,9 +22,9 @@ class Labelled(NamedTuple):
 class LocalModel:
     """Holds lessons until a batch is full or the model is read, since batches cost less."""
 
-    def __init__(self, wanted: Wanted, store: MemoryStore | None = None) -> None:
+    def __init__(self, overrides: Overrides, store: MemoryStore | None = None) -> None:
         self.store = store or MemoryStore()
-        self._trainer = Trainer(self.store, wanted, judges=False)
+        self._trainer = Trainer(self.store, overrides, judges=False)
         self._batch_size = self._trainer.batch_size
         self._waiting: list[Lesson] = []
         self._offsets = count()

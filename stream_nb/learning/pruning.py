@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_nb.arrays import Ints
-from stream_nb.features.numbering import Features
+from stream_nb.fields.numbering import Features
 from stream_nb.learning import slices
 from stream_nb.model import names
 from stream_nb.model.delta import Cells, Delta, Grid

@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from stream_nb.errors import Conflict, NoModel
-from stream_nb.spec import Spec, Wanted
+from stream_nb.spec import Overrides, Spec
 from stream_nb.store.protocol import (
     LEDGER,
     OFFSETS,
@@ -22,8 +22,8 @@ from stream_nb.store.replica import FORMAT, META, Replica
 log = logging.getLogger(__name__)
 
 
-def open_model(store: Store, wanted: Wanted) -> Replica:
-    """Give the model, having stored the wanted spec if it differs from the model's.
+def open_model(store: Store, overrides: Overrides) -> Replica:
+    """Give the model, having stored the spec that was asked for if it differs from the model's.
 
     Once a model has learned something, only settings that leave counting alone can change.
     """
@@ -32,14 +32,14 @@ def open_model(store: Store, wanted: Wanted) -> Replica:
             replica = store.replica()
         except NoModel:
             with suppress(Conflict):  # Another process got there first.
-                store.write(_creation(wanted.fresh()))
+                store.write(_creation(overrides.fresh()))
                 return store.replica()
             continue
         stored = replica.spec
         is_blank = not replica.tables.classes and LEDGER not in store.tables()
-        if is_blank and (spec := wanted.replacing(stored)).differences(stored):
+        if is_blank and (spec := overrides.replacing(stored)).differences(stored):
             write = _fresh_start(store, replica, spec)
-        elif (spec := wanted.over(stored)) != stored:
+        elif (spec := overrides.over(stored)) != stored:
             write = Write({META: {"epoch": replica.epoch}}, put={META: {"spec": _text(spec)}})
         else:
             return replica

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from stream_nb import limits
 from stream_nb.errors import BadEvent, Conflict, NoModel, Reason
-from stream_nb.features.events import EventReader
+from stream_nb.fields.events import EventReader
 from stream_nb.learning import ledger, live_quality, pruning, slices
 from stream_nb.learning.calibrator import Calibrator
 from stream_nb.learning.lessons import Lesson, Move
@@ -17,7 +17,7 @@ from stream_nb.model import descent
 from stream_nb.model.calibration import Trials
 from stream_nb.model.counting import count
 from stream_nb.model.delta import Delta
-from stream_nb.spec import Wanted
+from stream_nb.spec import Overrides
 from stream_nb.store.protocol import Store, Write
 from stream_nb.store.replica import META, Replica
 
@@ -34,10 +34,10 @@ class Trainer:
     reader: EventReader
     _epoch: str
 
-    def __init__(self, store: Store, wanted: Wanted, *, judges: bool = True) -> None:
+    def __init__(self, store: Store, overrides: Overrides, *, judges: bool = True) -> None:
         self.store = store
-        self._wanted, self._judges = wanted, judges
-        self._begin(open_model(store, wanted))
+        self._overrides, self._judges = overrides, judges
+        self._begin(open_model(store, overrides))
 
     @property
     def batch_size(self) -> int:
@@ -52,7 +52,7 @@ class Trainer:
         """Catch up with the store. Tell whether the model was replaced, as by an import."""
         replica = self.store.replica()
         if replaced := replica.epoch != self._epoch:
-            self._wanted.over(replica.spec)
+            self._overrides.over(replica.spec)
             self._begin(replica)
         elif replica.spec is not self.reader.spec:
             self.reader = EventReader(replica.spec)

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from stream_nb.arrays import Sparse, numbered
-from stream_nb.features.bags import Bag, bag_of
-from stream_nb.features.events import Event
+from stream_nb.fields.bags import Bag, bag_of
+from stream_nb.fields.events import Event
 from stream_nb.model import names
 from stream_nb.model.delta import Delta, Grid
 from stream_nb.model.moments import digit_groups

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from stream_nb.arrays import Ints, Mask, Sparse, with_room
-from stream_nb.features.numbering import Features
+from stream_nb.fields.numbering import Features
 from stream_nb.model.vocabulary import Vocabulary
 
 SLACK = 1024

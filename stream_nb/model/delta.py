@@ -9,7 +9,7 @@ from msgspec import Struct
 from scipy.sparse import csr_array
 
 from stream_nb.arrays import Sparse, numbered
-from stream_nb.features.numbering import Features
+from stream_nb.fields.numbering import Features
 
 Cells = dict[str, dict[str, int]]
 """Integers by table, then by name."""

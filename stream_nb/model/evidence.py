@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from stream_nb.arrays import Floats, Ints, Sparse, row_of_each_cell
-from stream_nb.features.bags import bag_of
+from stream_nb.fields.bags import bag_of
 from stream_nb.model import names
 from stream_nb.model.counting import WEIGHT_UNIT, amounts_of, with_values
 from stream_nb.model.moments import Moments

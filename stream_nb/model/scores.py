@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from stream_nb.arrays import Floats, Ints
-from stream_nb.features.events import Event
+from stream_nb.fields.events import Event
 from stream_nb.model.evidence import CountedEvidence, Evidence, GaussianEvidence
 from stream_nb.model.tables import Tables
 from stream_nb.spec import Spec

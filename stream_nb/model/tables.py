@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from stream_nb.arrays import Floats
-from stream_nb.features.numbering import Features
+from stream_nb.fields.numbering import Features
 from stream_nb.model import names
 from stream_nb.model.counts import Counts
 from stream_nb.model.delta import Cells, Delta, Grid

@@ -8,9 +8,9 @@ import numpy as np
 from msgspec import Struct
 
 from stream_nb.arrays import Floats, Ints
-from stream_nb.features.fields import bin_of
-from stream_nb.features.numbering import Features
-from stream_nb.features.text import END, START, tokenize
+from stream_nb.fields.fields import bin_of
+from stream_nb.fields.numbering import Features
+from stream_nb.fields.text import END, START, tokenize
 from stream_nb.model import names
 from stream_nb.model.counts import Counts
 from stream_nb.model.tables import Tables

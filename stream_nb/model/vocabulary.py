@@ -5,7 +5,7 @@ from itertools import count, repeat
 import numpy as np
 
 from stream_nb.arrays import Ints, with_room
-from stream_nb.features.numbering import Features
+from stream_nb.fields.numbering import Features
 
 SPREAD = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, for Fibonacci hashing
 

@@ -1,1 +1,1 @@
-"""Records in and out: Kafka, files and their encodings."""
+"""Records in and out: Kafka and files."""

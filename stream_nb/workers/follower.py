@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from stream_nb.errors import NoModel, StreamNBError, Unavailable
 from stream_nb.model.predictor import Predictor
-from stream_nb.spec import Spec, Wanted
+from stream_nb.spec import Overrides, Spec
 from stream_nb.store.protocol import Store
 from stream_nb.store.replica import Replica
 from stream_nb.workers.monitor import Complaints
@@ -25,12 +25,12 @@ class Follower:
     A model made anew takes over only when it has caught up with its topic.
     """
 
-    def __init__(self, store: Store, wanted: Wanted) -> None:
+    def __init__(self, store: Store, overrides: Overrides) -> None:
         self.store = store
         self.replica: Replica | None = None
         self.problem: str | None = None  # why the replica is not being refreshed
         self.store_answers = True
-        self._wanted = wanted
+        self._overrides = overrides
         self._specs: tuple[Spec, Spec] | None = None  # the stored one, and ours on top of it
         self._refreshed_at = time.monotonic()
         self._complaints = Complaints(30.0)
@@ -64,7 +64,7 @@ class Follower:
 
     def _spec(self, replica: Replica) -> Spec:
         if not self._specs or self._specs[0] is not replica.spec:
-            self._specs = replica.spec, self._wanted.over(replica.spec)
+            self._specs = replica.spec, self._overrides.over(replica.spec)
         return self._specs[1]
 
     def _follow(self) -> None:
@@ -87,7 +87,7 @@ class Follower:
         if held and held.epoch != fresh.epoch:
             if len(held.tables.classes) >= 2 and (lack := _lack_of(fresh)):
                 raise StreamNBError(f"the model was made anew, and {lack}")
-            self._wanted.over(fresh.spec)
+            self._overrides.over(fresh.spec)
         if held and self.problem:
             log.info("the replica is current again, at version %d", fresh.version)
         self.replica, self._refreshed_at = fresh, time.monotonic()

@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from stream_nb import StreamNBError
-from stream_nb.learning import sampling
+from stream_nb.analysis import sampling
 from tests.model.helpers import command, evaluated, generated, written
 
 

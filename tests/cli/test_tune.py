@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from stream_nb import StreamNBError
-from stream_nb.features.events import EventReader
-from stream_nb.learning import tuning
+from stream_nb.analysis import tuning
+from stream_nb.fields.events import EventReader
 from stream_nb.learning.local import Labelled
-from stream_nb.spec import TRAITS, Wanted
+from stream_nb.spec import TRAITS, Overrides
 from tests.model.helpers import command, evaluated, generated, labels_of, learned, written
 
 
@@ -27,7 +27,7 @@ def test_the_printed_spec_is_the_tables_best_and_can_be_used(tmp_path):
 
 
 def test_shared_counts_give_what_learning_each_fold_afresh_gives():
-    events, specs = generated(160), tuning.candidates(Wanted(settings={"alpha": 0.3}))
+    events, specs = generated(160), tuning.candidates(Overrides(settings={"alpha": 0.3}))
     examples = [(EventReader(specs[0]).event(event), event["label"]) for event in events]
     fold = np.random.default_rng(0).permutation(len(events)) % tuning.FOLDS
     results = {spec.variant: a for spec, a in tuning.cross_validate(specs, examples)}
@@ -50,16 +50,17 @@ def test_a_tie_keeps_the_defaults_and_the_rest_of_the_spec_stays(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "wanted", [Wanted(settings={"variant": "tfidf"}), Wanted({"fields": {"plan": "category"}})]
+    "overrides",
+    [Overrides(settings={"variant": "tfidf"}), Overrides({"fields": {"plan": "category"}})],
 )
-def test_only_alpha_is_tuned_where_the_variant_is_fixed_or_idle(wanted):
-    specs = tuning.candidates(wanted)
-    assert {spec.variant for spec in specs} == {wanted.fresh().variant}
+def test_only_alpha_is_tuned_where_the_variant_is_fixed_or_idle(overrides):
+    specs = tuning.candidates(overrides)
+    assert {spec.variant for spec in specs} == {overrides.fresh().variant}
     assert {spec.alpha for spec in specs} == set(specs[0].traits.alphas)
 
 
 def test_the_sample_holds_each_events_last_label():
-    events, reader = generated(200), EventReader(Wanted().fresh())
+    events, reader = generated(200), EventReader(Overrides().fresh())
     later = [event | {"label": f"new {event['label']}"} for event in events]
     later += [event | {"retract": True} for event in events[:100]]
     rows = [Labelled(reader.event(data), reader.label(data)) for data in events + later]

@@ -13,7 +13,7 @@ from stream_nb.console.access import Access
 from stream_nb.console.app import create_app
 from stream_nb.console.glossary import Glossary
 from stream_nb.console.watch import Ends, Watch
-from stream_nb.spec import Wanted
+from stream_nb.spec import Overrides
 from stream_nb.store import open_store
 from stream_nb.workers.follower import Follower
 
@@ -50,14 +50,14 @@ def client_of(
     **settings: object,
 ) -> Iterator[TestClient]:
     """Call the app in this process, with no socket."""
-    wanted = Wanted(settings=settings)
+    overrides = Overrides(settings=settings)
     with (
         closing(open_store(str(location), model, writable=False)) as store,
-        closing(Follower(store, wanted)) as follower,
+        closing(Follower(store, overrides)) as follower,
         closing(Watch(follower, ends)) as watch,
     ):
         glossary, access = Glossary(follower, str(location)), Access("127.0.0.1", token)
-        app = create_app(follower, wanted, watch, glossary, access)
+        app = create_app(follower, overrides, watch, glossary, access)
         with TestClient(app, base_url="http://localhost:8000") as client:
             yield client
 

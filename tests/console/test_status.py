@@ -5,10 +5,10 @@ import pytest
 import redis
 from msgspec.structs import replace
 
+from stream_nb.analysis.overview import Overview
 from stream_nb.console import watch
 from stream_nb.console.pace import Pace
 from stream_nb.errors import SpecError, Unavailable
-from stream_nb.learning.overview import Overview
 from stream_nb.store import open_store
 from stream_nb.store.protocol import OFFSETS, TOPICS, Write
 from tests.cli.running import run

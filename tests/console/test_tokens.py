@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from stream_nb import Classifier
+from stream_nb.analysis.overview import redis_command
 from stream_nb.console import glossary
-from stream_nb.learning.overview import redis_command
 from stream_nb.model.telling import CountsCopy, telling
 from tests.cli.running import run
 from tests.console.helpers import client_of, eventually, saved

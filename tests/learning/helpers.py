@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stream_nb.learning.lessons import Lesson
 from stream_nb.learning.trainer import Trainer
-from stream_nb.spec import Wanted
+from stream_nb.spec import Overrides
 from stream_nb.store.protocol import Store, Write
 
 START = 1_700_000_000_000  # a record time, in milliseconds
@@ -34,7 +34,7 @@ class Interrupted:
 def teacher_of(store: Store, **spec: object) -> "Teacher":
     """Teach a model whose only features are single words."""
     fields = {"text": {"type": "text", "ngrams": 1}}
-    return Teacher(Trainer(store, Wanted({"fields": fields} | spec)))
+    return Teacher(Trainer(store, Overrides({"fields": fields} | spec)))
 
 
 def read_events(path: Path) -> list[dict]:

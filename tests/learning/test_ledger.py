@@ -2,9 +2,9 @@ from itertools import permutations
 
 import pytest
 
+from stream_nb.analysis.overview import Overview
 from stream_nb.errors import StreamNBError
 from stream_nb.learning import ledger
-from stream_nb.learning.overview import Overview
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import LEDGER, Write, now, read_all
 from tests.learning.helpers import START, Interrupted, teacher_of

@@ -13,7 +13,7 @@ from stream_nb.learning import pruning, slices
 from stream_nb.learning.lessons import Lesson
 from stream_nb.learning.trainer import Trainer
 from stream_nb.model.moments import Moments
-from stream_nb.spec import Wanted
+from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import BORN, Store, read_all
 from stream_nb.store.redis import RedisStore
@@ -61,9 +61,9 @@ class Play:
     """Two trainers on one model, and an oracle that hears of each write in the order made."""
 
     def __init__(self, stores: list[Store], variant: str, window: str | int | None) -> None:
-        wanted = Wanted({"variant": variant, "fields": FIELDS, "window": window})
+        overrides = Overrides({"variant": variant, "fields": FIELDS, "window": window})
         self.stores = [Interrupted(store) for store in stores]
-        self.trainers = [Trainer(store, wanted, judges=False) for store in self.stores]
+        self.trainers = [Trainer(store, overrides, judges=False) for store in self.stores]
         self.oracle = Oracle(10_000, by_time=True) if window == "10s" else Oracle(window or 0)
         self._variant, self._offsets = variant, count()
 

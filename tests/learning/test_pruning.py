@@ -4,12 +4,12 @@ from contextlib import closing
 
 import pytest
 
+from stream_nb.analysis.overview import Overview
 from stream_nb.errors import Conflict
-from stream_nb.features.numbering import Features
+from stream_nb.fields.numbering import Features
 from stream_nb.learning import pruning
-from stream_nb.learning.overview import Overview
 from stream_nb.learning.trainer import Trainer
-from stream_nb.spec import Wanted
+from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import Store
 from stream_nb.store.redis import RedisStore
@@ -35,7 +35,7 @@ def test_the_rarest_features_go_first_from_every_class(reach, monkeypatch):
 
 
 def test_of_features_as_rare_pairs_go_before_words():
-    teacher = Teacher(Trainer(MemoryStore(), Wanted()))
+    teacher = Teacher(Trainer(MemoryStore(), Overrides()))
     teacher.teach(({"text": "free prize"}, "spam"))
     prune(teacher.store, 2)
     assert teacher.words("spam") == {"free": 1, "prize": 1}
@@ -90,7 +90,7 @@ def test_memory_levels_off_under_ten_times_the_budget(own_redis, window, caplog)
         closing(RedisStore(server.url, "m")) as store,
         closing(RedisStore(server.url, "m")) as scorer,
     ):
-        teacher = Teacher(Trainer(store, Wanted(spec), judges=False))
+        teacher = Teacher(Trainer(store, Overrides(spec), judges=False))
         for _ in range(40):
             tags = [[f"{rng.getrandbits(64):x}" for _ in range(50)] for _ in range(50)]
             teacher.teach(*(({"tags": [*some, "common"]}, rng.choice("ab")) for some in tags))
@@ -106,7 +106,7 @@ def test_memory_levels_off_under_ten_times_the_budget(own_redis, window, caplog)
 @pytest.mark.timeout(600)
 def test_20news_cut_to_a_quarter_loses_at_most_two_points(dataset):
     train, test = (read_events(dataset(f"20news.{part}")) for part in ("train", "test"))
-    trainer = Trainer(MemoryStore(), Wanted(), judges=False)
+    trainer = Trainer(MemoryStore(), Overrides(), judges=False)
     for start in range(0, len(train), trainer.batch_size):
         Teacher(trainer).teach(*((e, e["label"]) for e in train[start:][: trainer.batch_size]))
     events = [trainer.reader.event(event) for event in test]

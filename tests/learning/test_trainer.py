@@ -3,7 +3,7 @@ import pytest
 from stream_nb import limits
 from stream_nb.errors import BadEvent, Conflict, NoModel, SpecError
 from stream_nb.learning.trainer import Trainer
-from stream_nb.spec import Wanted
+from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import OFFSETS, Write
 from tests.learning.helpers import Interrupted, teacher_of
@@ -21,12 +21,12 @@ def test_two_learners_that_start_together_make_one_model(reach):
 
 
 def test_once_a_model_has_learned_only_settings_that_read_counts_can_change(reach):
-    Trainer(reach(), Wanted(settings={"variant": "multinomial"}))
+    Trainer(reach(), Overrides(settings={"variant": "multinomial"}))
     teacher = teacher_of(reach(), variant="weighted")
     teacher.teach(FREE)
     with pytest.raises(SpecError, match="counts differently"):
-        Trainer(reach(), Wanted(settings={"variant": "multinomial"}))
-    Trainer(reach(), Wanted(settings={"alpha": 0.5}))
+        Trainer(reach(), Overrides(settings={"variant": "multinomial"}))
+    Trainer(reach(), Overrides(settings={"alpha": 0.5}))
     assert not teacher.trainer.refresh()
     assert (teacher.trainer.reader.spec.alpha, teacher.classes) == (0.5, {"spam": 1})
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_nb.features.numbering import Features
+from stream_nb.fields.numbering import Features
 from stream_nb.model.counts import Counts
 from stream_nb.model.delta import Grid
 

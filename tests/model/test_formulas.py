@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_nb import Classifier
-from stream_nb.features.events import EventReader
+from stream_nb.fields.events import EventReader
 from stream_nb.model import evidence
 from stream_nb.model.scores import Scores
 from stream_nb.spec import TRAITS

@@ -9,12 +9,12 @@ from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, Gaussi
 from sklearn.preprocessing import OrdinalEncoder
 
 from benchmarks.accuracy import load
-from stream_nb.features.events import EventReader
-from stream_nb.features.text import tokenize
+from stream_nb.fields.events import EventReader
+from stream_nb.fields.text import tokenize
 from stream_nb.learning.lessons import Lesson
 from stream_nb.learning.local import LocalModel
 from stream_nb.learning.trainer import Trainer
-from stream_nb.spec import Wanted
+from stream_nb.spec import Overrides
 from stream_nb.store import open_store
 from tests.model.helpers import generated, labels_of
 
@@ -27,16 +27,16 @@ CATEGORIES = {"generated": ["plan", "amount"], "adult": ["education", "race", "r
 def log_posteriors(request, name):
     """Learn and score. With Redis, another connection reads the model back."""
 
-    def in_memory(wanted, train):
-        model = LocalModel(wanted)
+    def in_memory(overrides, train):
+        model = LocalModel(overrides)
         for data in train:
             model.learn(model.reader.event(data), data["label"])
         return model.predictor(calibrated=False)
 
-    def through_redis(wanted, train):
+    def through_redis(overrides, train):
         url = request.getfixturevalue("redis_url")
         with closing(open_store(url, name, writable=True)) as store:
-            trainer = Trainer(store, wanted, judges=False)
+            trainer = Trainer(store, overrides, judges=False)
             read = trainer.reader.event
             lessons = [Lesson(read(e), e["label"], 0, "t", 0, n) for n, e in enumerate(train)]
             for start in range(0, len(lessons), 1000):
@@ -48,7 +48,7 @@ def log_posteriors(request, name):
 
     def run(train, test, **spec):
         learn = through_redis if request.param == "redis" else in_memory
-        predictor = learn(Wanted(spec | {"corrections": False}), train)
+        predictor = learn(Overrides(spec | {"corrections": False}), train)
         events = list(map(EventReader(predictor.spec).event, test))
         made = predictor.predict(events, top=100)
         return np.array([[p.log_posteriors[c] for c in sorted(p.log_posteriors)] for p in made])

@@ -9,7 +9,7 @@ from stream_nb.errors import Unavailable
 from stream_nb.learning.setup import open_model
 from stream_nb.model.delta import Cells, Delta
 from stream_nb.model.names import MODEL_TABLES
-from stream_nb.spec import Wanted
+from stream_nb.spec import Overrides
 from stream_nb.store.protocol import OFFSETS, Store, Write
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ SPAM = "counts:text:spam"
 
 
 def create(store: Store, **spec: object) -> Store:
-    open_model(store, Wanted(spec))
+    open_model(store, Overrides(spec))
     return store
 
 

@@ -9,9 +9,9 @@ import pytest
 
 from stream_nb.learning import live_quality, remembered
 from stream_nb.learning.trainer import Trainer
-from stream_nb.spec import Wanted
+from stream_nb.spec import Overrides
 from stream_nb.store.protocol import OFFSETS, WAITING, Store, read_all
-from stream_nb.workers.late_labels import LateLabel
+from stream_nb.workers.learner.late_labels import LateLabel
 from tests.fixtures.make_format_1 import DAY, DIRECTORY, TICKETS
 from tests.learning.helpers import START, Teacher
 from tests.store.helpers import counts, stored_counts
@@ -55,7 +55,7 @@ def predicted(teacher: Teacher, event: dict) -> str | None:
 
 def test_what_a_model_kept_can_still_be_read(saved):
     store = saved("tickets")
-    teacher = Teacher(Trainer(store, Wanted()))
+    teacher = Teacher(Trainer(store, Overrides()))
     assert teacher.classes == {"billing": 2, "bugs": 2}
     assert teacher.words("billing") == {"refund": 1, "my": 1, "card": 1, "declined": 1}
     assert store.replica().tables.moments("age", "bugs").sum == 78.25
@@ -73,7 +73,7 @@ def test_what_a_model_kept_can_still_be_read(saved):
 
 def test_events_learned_then_can_be_repeated_retracted_and_expired_now(saved):
     store = saved("tickets")
-    teacher, before = Teacher(Trainer(store, Wanted())), counts(store)
+    teacher, before = Teacher(Trainer(store, Overrides())), counts(store)
     teacher.teach(({"id": "t-5", "text": "Withdrawn"}, "bugs", START))
     teacher.teach(*((*ticket, START + day * DAY + 1) for day, ticket in enumerate(TICKETS)))
     assert counts(store) == before
@@ -90,7 +90,7 @@ def test_events_learned_then_can_be_repeated_retracted_and_expired_now(saved):
 
 def test_a_model_with_weights_keeps_its_calibration_and_goes_on_learning(saved):
     store = saved("reviews")
-    teacher, before = Teacher(Trainer(store, Wanted())), counts(store)
+    teacher, before = Teacher(Trainer(store, Overrides())), counts(store)
     assert store.replica().predictor().calibration
     assert [predicted(teacher, {"text": text}) for text in ("not dull", "not good")] == [
         "up",

@@ -3,8 +3,8 @@ from unittest.mock import Mock
 import pytest
 
 from stream_nb.store.memory import MemoryStore
+from stream_nb.workers.learner.upkeep import Upkeep
 from stream_nb.workers.monitor import Monitor
-from stream_nb.workers.upkeep import Upkeep
 from tests.learning.helpers import teacher_of
 
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 import typer
 
+from stream_nb.analysis.overview import redis_command
 from stream_nb.cli import options as o
 from stream_nb.cli.demo import sample
 from stream_nb.cli.demo.embedded import embedded
@@ -18,8 +19,7 @@ from stream_nb.cli.demo.processes import processes
 from stream_nb.cli.files import BadRows, read_file
 from stream_nb.cli.terminal import say, start_logging
 from stream_nb.errors import BadEvent, StreamNBError
-from stream_nb.features.events import EventReader, as_label, find
-from stream_nb.learning.overview import redis_command
+from stream_nb.fields.events import EventReader, as_label, find
 from stream_nb.model.telling import telling
 
 MOST_EVENTS, MOST_HELD_BACK = 20_000, 1000
@@ -55,8 +55,8 @@ def demo(
     if save_sample:
         return sample.save(save_sample)
     start_logging()
-    wanted = o.wanted(spec, label, text)
-    reader = EventReader(wanted.fresh())
+    overrides = o.overrides(spec, label, text)
+    reader = EventReader(overrides.fresh())
     lessons, questions = _split(_examples(file, reader))
     if kafka and "://" not in store:
         raise typer.BadParameter("with --kafka, give a Redis URL", param_hint="--store")
@@ -65,10 +65,10 @@ def demo(
     say(f"Data: {source}; {len(lessons):,} to learn, {len(questions):,} held back to score.")
     if kafka:
         say(f"A learner and a scorer run as separate processes, on Kafka at {kafka} and Redis.")
-        running = processes(f"demo-{secrets.token_hex(2)}", wanted, kafka, store)
+        running = processes(f"demo-{secrets.token_hex(2)}", overrides, kafka, store)
     else:
         say("A learner and a scorer run embedded in this process, with no Kafka or Redis.")
-        running = embedded("demo", wanted)
+        running = embedded("demo", overrides)
     with running as pipeline:
         predictions = _show_learning(pipeline, reader, lessons, questions)
         _show_predictions(questions, predictions)

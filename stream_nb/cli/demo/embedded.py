@@ -7,16 +7,16 @@ from typing import Any
 
 from stream_nb.cli.demo.pipeline import Pipeline
 from stream_nb.learning.trainer import Trainer
-from stream_nb.spec import Wanted
+from stream_nb.serde.codecs import decode
+from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import Store, now
-from stream_nb.transport.codecs import decode
 from stream_nb.transport.protocol import Batch, Headers, Positions, Record
 from stream_nb.workers.dead_letters import DeadLetters
 from stream_nb.workers.follower import Follower
-from stream_nb.workers.learner import Learner
+from stream_nb.workers.learner.learner import Learner
 from stream_nb.workers.monitor import Monitor
-from stream_nb.workers.scorer import Output, Scorer
+from stream_nb.workers.scorer.scorer import Output, Scorer
 
 
 class Topics(defaultdict[str, list[Record]]):
@@ -91,11 +91,11 @@ class Embedded:
 
 
 @contextmanager
-def embedded(model: str, wanted: Wanted) -> Iterator[Pipeline]:
+def embedded(model: str, overrides: Overrides) -> Iterator[Pipeline]:
     store, topics = MemoryStore(model), Topics(list)
-    trainer, refusals = Trainer(store, wanted), DeadLetters(topics, model)
+    trainer, refusals = Trainer(store, overrides), DeadLetters(topics, model)
     learner = Learner(trainer, Reader(topics, "labels"), refusals, Monitor("learner", model))
-    with closing(Follower(store, wanted)) as follower:
+    with closing(Follower(store, overrides)) as follower:
         events, monitor = Reader(topics, "events"), Monitor("scorer", model)
         scorer = Scorer(follower, events, topics, Output("predictions"), monitor)
         yield Embedded(learner, scorer, topics, store)

@@ -13,13 +13,13 @@ from typing import IO, Any, NamedTuple, NoReturn
 from stream_nb.cli.demo.pipeline import Pipeline
 from stream_nb.errors import StreamNBError
 from stream_nb.learning.setup import open_model
-from stream_nb.spec import Wanted
+from stream_nb.serde.codecs import decode
+from stream_nb.spec import Overrides
 from stream_nb.store import open_store
 from stream_nb.store.protocol import Store
-from stream_nb.transport.codecs import decode
 from stream_nb.transport.kafka import Kafka
 from stream_nb.transport.protocol import Sink, Source
-from stream_nb.workers.positions import stored_positions
+from stream_nb.workers.learner.positions import stored_positions
 
 PATIENCE_SECONDS = 120
 CREDENTIALS = ("STREAM_NB_KAFKA__", "STREAM_NB_REDIS_")
@@ -83,7 +83,7 @@ class Processes:
 
 
 @contextmanager
-def processes(model: str, wanted: Wanted, kafka: str, store: str) -> Iterator[Pipeline]:
+def processes(model: str, overrides: Overrides, kafka: str, store: str) -> Iterator[Pipeline]:
     """Run under a model name that is not in use, and drop that model afterwards."""
     labels, events, output = (f"{model}.{name}" for name in ("labels", "events", "predictions"))
     environment = {
@@ -105,7 +105,7 @@ def processes(model: str, wanted: Wanted, kafka: str, store: str) -> Iterator[Pi
         brokers = held.enter_context(closing(Kafka(kafka)))
         for topic in (labels, events, output):
             brokers.create_topic(topic, 1)
-        open_model(opened, wanted)
+        open_model(opened, overrides)
         held.callback(opened.drop)
         workers = [
             start("learn", "--topic", labels),

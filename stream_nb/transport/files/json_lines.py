@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from stream_nb.errors import BadEvent
-from stream_nb.transport.codecs import decode
+from stream_nb.serde.codecs import decode
 from stream_nb.transport.files.lines import Line
 from stream_nb.transport.files.row import Row, fold
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from stream_nb.transport.codecs import Format, encoder
+from stream_nb.serde.codecs import Format, encoder
 from stream_nb.transport.files.content import STANDARD_INPUT
 from stream_nb.transport.files.cursors import FileCursor, PipeCursor, Records
 from stream_nb.transport.files.reader import read_rows

@@ -10,7 +10,7 @@ import pytest
 from stream_nb.errors import Conflict, StreamNBError, Unavailable
 from stream_nb.learning import pruning
 from stream_nb.learning.trainer import Trainer
-from stream_nb.spec import Wanted
+from stream_nb.spec import Overrides
 from stream_nb.store.protocol import LEDGER, Shelf, Write, read_all, shelf_bytes, shelved
 from tests.learning.helpers import Teacher
 from tests.store.helpers import SPAM, batch, counts, create, eventually
@@ -21,7 +21,7 @@ PREFIX = "snb:{m}:"
 
 @pytest.fixture
 def teacher(server, connect) -> Teacher:
-    teacher = Teacher(Trainer(connect(server.url), Wanted()))
+    teacher = Teacher(Trainer(connect(server.url), Overrides()))
     teacher.teach(({"id": 1, "text": "Free entry, free!"}, "spam"), ({"text": "lunch"}, "ham"))
     return teacher
 
@@ -50,7 +50,7 @@ def test_the_documented_layout(server, teacher):
 
 def test_a_colon_in_a_field_does_not_mix_with_one_in_a_class(server, connect):
     fields = {"a": "tokens", "a:b": "tokens"}
-    teacher = Teacher(Trainer(connect(server.url), Wanted({"fields": fields})))
+    teacher = Teacher(Trainer(connect(server.url), Overrides({"fields": fields})))
     teacher.teach(({"a": ["x"]}, "b:c"), ({"a:b": ["y"]}, "c"))
     assert admin(server).hgetall(PREFIX + "counts:a:b:c") == {"x": "1"}
     assert admin(server).hgetall(PREFIX + "counts:a%3Ab:c") == {"y": "1"}

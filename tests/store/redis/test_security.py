@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from deploy.local.ports import HOST, free_port
+from stream_nb.analysis.overview import Overview
 from stream_nb.errors import StreamNBError, Unavailable
 from stream_nb.learning import remembered
-from stream_nb.learning.overview import Overview
 from stream_nb.learning.trainer import Trainer
-from stream_nb.spec import Wanted
+from stream_nb.spec import Overrides
 from tests.learning.helpers import Teacher
 from tests.servers import require_program
 from tests.store.helpers import SPAM, batch, counts, create, eventually
@@ -79,7 +79,7 @@ def test_the_documented_rules_are_enough(server, connect):
         connect(user_url(server, user, documented_rules(user)))
         for user in ("learner", "scorer", "remembering-scorer", "operator")
     )
-    teacher = Teacher(Trainer(learner, Wanted({"window": 20, "budget": 40, "remember": "1h"})))
+    teacher = Teacher(Trainer(learner, Overrides({"window": 20, "budget": 40, "remember": "1h"})))
     for n in range(60):
         teacher.teach(({"id": n % 50, "text": f"word{n} common"}, f"class{n % 3}"))
         assert counts(scorer) == counts(learner)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_nb.errors import Gap
-from stream_nb.transport.codecs import decode
+from stream_nb.serde.codecs import decode
 from stream_nb.transport.files import FileSource
 from stream_nb.transport.protocol import Batch
 

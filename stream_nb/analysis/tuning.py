@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_nb.analysis.sampling import sample
 from stream_nb.arrays import Ints
 from stream_nb.errors import StreamNBError
-from stream_nb.features.events import Event
+from stream_nb.fields.events import Event
 from stream_nb.learning.ledger import key_of
 from stream_nb.learning.local import Labelled, LocalModel
-from stream_nb.learning.sampling import sample
 from stream_nb.model.counting import count
 from stream_nb.model.delta import Delta
 from stream_nb.model.scores import Scores, batches
 from stream_nb.model.tables import Tables
-from stream_nb.spec import TRAITS, Spec, Wanted
+from stream_nb.spec import TRAITS, Overrides, Spec
 
 FOLDS = 4
 
@@ -28,16 +28,16 @@ class Result(NamedTuple):
     accuracy: float
 
 
-def candidates(wanted: Wanted) -> list[Spec]:
+def candidates(overrides: Overrides) -> list[Spec]:
     """List the specs to try, in order of preference. A single setting fixes its value."""
-    base, settings = wanted.fresh(), (wanted.whole or {}) | wanted.settings
+    base, settings = overrides.fresh(), (overrides.whole or {}) | overrides.settings
     types = {field.type for field in base.fields.values()}
     variants = [base.variant]
-    if "variant" not in wanted.settings and types & {"text", "tokens"}:  # Others score alike.
+    if "variant" not in overrides.settings and types & {"text", "tokens"}:  # Others score alike.
         variants = [name for name in TRAITS if not (TRAITS[name].descends and base.window)]
 
     def alphas(variant: str) -> Iterable[float]:
-        if "alpha" in wanted.settings or types == {"number"}:
+        if "alpha" in overrides.settings or types == {"number"}:
             return [base.smoothing]
         return dict.fromkeys([TRAITS[variant].alpha, *TRAITS[variant].alphas])
 
@@ -82,10 +82,10 @@ def best(results: Iterable[Result], specs: Sequence[Spec]) -> Result:
     return min(results, key=lambda result: (-result.accuracy, specs.index(result.spec)))
 
 
-def proposal(wanted: Wanted, spec: Spec) -> dict[str, Any]:
+def proposal(overrides: Overrides, spec: Spec) -> dict[str, Any]:
     """Give what the user asked for, with this spec's variant and α, as plain data."""
-    asked = {"label": spec.label, "fields": {"text": "text"}} | (wanted.whole or {})
-    return asked | wanted.settings | {"variant": spec.variant, "alpha": spec.smoothing}
+    asked = {"label": spec.label, "fields": {"text": "text"}} | (overrides.whole or {})
+    return asked | overrides.settings | {"variant": spec.variant, "alpha": spec.smoothing}
 
 
 def _counting_alike(specs: Sequence[Spec]) -> list[list[Spec]]:
@@ -117,7 +117,7 @@ def _right_on_shared_counts(specs: Sequence[Spec], folds: Sequence[Sequence[Exam
 
 
 def _descended(spec: Spec, examples: Iterable[Example]) -> Tables:
-    model = LocalModel(Wanted(spec.settings()))
+    model = LocalModel(Overrides(spec.settings()))
     for event, label in examples:
         model.learn(event, label)
     return model.predictor(calibrated=False).tables

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from stream_nb.errors import Conflict, NoModel, Unavailable
-from stream_nb.features.events import Event, EventReader
+from stream_nb.fields.events import Event, EventReader
 from stream_nb.learning.remembered import Remembered, remember
 from stream_nb.model.predictor import Prediction
 from stream_nb.spec import Spec

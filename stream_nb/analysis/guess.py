@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from stream_nb.errors import BadEvent
-from stream_nb.features.fields import FIELD_TYPES
-from stream_nb.features.text import tokenize
+from stream_nb.fields.fields import FIELD_TYPES
+from stream_nb.fields.text import tokenize
 from stream_nb.spec import FieldType
 
 _TEXT_NAMES = {"text", "body", "message", "subject", "description", "comment", "review"}

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from stream_nb.errors import BadEvent, Reason, StreamNBError
-from stream_nb.features.events import Event, as_label
+from stream_nb.fields.events import Event, as_label
 from stream_nb.learning.local import LocalModel
 from stream_nb.model.explanation import Explanation
 from stream_nb.model.predictor import Prediction, Predictor
-from stream_nb.spec import Wanted
+from stream_nb.spec import Overrides
 from stream_nb.store import modelfile
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import Snapshot
@@ -31,7 +31,7 @@ class Classifier:
     """
 
     def __init__(self, **spec: Any) -> None:
-        self._model = LocalModel(Wanted(spec))
+        self._model = LocalModel(Overrides(spec))
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
@@ -52,7 +52,7 @@ class Classifier:
         name, snapshot = state
         store = MemoryStore(name)
         store.restore(snapshot, overwrite=True)
-        self._model = LocalModel(Wanted(), store)
+        self._model = LocalModel(Overrides(), store)
 
     def learn_one(self, event: EventLike, label: object) -> None:
         self._model.learn(self._read(event), self._model.admit(as_label(label)))

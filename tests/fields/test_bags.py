@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_nb.features.bags import Bag, bag_of
+from stream_nb.fields.bags import Bag, bag_of
 from stream_nb.spec import Field
 from tests.model import reference
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_nb import limits
 from stream_nb.errors import BadEvent, Reason
-from stream_nb.features.text import spaced
+from stream_nb.fields.text import spaced
 from stream_nb.spec import FieldType
 
 _BOOLEANS = (bool, np.bool_)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from sklearn.naive_bayes import CategoricalNB, GaussianNB
 
+from stream_nb.analysis.propose import propose
 from stream_nb.errors import SpecError
-from stream_nb.features.propose import propose
 from stream_nb.spec import Spec
 
 N = 400

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_nb.features.text import pieces, tokenize
+from stream_nb.fields.text import pieces, tokenize
 from tests.model import reference
 
 AWKWARD = "aZ9_ $£'-<>/ßİﬁ①²é\u0301कि्น้ำ信カー한👍🏽❤\ufe0f\u200d🇫🇷\n"

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from stream_nb.arrays import Ints, Mask, Sparse, numbered
-from stream_nb.features.numbering import ALONE, Features
-from stream_nb.features.text import END, START
-from stream_nb.features.words import words_of
+from stream_nb.fields.numbering import ALONE, Features
+from stream_nb.fields.text import END, START
+from stream_nb.fields.words import words_of
 from stream_nb.spec import Field
 
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from stream_nb.analysis.guess import could_be_label, guess_type
 from stream_nb.errors import SpecError
-from stream_nb.features.guess import could_be_label, guess_type
 
 # Most telling first. A column of the last group is often a field, so its name only breaks a tie.
 _LABEL_NAMES = (

@@ -5,13 +5,13 @@ import math
 import time
 from datetime import timedelta
 
+from stream_nb.analysis.overview import Held
 from stream_nb.learning import ledger, live_quality
-from stream_nb.learning.overview import Held
 from stream_nb.learning.trainer import Trainer
 from stream_nb.store.protocol import LEDGER, WAITING
 from stream_nb.transport import protocol
+from stream_nb.workers.learner.positions import PositionKeeper
 from stream_nb.workers.monitor import Every, Monitor
-from stream_nb.workers.positions import PositionKeeper
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_nb.errors import BadEvent, Reason, StreamNBError
-from stream_nb.features.events import Event
+from stream_nb.fields.events import Event
 from stream_nb.learning import remembered
 from stream_nb.learning.lessons import Lesson
 from stream_nb.learning.trainer import Trainer

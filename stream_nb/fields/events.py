@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from stream_nb import limits
 from stream_nb.errors import BadEvent, Reason
-from stream_nb.features.fields import FIELD_TYPES, as_name
+from stream_nb.fields.fields import FIELD_TYPES, as_name
 from stream_nb.spec import Spec
 
 

@@ -15,7 +15,7 @@ from stream_nb.model import descent
 from stream_nb.model.predictor import Predictor
 from stream_nb.model.quality import Outcome, Quality, RunningQuality
 from stream_nb.model.scores import batches
-from stream_nb.spec import Wanted
+from stream_nb.spec import Overrides
 from stream_nb.store.protocol import LEDGER
 
 BATCH_SHARE = 0.02  # of the events so far, so that the model is never far behind its tests
@@ -42,8 +42,8 @@ class Report(Quality):
 class Evaluation:
     """Learn with `learn`, and then give a `report`, of those events or of others."""
 
-    def __init__(self, wanted: Wanted) -> None:
-        self._model = LocalModel(wanted)
+    def __init__(self, overrides: Overrides) -> None:
+        self._model = LocalModel(overrides)
         self.spec = self._model.reader.spec
         self._tests = _Tests()
 

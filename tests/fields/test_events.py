@@ -5,7 +5,7 @@ import pytest
 
 from stream_nb import limits
 from stream_nb.errors import BadEvent, Reason
-from stream_nb.features.events import EventReader, as_label
+from stream_nb.fields.events import EventReader, as_label
 from stream_nb.spec import Spec
 
 pytestmark = pytest.mark.filterwarnings("error")

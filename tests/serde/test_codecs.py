@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from stream_nb import limits
 from stream_nb.errors import BadEvent, Reason
-from stream_nb.transport.codecs import Format, decode, encoder
+from stream_nb.serde.codecs import Format, decode, encoder
 
 values = st.recursive(
     st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.text(),

@@ -1,0 +1,1 @@
+"""Questions about data and models: evaluate, tune, propose a spec, summarise."""

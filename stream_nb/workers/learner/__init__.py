@@ -1,0 +1,1 @@
+"""The worker that counts labelled records, each exactly once."""

@@ -1,0 +1,1 @@
+"""The worker that publishes a prediction for every event."""
