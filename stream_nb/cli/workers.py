@@ -21,6 +21,7 @@ from stream_nb.transport.kafka import Kafka
 from stream_nb.workers import dead_letters
 from stream_nb.workers.endpoints import serving
 from stream_nb.workers.follower import Follower
+from stream_nb.workers.learner import lost_model
 from stream_nb.workers.learner.learner import Learner
 from stream_nb.workers.learner.positions import stored_positions
 from stream_nb.workers.loop import run, stop_on_signals
@@ -52,6 +53,7 @@ def learn(
     topic: Topics,
     exit_when_idle: ExitWhenIdle = False,
     skip_gap: SkipGap = False,
+    relearn: Annotated[bool, o.option("relearn", "Start again though the model was lost.")] = False,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,
     spec: o.Spec = None,
@@ -81,10 +83,14 @@ def learn(
         brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
         for name in topic:
             brokers.create_topic(dead_letters.topic_for(name))
+        group = group or _group("learn", model, topic)
+        if not relearn:
+            lost_model.check(opened, group, partial(brokers.committed, topic, group))
         trainer = Trainer(opened, overrides)
+        lost_model.claim(opened)
         source = brokers.source(
             topic,
-            group or _group("learn", model, topic),
+            group,
             stored=partial(stored_positions, opened),
             skip_gap=skip_gap,
         )

@@ -64,7 +64,7 @@ def moves_of(
         if key:
             changed[key] = Entry(order, label, slice, write.round)
 
-    write.expect[LEDGER] = stored
+    write.expect[LEDGER] = stored | write.expect.get(LEDGER, {})
     start = shelved("", at)
     write.put[LEDGER] = {key: start + _encode(entry).decode() for key, entry in changed.items()}
     write.shelves[LEDGER] = Shelf(at - keep, _most_bytes(spec))

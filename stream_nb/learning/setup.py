@@ -21,6 +21,8 @@ from stream_nb.store.replica import FORMAT, META, Replica
 
 log = logging.getLogger(__name__)
 
+UNCLAIMED = "unclaimed"  # in `meta`: the epoch of a new model, until a Kafka learner starts on it
+
 
 def open_model(store: Store, overrides: Overrides) -> Replica:
     """Give the model, having stored the spec that was asked for if it differs from the model's.
@@ -50,7 +52,8 @@ def open_model(store: Store, overrides: Overrides) -> Replica:
 
 
 def _creation(spec: Spec) -> Write:
-    meta = {"format": str(FORMAT), "spec": _text(spec), "epoch": new_stamp()}
+    epoch = new_stamp()
+    meta = {"format": str(FORMAT), "spec": _text(spec), "epoch": epoch, UNCLAIMED: epoch}
     return Write(expect={META: {"epoch": None}}, put={META: dict(meta)})
 
 

@@ -76,7 +76,7 @@ class Trainer:
         means that `along` no longer holds, or that the model was replaced or dropped.
         """
         along = along or Write()
-        along.expect[META] = {"epoch": self._epoch}
+        along.expect.setdefault(META, {})["epoch"] = self._epoch
         while True:
             with suppress(Conflict):
                 self._catch_up()
@@ -127,7 +127,7 @@ class Trainer:
         replica, spec = self.replica, self.reader.spec
         round = replica.meta.get("round")
         write = Write(
-            expect=along.expect | {META: along.expect[META] | {"round": round}},
+            expect=along.expect | {META: {"round": round} | along.expect[META]},
             put={table: dict(values) for table, values in along.put.items()},
             shelves=dict(along.shelves),
             round=int(round or 0),

@@ -44,7 +44,7 @@ class Window:
 
     def record(self, lessons: Sequence[Lesson], store: Store, write: Write) -> None:
         """Make a write expect the state that placed its events, and put the state they leave."""
-        write.expect[META] |= self._meta
+        write.expect[META] = self._meta | write.expect[META]
         if self.by_time and lessons:
             times: dict[str, list[str]] = {}
             for lesson in lessons:

@@ -112,6 +112,9 @@ class MemoryStore:
         self._clear()
         return existed
 
+    def was_dropped(self) -> bool:
+        return True
+
     def close(self) -> None:
         pass
 

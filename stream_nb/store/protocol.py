@@ -92,6 +92,9 @@ class Store(Protocol):
     def drop(self) -> bool:
         """Delete the model, and tell whether there was one."""
 
+    def was_dropped(self) -> bool:
+        """Tell whether a model that is not here was deleted on purpose, rather than lost."""
+
     def close(self) -> None: ...
 
 

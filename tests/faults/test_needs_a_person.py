@@ -40,6 +40,7 @@ def test_after_a_flush_the_scorer_keeps_its_replica_until_a_new_model_has_caught
     pipeline.redis.flushall()
     message = last_words(learner)
     assert all(words in message for words in ("has vanished", "stream-nb import", "relearn"))
+    assert "--relearn" in pipeline.run("learn", status=1)  # as a supervisor would restart it
     assert pipeline.redis.dbsize() == 0
     scorer.says("scoring from a replica")
     assert ask(pipeline)["log_posteriors"] == before
@@ -48,7 +49,7 @@ def test_after_a_flush_the_scorer_keeps_its_replica_until_a_new_model_has_caught
     pipeline.broker.add_partition(pipeline.labels)
     pipeline.broker.send(pipeline.labels, MORE, partition=1)
     with pipeline.holding_first_partition():
-        pipeline.start("learn")
+        pipeline.start("learn", "--relearn")
         pipeline.until(lambda: pipeline.learned() == len(MORE), "a part is learned")
         scorer.says("has not caught up")
         assert ask(pipeline)["log_posteriors"] == before
@@ -65,7 +66,7 @@ def test_after_a_drop_an_import_brings_learner_and_scorer_back(pipeline, tmp_pat
     pipeline.until(lambda: pipeline.learned() > len(FIRST), "more is learned")
     pipeline.run("drop", "--yes")
     assert "has vanished" in last_words(learner)
-    assert pipeline.redis.dbsize() == 0
+    assert pipeline.redis.keys() == [pipeline.key("dropped")]
     scorer.says("scoring from a replica")
     assert ask(pipeline)["label"] == "billing"
 

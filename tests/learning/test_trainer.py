@@ -44,6 +44,13 @@ def test_a_batch_whose_offsets_have_moved_is_not_learned(reach):
     assert teacher.classes == {"spam": 1}
 
 
+def test_a_callers_guard_on_meta_holds_beside_the_trainers_own(reach):
+    teacher = teacher_of(reach())
+    with pytest.raises(Conflict):
+        teacher.trainer.learn([teacher.lesson(*FREE)], Write({"meta": {"caught_up": "1"}}))
+    assert teacher.classes == {}
+
+
 def test_nothing_is_written_to_an_imported_model_until_the_learner_has_noticed(reach):
     teacher, operator = teacher_of(reach(), budget=1), reach()
     teacher.trainer.learn([teacher.lesson({"text": "over budget"}, "spam")])

@@ -134,7 +134,15 @@ class RedisStore:
             raise StreamNBError(f"{self.address} lost part of the import; the model is unchanged")
 
     def drop(self) -> bool:
-        return self._replace(overwrite=True, staged=[]) == "replaced"
+        """Leave one key if the model had read a topic, whose consumer group outlives it."""
+        had_topics = self._keys.call("exists", protocol.TOPICS)
+        existed = self._replace(overwrite=True, staged=[]) == "replaced"
+        if had_topics:
+            self._keys.call("set", "dropped", protocol.now())
+        return existed
+
+    def was_dropped(self) -> bool:
+        return bool(self._keys.call("exists", "dropped"))
 
     def close(self) -> None:
         self._keys.client.close()

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
 
 from stream_nb.errors import StreamNBError
 from stream_nb.transport.kafka.adapter import Adapter
-from stream_nb.transport.kafka.cluster import Cluster
+from stream_nb.transport.kafka.cluster import Cluster, partitions_of
 from stream_nb.transport.kafka.reader import read
 from stream_nb.transport.kafka.settings import Settings
 from stream_nb.transport.kafka.sink import KafkaSink
@@ -79,6 +80,13 @@ class Kafka:
         """Ask where each partition that has records ends."""
         _check_names(*topics)
         return self._cluster.ends(topics)
+
+    def committed(self, topics: Sequence[str], group: str) -> Positions:
+        """Ask for a group's offsets, without joining it."""
+        _check_names(*topics)
+        partitions = partitions_of(self._cluster.describe(topics))
+        with closing(self._cluster.consumer(group)) as consumer:
+            return {str(p): offset for p, offset in consumer.committed(partitions).items()}
 
     def read(self, topic: str) -> Iterator[Record]:
         """Read all that is committed in the topic now, in order within each partition."""

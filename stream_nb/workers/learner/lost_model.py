@@ -1,0 +1,39 @@
+"""Keep a restarted learner from quietly replacing a lost model with a worse one.
+
+A topic seldom holds all that a model learned, and scorers change over to whatever a learner builds.
+The store cannot tell that it was emptied, but the learners' consumer group outlives it.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from stream_nb.errors import Conflict, StreamNBError
+from stream_nb.learning.setup import UNCLAIMED
+from stream_nb.store.protocol import Store, Write
+from stream_nb.store.replica import META
+from stream_nb.transport.protocol import Positions
+
+
+def check(store: Store, group: str, committed: Callable[[], Positions]) -> None:
+    """Refuse to start if the group has learned into a model that the store no longer holds."""
+    # The store is asked again, since a learner that started meanwhile claims before it commits.
+    if _is_new(store) and committed() and _is_new(store) and not store.was_dropped():
+        raise StreamNBError(
+            f"the model {store.name!r} was lost: the consumer group {group} has learned before, "
+            f"but {store.address} holds nothing of that. Restore a backup with "
+            "`stream-nb import --overwrite`, or start once with --relearn to learn only what the "
+            "topic still holds. Scorers keep the model that they have, so do not restart them."
+        )
+
+
+def claim(store: Store) -> None:
+    """Note that a learner has started on this model, which is the group's from now on."""
+    if epoch := store.replica().meta.get(UNCLAIMED):
+        with suppress(Conflict):  # Another learner did.
+            store.write(Write({META: {UNCLAIMED: epoch}}, put={META: {UNCLAIMED: None}}))
+
+
+def _is_new(store: Store) -> bool:
+    """Tell whether there is no model, or one that was neither imported nor claimed."""
+    meta = store.read({META: ["epoch", UNCLAIMED]})[META]
+    return meta["epoch"] == meta[UNCLAIMED]
