@@ -1,13 +1,10 @@
 """Where a model lives: in memory, in a file or in Redis."""
 
-import re
 from pathlib import Path
 
 from stream_nb.store.file import FileStore
+from stream_nb.store.modelfile import URL
 from stream_nb.store.protocol import Store
-
-# A mistyped URL is refused as one. As a path it would be printed, password and all.
-URL = re.compile(r"://|^\s*rediss?(\+sentinel)?:|:.*@|^[\w.-]+:\d+(/\d+)?$", re.I | re.S)
 
 
 def open_store(location: str, name: str, *, writable: bool, discarding: bool = False) -> Store:

@@ -2,11 +2,14 @@ import gzip
 import resource
 import signal
 import stat
+import traceback
+import tracemalloc
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from stream_nb import Classifier
 from stream_nb.errors import NoModel, StreamNBError
 from stream_nb.store import modelfile
 from stream_nb.store.file import FileStore
@@ -72,7 +75,7 @@ def test_every_truncation_and_every_changed_byte_is_noticed_or_harmless(path):
             outcome = modelfile.load(path)
         except StreamNBError as error:
             outcome = str(error)
-        assert outcome == original or "is damaged" in outcome
+        assert outcome == original or "is damaged" in outcome or "stored in format" in outcome
 
 
 @pytest.mark.parametrize(
@@ -93,6 +96,44 @@ def test_nonsense_in_a_well_formed_file_is_refused(path, table, values, message)
     modelfile.save(path, "m", modelfile.load(path)[1] | {table: values})
     with pytest.raises(StreamNBError, match=f"is damaged.*{message}"):
         modelfile.load(path)
+
+
+@pytest.mark.parametrize(
+    ("start", "piece", "level"),
+    [
+        (b"", b"\0", 9),
+        (b"", b"\0", 1),
+        (b"\x92\xdb\xbf\xff\xff\xff", b"a", 9),  # a name of 3 GB
+        (b"\x92\xa1m\x81\xa1t\xdf\x7f\xff\xff\xff", b"\xa0", 9),  # endless empty entries
+    ],
+)
+def test_a_small_file_that_expands_to_gigabytes_is_refused_early(path, start, piece, level):
+    header = gzip.compress(b"stream_nb model, format 1\n" + start)
+    path.write_bytes(header + gzip.compress(piece * 10_000_000, level) * 300)
+    tracemalloc.start()
+    try:
+        with pytest.raises(StreamNBError, match="is damaged"):
+            Classifier.load(path)
+        assert tracemalloc.get_traced_memory()[1] < 100_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_most_repetitive_model_still_opens(path):
+    snapshot = modelfile.load(path)[1] | {"waiting": dict.fromkeys("abcdefgh", "a" * 5_000_000)}
+    modelfile.save(path, "m", snapshot)
+    assert modelfile.load(path) == ("m", snapshot)
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["redis://:hunter2@cache", "REDISS://cache?password=hunter2", "unix:///s?password=hunter2"],
+)
+def test_a_url_in_place_of_a_file_is_never_printed(url):
+    for call in (Classifier.load, Classifier().save):
+        with pytest.raises(StreamNBError, match="at a URL") as caught:
+            call(url)
+        assert "hunter2" not in "".join(traceback.format_exception(caught.value))
 
 
 def test_a_newer_file_is_refused(path, connect):
