@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from stream_nb.serde import codecs
+from stream_nb import serde
+from stream_nb.serde.registry import Registry
 from stream_nb.spec import TRAITS, Overrides
 from stream_nb.store import open_store
 from stream_nb.store.protocol import Store as OpenStore
@@ -37,8 +38,27 @@ Kafka = Annotated[str, option("kafka", "Bootstrap servers.", "Kafka")]
 Client = Annotated[kafka.Client, option("client", "`confluent` needs the `fast` extra.", "Kafka")]
 KafkaConfig = Annotated[Path | None, option("kafka-config", "A file of client settings.", "Kafka")]
 
+Envelope = Annotated[serde.Envelope | None, option("envelope", "Unwrap each record.", "Source")]
+Map = Annotated[
+    list[str] | None,
+    option(
+        "map",
+        "Where this source keeps a field, the id or the label: `text=data.body`, `id=@key` or "
+        "`label=@header.queue`. Repeat for more.",
+        "Source",
+        metavar="NAME=PATH",
+    ),
+]
+Input = Annotated[serde.Input, option("input", "`text` if each value is a bare text.", "Source")]
+SchemaRegistry = Annotated[
+    str | None, option("schema-registry", "For Avro and Protobuf.", "Source", metavar="URL")
+]
+RegistryConfig = Annotated[
+    Path | None, option("schema-registry-config", "A file of its login and TLS settings.", "Source")
+]
+
 Json = Annotated[bool, option("json", "Print JSON, for programs.")]
-Format = Annotated[codecs.Format, option("format", "The encoding of the records written.")]
+Format = Annotated[serde.Format, option("format", "The encoding of the records written.")]
 Top = Annotated[int, option("top", "How many classes a prediction lists.", min=1)]
 Explain = Annotated[bool, option("explain", "List the features behind each prediction.")]
 
@@ -52,6 +72,18 @@ def overrides(
 ) -> Overrides:
     fields = dict.fromkeys(text, "text") if text else None
     return Overrides.from_file(spec, label=label, fields=fields, variant=variant, alpha=alpha)
+
+
+def decoder(
+    envelope: Envelope = None,
+    map: Map = None,
+    input: Input = serde.Input.AUTO,
+    schema_registry: SchemaRegistry = None,
+    registry_config: RegistryConfig = None,
+) -> serde.Decoder:
+    has_registry = schema_registry or registry_config
+    registry = Registry(schema_registry, registry_config) if has_registry else None
+    return serde.Decoder(envelope, map or (), input, registry)
 
 
 def reading(store: str, model: str) -> closing[OpenStore]:

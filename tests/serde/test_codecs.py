@@ -1,6 +1,11 @@
+import gzip
+import math
+import pickle
 import tracemalloc
+import zlib
+from unittest.mock import ANY
 
-import msgspec
+import msgpack
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,7 +20,8 @@ values = st.recursive(
     max_leaves=8,
 )
 events = st.dictionaries(st.text(), values, max_size=4)
-formats = st.sampled_from(Format)
+FORMATS = [Format.JSON, Format.MSGPACK]
+formats = st.sampled_from(FORMATS)
 
 
 def refusal(value: bytes | None) -> BadEvent:
@@ -58,17 +64,23 @@ def test_a_damaged_event_is_decoded_or_refused(event, format, where, damage):
     [
         (None, "empty"),
         (b"", "empty"),
-        (b"secret", "not a JSON object"),
-        (b'["secret"]', "not a JSON object"),
-        (b' "secret"', "Expected `object`"),
+        (b"secret", "plain text, which a worker reads with `--input text`"),
+        ("«secret» café".encode(), "plain text"),
+        (b'["secret"]', "a JSON array"),
+        (rb'"{\"secret\": 1}"', "encoded twice"),
+        (b"<?xml version='1.0'?><secret/>", "XML"),
+        (gzip.compress(b'{"secret": 1}'), "gzip"),
+        (zlib.compress(b'{"secret": 1}'), "zlib"),
+        (pickle.dumps({"secret": 1}), "pickle"),
+        ('{"secret": 1}'.encode("utf-16-le"), "UTF-16"),
+        (b"Obj\x01\x04\x14avro.codec secret", "Avro container"),
+        (b"\x0a\x06secret\x10\x01", "not valid JSON"),
+        (b"\x12\x06secret\x18\x01", "Avro and Protobuf are read only with"),
         (b'{"secret": "secret', "truncated"),
-        (b'{"secret": secret}', "malformed"),
-        (b'{"secret": 1e999}', "out of range"),
-        (b'{"secret": 1}{}', "trailing"),
-        (b'{"secret": "secret\xff"}', "UTF-8"),
-        (msgspec.msgpack.encode({1: "secret"}), "Expected `str`"),
-        (b"\x81\xa6secret\x81\x80\x01", "cannot be decoded"),  # A map as a key.
-        (b"\x81\xa6secret\xc7\x0c\xff" + b"\0" * 4 + b"\x7f" * 8, "cannot be decoded"),  # A date.
+        (b'{"secret": secret}', "expecting value at character 11"),
+        (b'{"secret": 1}{}', "extra data"),
+        (b"\x81\xa6secret\x81\x80\x01", "not valid msgpack"),  # A map as a key.
+        (b"\x81\xa6secret\xa9secret", "not valid msgpack"),
     ],
 )
 def test_a_refusal_names_the_cause_and_not_the_content(value, cause):
@@ -78,7 +90,7 @@ def test_a_refusal_names_the_cause_and_not_the_content(value, cause):
     assert "secret" not in str(error)
 
 
-@pytest.mark.parametrize("format", Format)
+@pytest.mark.parametrize("format", FORMATS)
 def test_nesting_is_limited(format):
     event = {}
     for depth in range(limits.NESTING - 1):
@@ -107,3 +119,42 @@ def test_false_lengths_take_no_memory():
     finally:
         tracemalloc.stop()
     assert peak < limits.EVENT_BYTES
+
+
+@pytest.mark.parametrize(
+    ("odd", "read"),
+    [
+        (b"Infinity", math.inf),
+        (b"-1e999", -math.inf),
+        (b"9" * 5000, math.inf),
+        (b"9" * 30, int("9" * 30)),
+        (rb'"cut \ud83d"', "cut \ufffd"),
+        (rb'{"\udc00": ["\ud83d\ude00", NaN, 1]}', {"\ufffd": ["😀", ANY, 1]}),
+        (b'"caf\xe9"', "caf\ufffd"),
+        (b'"a\tb\nc"', "a\tb\nc"),
+    ],
+)
+def test_an_odd_json_value_does_not_cost_the_event(odd, read):
+    event = decode(b'{"text": "caf\xc3\xa9", "odd": ' + odd + b"}")
+    assert event == {"text": "café", "odd": read}
+    assert all(decode(encoder(format)(event))["text"] == "café" for format in FORMATS)
+
+
+def test_msgpack_is_read_as_other_languages_write_it():
+    written = {
+        b"text": "café".encode(),
+        b"id": b"\xff\x00",
+        7: {None: [b"a"], (1, 2): True},
+        "at": msgpack.Timestamp(1_700_000_000, 500_000_000),
+        "never": msgpack.Timestamp(2**62),
+        "own": msgpack.ExtType(5, b"\xfe"),
+    }
+    assert decode(msgpack.packb(written)) == {
+        "text": "café",
+        "id": b"\xff\x00",
+        "7": {"None": ["a"], "(1, 2)": True},
+        "at": 1_700_000_000.5,
+        "never": 2.0**62,
+        "own": b"\xfe",
+    }
+    assert decode(b"\x81\xa1a\xa4caf\xe9") == {"a": "caf\ufffd"}

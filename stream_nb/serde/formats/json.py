@@ -1,0 +1,85 @@
+"""JSON objects: msgspec reads those that keep to the standard, and Python's `json` the rest."""
+
+import json
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from stream_nb import limits
+from stream_nb.errors import BadEvent, Reason
+from stream_nb.serde.formats.values import too_deep
+
+STARTS = b"{ \t\r\n" + BOM_UTF8[:1]
+
+encode = msgspec.json.Encoder().encode
+
+_decode = msgspec.json.Decoder().decode
+_decode_flat = msgspec.json.Decoder(dict[str, str | int | float | bool | None]).decode
+_CONTAINERS = frozenset([dict, list])
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_LONGEST_INTEGER = 1000  # digits; converting takes quadratic time
+
+
+def decode_flat(values: Iterable[Any]) -> list[dict[str, Any]] | None:
+    """Read a whole batch if it is all standard JSON with no nesting, which needs no checks."""
+    try:
+        return list(map(_decode_flat, values))
+    except (msgspec.DecodeError, TypeError, ValueError):
+        return None
+
+
+def decode(value: bytes) -> dict[str, Any]:
+    event = decode_any(value)
+    if type(event) is not dict:
+        raise BadEvent(Reason.UNDECODABLE, "the event is JSON, but not an object")
+    return event
+
+
+def decode_any(value: bytes) -> Any:
+    try:
+        try:
+            data = _decode(value)
+        except (msgspec.DecodeError, ValueError):
+            data = _decode_leniently(value)
+    except RecursionError:
+        raise too_deep() from None
+    if len(value) > 2 * limits.NESTING and value.count(b"{") + value.count(b"[") > limits.NESTING:
+        _check_nesting(data)
+    return data
+
+
+def _decode_leniently(value: bytes) -> Any:
+    """Take NaN, huge numbers and raw control characters, and put U+FFFD for broken Unicode."""
+    try:
+        data = _lenient(value.decode("utf-8-sig", errors="replace"))
+    except json.JSONDecodeError as error:
+        problem = f"{error.msg.removesuffix(' at').lower()} at character {error.pos}"
+        if error.pos == len(error.doc) or error.msg.startswith("Unterminated"):
+            problem = "it is truncated"
+        raise BadEvent(Reason.UNDECODABLE, f"the event is not valid JSON: {problem}") from None
+    text, broken = _SURROGATE.subn("\ufffd", json.dumps(data, ensure_ascii=False))
+    return _lenient(text) if broken else data
+
+
+def _integer(digits: str) -> float:
+    return int(digits) if len(digits) <= _LONGEST_INTEGER else float(digits)
+
+
+_lenient = json.JSONDecoder(strict=False, parse_int=_integer).decode
+
+
+def _check_nesting(data: Any) -> None:
+    level: list[Any] = [[data]]
+    for _ in range(limits.NESTING + 1):
+        level = [
+            item
+            for container in level
+            for item in (container.values() if type(container) is dict else container)
+            if type(item) in _CONTAINERS
+        ]
+        if not level:
+            return
+    raise too_deep()
