@@ -1,5 +1,6 @@
 import copy
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -87,7 +88,7 @@ def test_a_class_past_the_limit_is_refused_and_the_others_go_on(monkeypatch):
 def test_arrays_and_generators_are_sequences_and_a_string_is_not():
     model = Classifier(fields={"body": "text"})
     model.learn_many(np.array(["red", "blue"]), np.array([0, 1]))
-    assert model.predict_many(text for text in ("blue", {"body": "red"})) == ["1", "0"]
+    assert model.predict_many(text for text in ("blue", {"body": "red"})) == [1, 0]
     with pytest.raises(TypeError, match="expected a sequence"):
         model.predict_many("red")
 
@@ -101,3 +102,19 @@ def test_mistakes_in_a_call_are_named():
         Classifier().predictions(["hello"], top=0)
     with pytest.raises(ValueError, match="shorter"):
         Classifier().learn_many(["one", "two"], ["a"])
+
+
+@pytest.mark.parametrize("verb", ["learn_many", "predict_many", "predict_proba_many"])
+def test_large_events_are_held_a_few_at_a_time(verb):
+    class Event(dict):
+        def get(self, key, default=None):
+            if key == "text":
+                held.append(self["text"])
+                alive.append(sum(sys.getrefcount(text) > 3 for text in held))
+            return super().get(key, default)
+
+    held, alive, model = [], [], learned(generated(20))
+    events = (Event(text=f"{'x' * 900} " * 1000 + str(number)) for number in range(30))
+    getattr(model, verb)(events, *[["c0"] * 30] * (verb == "learn_many"))
+    assert len(held) == 30
+    assert max(alive) < 10

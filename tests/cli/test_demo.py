@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 import redis
 
+from deploy.local.ports import HOST
 from stream_nb import StreamNBError
 from tests.cli.running import EVENTS, run, written
 
@@ -24,13 +25,19 @@ def test_bare_it_runs_embedded_on_a_sample_that_it_calls_synthetic():
     assert all(word in shown for word in ("synthetic", "embedded", "redis-cli HGET", "serve"))
 
 
-def test_on_real_servers_it_shows_the_same_and_drops_its_model(tmp_path, kafka, redis_url):
+def test_on_real_servers_it_shows_the_same_and_drops_its_model(
+    tmp_path, kafka, own_redis, monkeypatch
+):
+    master = own_redis()
+    watching = ("--sentinel", "monitor", "main", HOST, master.port, 1, "--requirepass", "secret")
+    store = f"redis+sentinel://{own_redis(watching).address}/main"
+    monkeypatch.setenv("STREAM_NB_SENTINEL_PASSWORD", "secret")  # The workers need it too.
     run("demo", "--save-sample", sample := tmp_path / "tickets.csv")
-    shown = run("demo", sample, "--kafka", kafka, "--store", redis_url).stdout
+    shown = run("demo", sample, "--kafka", kafka, "--store", store).stdout
     model = re.search(r"snb:\{(demo-\w+)\}", shown)[1]
 
     assert accuracies(shown) == accuracies(run("demo").stdout)
-    assert not redis.Redis.from_url(redis_url).keys(f"*{model}*")
+    assert not redis.Redis.from_url(master.url).keys(f"*{model}*")
 
 
 def test_a_file_with_one_class_is_refused(tmp_path):

@@ -22,7 +22,7 @@ from stream_nb.transport.protocol import Sink, Source
 from stream_nb.workers.learner.positions import stored_positions
 
 PATIENCE_SECONDS = 120
-CREDENTIALS = ("STREAM_NB_KAFKA__", "STREAM_NB_REDIS_")
+CREDENTIALS = ("STREAM_NB_KAFKA__", "STREAM_NB_REDIS_", "STREAM_NB_SENTINEL_")
 
 
 class Process(NamedTuple):

@@ -1,0 +1,60 @@
+"""Read pandas and Polars frames and series, without importing either library."""
+
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from stream_nb.errors import BadEvent, Reason
+from stream_nb.spec import Spec
+
+ROWS_AT_ONCE = 512
+
+
+class Rows(list[Any]):
+    """Events from a table, where one that holds nothing is a blank row and not a mistake."""
+
+
+def is_frame(value: object) -> bool:
+    return hasattr(value, "columns") and hasattr(value, "dtypes")
+
+
+def is_series(value: object) -> bool:
+    return hasattr(value, "to_list") and hasattr(value, "dtype")
+
+
+def cells(series: Any) -> list[Any]:
+    """Give a series as plain values, with None for whatever its library counts as missing."""
+    values: list[Any] = series.to_list()
+    if getattr(series, "hasnans", False):  # pandas has NaN, NA and NaT.
+        return [None if gone else v for v, gone in zip(values, series.isna(), strict=True)]
+    return values
+
+
+def rows(frame: Any, columns: Sequence[Any]) -> Iterator[dict[str, Any]]:
+    """Give each row as an event that holds those columns."""
+    if twice := [name for name in columns if list(frame.columns).count(name) > 1]:
+        raise BadEvent(Reason.BAD_FIELD, f"the frame has several columns called {twice[0]!r}")
+    names = list(map(str, columns))
+    for start in range(0, len(frame), ROWS_AT_ONCE):
+        part = getattr(frame, "iloc", frame)[start : start + ROWS_AT_ONCE]
+        for row in zip(*(cells(part[name]) for name in columns), strict=True):
+            yield dict(zip(names, row, strict=True))
+
+
+def columns_read(frame: Any, spec: Spec) -> list[Any]:
+    """List the columns that a spec reads. A field may be absent, but not mistyped."""
+    steps = {name: {name, name.partition(".")[0]} for name in spec.names[1:]}
+    wanted = set().union(*steps.values())
+    present = {str(column) for column in frame.columns}
+    absent = [name for name in spec.fields if not steps[name] & present]
+    for name in absent:
+        if near := get_close_matches(name, present - wanted - {spec.label}, 1, 0.8):
+            message = f"the frame has no column {name!r}; did you mean {near[0]!r}?"
+            raise BadEvent(Reason.NO_FIELDS, message)
+    if len(absent) == len(spec.fields):
+        raise BadEvent(
+            Reason.NO_FIELDS,
+            f"the frame has none of the model's fields, {absent}; "
+            "name its columns in `fields`, or pass the one that holds the text",
+        )
+    return [column for column in frame.columns if str(column) in wanted]

@@ -1,0 +1,56 @@
+"""A model names its classes with text. The library gives back the values that it was taught."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_nb.fields.events import as_label
+
+STORED_AS = "labels"  # in the model's `meta`
+
+_decode = msgspec.json.Decoder(dict[str, bool | int | float | str]).decode
+
+
+class Labels(dict[str | None, Any]):
+    """The label that stands for each class. A class that is not listed stands for itself.
+
+    Where several labels name one class, as 1 and 1.0 do, the first is given back; but a label
+    that is spelled as the class itself replaces any other.
+    """
+
+    def __init__(self) -> None:
+        self._names: dict[tuple[type, object], str] = {}
+        self.unsaved = False
+
+    def __missing__(self, name: str | None) -> str | None:
+        return name
+
+    def name_of(self, label: object) -> str:
+        """Check a label that is being taught, and give its class."""
+        try:
+            return self._names[type(label), label]  # The type tells True from 1.
+        except (KeyError, TypeError):
+            name = as_label(label)
+        if isinstance(label, list | tuple):  # of one label
+            return self.name_of(label[0])
+        is_name = type(label) is str and label == name
+        if is_name or name not in self:
+            self.unsaved |= name in self or not is_name
+            self[name] = label
+        self._names[type(label), label] = name
+        return name
+
+    def stored(self) -> str:
+        """Give the labels that differ from their classes, as JSON."""
+        plain = {name: _plain(label) for name, label in self.items()}
+        return msgspec.json.encode({n: label for n, label in plain.items() if label != n}).decode()
+
+    def adopt(self, stored: str | None) -> None:
+        """Take in what `stored` gave, here or in another process."""
+        for name, label in _decode(stored or "{}").items():
+            self.setdefault(name, label)
+
+
+def _plain(label: object) -> object:
+    return label.item() if isinstance(label, np.generic) else label

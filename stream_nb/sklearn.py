@@ -1,0 +1,150 @@
+"""The classifier as a scikit-learn estimator. Only this module needs scikit-learn."""
+
+from collections.abc import Mapping
+from inspect import Parameter, Signature
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from stream_nb.api import arrays, frames
+from stream_nb.api.classifier import Classifier
+from stream_nb.arrays import Floats
+from stream_nb.fields.events import as_label
+from stream_nb.spec import Spec
+
+KEYS = Spec.__struct_encode_fields__
+
+
+class StreamNB(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A streaming Naive Bayes estimator. Its parameters are the spec's keys; None is the default.
+
+    >>> StreamNB().fit(["win a free prize", "lunch at noon?"], [1, 0]).predict(["free prize"])
+    array([1])
+
+    `X` is a sequence of texts or mappings, a frame, an array or a sparse matrix. Without `fields`,
+    each column becomes a field. Once it is fitted, `model_` is the `Classifier` underneath.
+    """
+
+    classes_: Any
+    model_: Classifier
+
+    def __init__(self, **spec: Any) -> None:
+        if unknown := sorted(spec.keys() - KEYS):
+            raise TypeError(f"StreamNB has no parameter {unknown[0]!r}")
+        for key in KEYS:
+            setattr(self, key, spec.get(key))
+
+    # scikit-learn finds the parameters in the signature, to clone, tune and print an estimator.
+    __init__.__signature__ = Signature(  # type: ignore[attr-defined]
+        [Parameter("self", Parameter.POSITIONAL_ONLY)]
+        + [Parameter(key, Parameter.KEYWORD_ONLY, default=None) for key in KEYS]
+    )
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn these events, and forget any others."""
+        for fitted in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, fitted)
+        return self.partial_fit(X, y)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Learn these events too. `classes` may name some ahead, and new ones can always join."""
+        is_first = not hasattr(self, "model_")
+        if y is None:
+            raise ValueError("StreamNB requires y to be passed, but the target y is None")
+        events, y = self._events(X, reset=is_first), column_or_1d(y, warn=True)
+        check_consistent_length(events, y)
+        check_classification_targets(y)
+        known = [y, *([] if is_first else [self.classes_]), *([] if classes is None else [classes])]
+        classes = unique_labels(*known)
+        if is_first:
+            self.model_ = Classifier(**self._spec(events))
+        self.classes_ = classes.astype(object) if y.dtype == object else classes
+        self.model_.learn_many(frames.Rows(events), y.tolist())
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Give each event's class. Where the model would abstain, that is its likeliest."""
+        check_is_fitted(self)
+        events = self._events(X, reset=False)
+        labels, places = self.model_.predict_many(frames.Rows(events)), self._places()
+        found = np.array([places.get(label, -1) for label in labels], int)
+        if unsure := np.flatnonzero(found < 0).tolist():
+            found[unsure] = self._probabilities([events[place] for place in unsure]).argmax(axis=1)
+        return self.classes_[found]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Give each event's probabilities, in the order of `classes_`."""
+        check_is_fitted(self)
+        return self._probabilities(self._events(X, reset=False))
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(self.predict_proba(X)))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        accepted = tags.input_tags
+        accepted.allow_nan = accepted.sparse = accepted.categorical = accepted.dict = True
+        return tags
+
+    def _places(self) -> dict[Any, int]:
+        return {label: place for place, label in enumerate(self.classes_.tolist())}
+
+    def _probabilities(self, events: list[Any]) -> Floats:
+        labels, learned = self.classes_.tolist(), self.model_.predictor().tables.classes
+        if len(learned) < 2:
+            return np.tile([float(as_label(c) in learned) for c in labels], (len(events), 1))
+        rows = self.model_.predict_proba_many(frames.Rows(events))
+        return np.array([[row.get(label, 0.0) for label in labels] for row in rows])
+
+    def _spec(self, events: list[Any]) -> dict[str, Any]:
+        spec = {key: _plain(value) for key, value in self.get_params().items() if value is not None}
+        if "fields" not in spec and isinstance(events[0], Mapping):
+            spec["fields"] = arrays.fields_for(events, spec.get("id", "id"))
+        return spec
+
+    def _events(self, X: Any, *, reset: bool) -> list[Any]:
+        if frames.is_frame(X) and len(X):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            fields = self.get_params()["fields"]
+            if reset and fields:
+                frames.columns_read(X, Spec.parse({"fields": fields}))
+            if hasattr(self, "feature_names_in_") and set(X.columns) == set(self.feature_names_in_):
+                return list(frames.rows(X, list(X.columns)))
+        elif items := _texts_or_mappings(X):
+            return items
+        X = validate_data(
+            self, X, reset=reset, accept_sparse="csr", dtype=None, ensure_all_finite="allow-nan"
+        )
+        if issparse(X):
+            return list(arrays.sparse_rows(X))
+        return list(arrays.dense_rows(X, self._column_names(X.shape[1])))
+
+    def _column_names(self, columns: int) -> list[str]:
+        """An array's columns are those of the frame that was fitted, or `fields` in their order."""
+        names = list(getattr(self, "feature_names_in_", self.get_params()["fields"] or ()))
+        return names if len(names) == columns else [f"x{place}" for place in range(columns)]
+
+
+def _texts_or_mappings(X: Any) -> list[Any] | None:
+    if not (isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1 or frames.is_series(X)):
+        return None
+    items = frames.cells(X) if frames.is_series(X) else list(X)
+    return items if any(isinstance(item, str | Mapping) for item in items) else None
+
+
+def _plain(value: Any) -> Any:
+    """Grids are often made by NumPy, and a spec is plain data."""
+    return value.item() if isinstance(value, np.generic) else value
