@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from stream_nb.analysis.evaluation import Evaluation, Report
 from stream_nb.cli import options as o
-from stream_nb.cli.files import BadRows, read_file
+from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.reports import quality_tables, warn_of_lookalikes
 from stream_nb.cli.terminal import out, print_json, say
 from stream_nb.errors import StreamNBError
@@ -28,6 +28,8 @@ def evaluate(
     text: o.Text = None,
     variant: o.Variant = None,
     alpha: o.Alpha = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Measure a spec on labelled files, with no services and no stored model.
 
@@ -43,16 +45,16 @@ def evaluate(
 
         plots.check_destination(plot)
 
-    names, bad_train, bad_test = evaluation.spec.names, BadRows(train), BadRows(test or train)
-    rows = read_file(train, names, evaluation.read, bad_train, doing="Learning")
+    to_learn, to_test = InputFile(train, reading), InputFile(test or train, reading)
+    rows = to_learn.read(evaluation.spec, evaluation.read, doing="Learning")
     evaluation.learn(rows, testing=not test or bool(plot), batch=batch)
     report = evaluation.report(
-        read_file(test, names, evaluation.read_test, bad_test, doing="Testing") if test else None
+        to_test.read(evaluation.spec, evaluation.read_test, doing="Testing") if test else None
     )
     if plot:
         plots.save(plots.draw(report, held_out=bool(test)), plot)
     warn_of_lookalikes(report.classes)
-    bad = bad_train.count + bad_test.count
+    bad = to_learn.bad + to_test.bad
     if json:
         print_json(asdict(report) | {"bad": bad})
     else:

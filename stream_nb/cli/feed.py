@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from stream_nb import limits
 from stream_nb.cli import options as o
-from stream_nb.cli.files import BadRows, read_file
+from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.terminal import print_json, say, start_logging, warn
 from stream_nb.errors import BadEvent, Reason, StreamNBError
 from stream_nb.fields.events import EventReader, find
@@ -30,13 +30,15 @@ def feed(
     kafka: o.Kafka = o.KAFKA,
     client: o.Client = o.CLIENT,
     kafka_config: o.KafkaConfig = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Send a file's rows to a topic, keyed by id so that an event's corrections stay in order."""
     start_logging()
     overrides = o.overrides(spec, label, text)
     stored = _spec_of(model or o.MODEL, store or o.STORE) if model or store else None
     reader = EventReader(overrides.replacing(stored) if stored else overrides.fresh())
-    encode, bad, sent, saw_label = encoder(format), BadRows(file), 0, False
+    encode, rows, sent, saw_label = encoder(format), InputFile(file, reading), 0, False
 
     def record(event: dict[str, Any]) -> tuple[bytes | None, bytes]:
         nonlocal saw_label
@@ -53,18 +55,18 @@ def feed(
     with closing(Kafka(kafka, client, kafka_config)) as brokers:
         brokers.create_topic(topic, partitions)
         with closing(brokers.sink()) as sink:
-            for key, value in read_file(file, reader.spec.names, record, bad, doing="Feeding"):
+            for key, value in rows.read(reader.spec, record, doing="Feeding"):
                 sink.send(topic, key, value, ())
                 sent += 1
             sink.flush()
     if unlabelled and sent and not saw_label:
         warn(f"No row had the label {reader.spec.label!r}, so none was left out. Check --label.")
     if json:
-        print_json({"topic": topic, "events": sent, "bad": bad.count})
+        print_json({"topic": topic, "events": sent, "bad": rows.bad})
     else:
         say(
             f"Sent {sent:,} events to {topic}"
-            + (f"; left out {bad.count:,} bad rows." if bad.count else ".")
+            + (f"; left out {rows.bad:,} bad rows." if rows.bad else ".")
         )
 
 

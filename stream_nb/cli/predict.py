@@ -10,7 +10,7 @@ import typer
 from rich.text import Text
 
 from stream_nb.cli import options as o
-from stream_nb.cli.files import BadRows, read_file
+from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.terminal import Rows, out, print_json, printable, say
 from stream_nb.errors import NoModel
 from stream_nb.fields.events import Event, EventReader
@@ -36,6 +36,8 @@ def predict(
     text: o.Text = None,
     variant: o.Variant = None,
     alpha: o.Alpha = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Classify one text, or every row of a file, with the stored model.
 
@@ -54,8 +56,8 @@ def predict(
     reader = EventReader(predictor.spec)
     events: Iterable[Event | str]
     if file:
-        events = read_file(
-            file, reader.spec.names, reader.event, BadRows(file), doing="Predicting", instead=str
+        events = InputFile(file, reading).read(
+            reader.spec, reader.event, doing="Predicting", instead=str
         )
     else:
         events = [_event(reader, message or "")]

@@ -10,7 +10,7 @@ from stream_nb.analysis import tuning
 from stream_nb.analysis.propose import propose, remarks
 from stream_nb.analysis.sampling import sample
 from stream_nb.cli import options as o
-from stream_nb.cli.files import BadRows, read_file
+from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.terminal import Rows, err, print_json, progress, warn
 from stream_nb.fields.events import EventReader
 from stream_nb.learning.local import Labelled
@@ -20,13 +20,20 @@ SAMPLE = 10_000
 Sample = Annotated[int, o.option("sample", "The most events to draw from the file.", min=1)]
 
 
-def init(file: o.File, label: o.Label = None, most: Sample = SAMPLE, json: o.Json = False) -> None:
+def init(
+    file: o.File,
+    label: o.Label = None,
+    most: Sample = SAMPLE,
+    json: o.Json = False,
+    *,
+    reading: Reading,
+) -> None:
     """Propose a spec from a sample of a file.
 
     Save it with `> spec.toml`, look it over, and pass it to other commands as `--spec`.
     """
     names = [label or "label", "text", "id"]  # These also name two columns that have no header.
-    events = sample(read_file(file, names, dict, BadRows(file), doing="Sampling"), most)
+    events = sample(InputFile(file, reading).events(names, doing="Sampling"), most)
     settings = propose(events, label)
     Spec.parse(settings)
     for remark in remarks(events, settings):
@@ -43,6 +50,8 @@ def tune(
     text: o.Text = None,
     variant: o.Variant = None,
     alpha: o.Alpha = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Cross-validate variants and α on a sample of a file, and print the best spec.
 
@@ -54,7 +63,7 @@ def tune(
     def read(data: dict[str, Any]) -> Labelled:
         return Labelled(reader.event(data), reader.label(data))
 
-    rows = read_file(file, reader.spec.names, read, BadRows(file), doing="Sampling")
+    rows = InputFile(file, reading).read(reader.spec, read, doing="Sampling")
     examples, results = tuning.examples(rows, reader.spec, most), []
     with progress("Tuning", len(specs)) as advance:
         for result in tuning.cross_validate(specs, examples):

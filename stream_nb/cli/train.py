@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 from stream_nb.cli import options as o
-from stream_nb.cli.files import BadRows
+from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.reports import warn_of_lookalikes
 from stream_nb.cli.terminal import print_json, progress, say, size_of, start_logging, warn
 from stream_nb.errors import StreamNBError
@@ -29,6 +29,8 @@ def train(
     text: o.Text = None,
     variant: o.Variant = None,
     alpha: o.Alpha = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Learn a file straight into the store.
 
@@ -36,7 +38,7 @@ def train(
     and counts nothing twice. A pipe never resumes.
     """
     start_logging()
-    overrides, bad = o.overrides(spec, label, text, variant, alpha), BadRows(file)
+    overrides, rows = o.overrides(spec, label, text, variant, alpha), InputFile(file, reading)
     if str(file) != "-" and not file.exists():  # before a model is created for it
         raise StreamNBError(f"there is no file {file}")
     monitor = Monitor("learner", model, logs_progress=False)
@@ -45,13 +47,12 @@ def train(
         with progress("Learning", size_of(file)) as advance:
             source = FileSource(
                 file,
-                trainer.reader.spec.names,
+                partial(rows.rows, trainer.reader.spec, advance),
                 stored=partial(stored_positions, opened),
-                on_bad_row=bad.report,
-                on_progress=advance,
+                on_bad_row=rows.report,
             )
             with closing(source):
-                learner = Learner(trainer, source, bad, monitor)
+                learner = Learner(trainer, source, rows, monitor)
                 run(learner, monitor, stop, exit_when_idle=True)
         if learner.intake.misfit:
             raise StreamNBError(learner.intake.misfit)
@@ -62,18 +63,18 @@ def train(
         warn("A file that starts like this was learned before; shared rows with no id count again.")
     if json:
         print_json(
-            {"model": opened.name, "events": read, "bad": bad.count, "skipped": source.skipped}
+            {"model": opened.name, "events": read, "bad": rows.bad, "skipped": source.skipped}
             | {"classes": classes}
         )
     else:
-        notes = [f"{bad.count:,} bad rows"] * bool(bad.count)
+        notes = [f"{rows.bad:,} bad rows"] * bool(rows.bad)
         notes += [f"{source.skipped:,} rows learned before"] * bool(source.skipped)
         say(f"Read {read:,} events" + (f"; left out {' and '.join(notes)}." if notes else "."))
         say(f"{opened.name} holds {sum(classes.values()):,} events in {len(classes):,} classes.")
     if stop.is_set():
         warn(_after_interruption(file, read))
         raise typer.Exit(130)
-    if bad.count and not read and not source.skipped:
+    if rows.bad and not read and not source.skipped:
         raise StreamNBError(f"no row of {file} could be learned")
 
 

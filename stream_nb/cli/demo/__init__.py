@@ -10,13 +10,14 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 import typer
 
+from stream_nb.analysis import sampling
 from stream_nb.analysis.overview import redis_command
 from stream_nb.cli import options as o
 from stream_nb.cli.demo import sample
 from stream_nb.cli.demo.embedded import embedded
 from stream_nb.cli.demo.pipeline import Pipeline
 from stream_nb.cli.demo.processes import processes
-from stream_nb.cli.files import BadRows, read_file
+from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.terminal import say, start_logging
 from stream_nb.errors import BadEvent, StreamNBError
 from stream_nb.fields.events import EventReader, as_label, find
@@ -46,6 +47,8 @@ def demo(
     spec: o.Spec = None,
     label: o.Label = None,
     text: o.Text = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Watch a learner and a scorer at work, and accuracy rise as labels arrive.
 
@@ -57,7 +60,7 @@ def demo(
     start_logging()
     overrides = o.overrides(spec, label, text)
     reader = EventReader(overrides.fresh())
-    lessons, questions = _split(_examples(file, reader))
+    lessons, questions = _split(_examples(InputFile(file, reading) if file else None, reader))
     if kafka and "://" not in store:
         raise typer.BadParameter("with --kafka, give a Redis URL", param_hint="--store")
 
@@ -81,7 +84,7 @@ def demo(
     return None
 
 
-def _examples(file: Path | None, reader: EventReader) -> list[Example]:
+def _examples(file: InputFile | None, reader: EventReader) -> list[Example]:
     def example(data: dict[str, Any]) -> Example:
         return Example(reader.sent(reader.event(data)), as_label(find(data, reader.spec.label)))
 
@@ -93,12 +96,7 @@ def _examples(file: Path | None, reader: EventReader) -> list[Example]:
                 f"the synthetic tickets have 'text' and 'label', and do not fit the spec ({error});"
                 " give a file that does"
             ) from None
-    rows = read_file(file, reader.spec.names, example, BadRows(file), doing="Reading")
-    pick, kept = random.Random(0), list(islice(rows, MOST_EVENTS))
-    for seen, row in enumerate(rows, len(kept) + 1):  # An even sample, in case it is sorted.
-        if (place := pick.randrange(seen)) < MOST_EVENTS:
-            kept[place] = row
-    return kept
+    return sampling.sample(file.read(reader.spec, example, doing="Reading"), MOST_EVENTS)
 
 
 def _split(examples: list[Example]) -> tuple[list[Example], list[Example]]:

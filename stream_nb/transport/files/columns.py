@@ -35,7 +35,7 @@ def header_matches(rows: Sequence[Cells], names: Sequence[str]) -> list[int]:
     """Count, for each row that could be the header, the wanted names that it holds."""
     wanted = {fold(name) for name in names if not name.isdecimal()}
     return [
-        len(wanted.intersection(fold(value).strip('"') for value in row.values))
+        len(wanted.intersection(fold(value) for value in row.values))
         for row in rows[: _TITLE_ROWS + 1]
     ]
 

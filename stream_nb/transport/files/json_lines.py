@@ -1,32 +1,28 @@
 """JSON Lines to rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from stream_nb.errors import BadEvent
 from stream_nb.serde.codecs import decode
-from stream_nb.transport.files.lines import Line
-from stream_nb.transport.files.row import Row, fold
+from stream_nb.transport.files.content import BadLine
+from stream_nb.transport.files.row import Row, respelled
 
 
-def json_rows(lines: Iterable[Line], names: Sequence[str]) -> Iterator[Row]:
+def json_rows(lines: Iterable[str], start: int, names: Sequence[str]) -> Iterator[Row]:
     """Give a row for each line that is not blank."""
-    spellings = {fold(name): name for name in names}
-    for number, text, problem in lines:
-        if problem:
-            yield Row(number, None, problem)
-        elif text := text.strip():
+    found: list[str] = []
+    keys: list[str] = []  # `found`, respelled. Most events have the keys of the one before.
+    for number, line in enumerate(lines, start):
+        if type(line) is BadLine:
+            yield Row(number, None, line.problem)
+        elif text := line.strip():
             try:
-                yield Row(number, _respelled(decode(text.encode()), names, spellings), None)
+                event = decode(text.encode())
             except BadEvent as error:
                 yield Row(number, None, str(error))
-
-
-def _respelled(
-    event: dict[str, Any], names: Sequence[str], spellings: dict[str, str]
-) -> dict[str, Any]:
-    for key in event.keys() - names:
-        name = spellings.get(fold(key))
-        if name is not None and name not in event:
-            event = {name if old == key else old: value for old, value in event.items()}
-    return event
+                continue
+            if found != (found := list(event)):
+                keys = respelled(found, names)
+            if keys != found:
+                event = dict(zip(keys, event.values(), strict=True))
+            yield Row(number, event)

@@ -1,15 +1,34 @@
-"""What reading a file gives, whatever its format."""
+"""What reading a file takes and gives, whatever its format."""
 
 import unicodedata
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
 
 
-class Row(NamedTuple):
+class FileOptions(Struct, frozen=True):
+    """What a user has stated about a file. Whatever is None is worked out from its content."""
+
+    encoding: str | None = None
+    delimiter: str | None = None
+    quotechar: str | None = None  # "" where quotes are ordinary text
+
+
+class Schema(Struct, frozen=True):
+    """What is wanted of each row."""
+
+    names: Sequence[str]  # The label's comes first, and then the fields'.
+    id: str | None = None
+    missing: frozenset[str] = frozenset()  # A table's cells that stand for an empty one.
+
+
+class Row(Struct, gc=False):
     """An event, or the problem that kept one from being read. `line` is where it starts."""
 
     line: int
     event: dict[str, Any] | None
-    problem: str | None
+    problem: str | None = None
 
 
 class Unreadable(Exception):
@@ -18,4 +37,10 @@ class Unreadable(Exception):
 
 def fold(name: str) -> str:
     """Give the form in which column names and keys are compared."""
-    return unicodedata.normalize("NFC", name.strip().casefold())
+    return unicodedata.normalize("NFC", name.strip().strip('\ufeff"').casefold())
+
+
+def respelled(found: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Give each wanted name that is absent to the first key that differs only in case or space."""
+    absent = {fold(name): name for name in names if name not in found}
+    return [key if key in names else absent.pop(fold(key), key) for key in found]

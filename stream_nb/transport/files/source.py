@@ -1,18 +1,18 @@
 """A file as a `Source`."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from stream_nb.serde.codecs import Format, encoder
 from stream_nb.transport.files.content import STANDARD_INPUT
 from stream_nb.transport.files.cursors import FileCursor, PipeCursor, Records
-from stream_nb.transport.files.reader import read_rows
+from stream_nb.transport.files.row import Row
 from stream_nb.transport.protocol import Batch, Positions, Record, StoredPositions
 
 
 class FileSource:
-    """The events of a file that the store has not yet learned. See `read_rows` for the formats.
+    """The events of a file that the store has not yet learned. `rows` reads it from the start.
 
     Each batch must be written, or `rewind` called, before the next poll. `on_bad_row` gets each
     bad row's line and problem once, however often the file is read.
@@ -21,16 +21,14 @@ class FileSource:
     def __init__(
         self,
         path: Path,
-        names: Sequence[str],
+        rows: Callable[[], Iterator[Row]],
         *,
         stored: StoredPositions,
         on_bad_row: Callable[[int, str], None],
-        on_progress: Callable[[int], None] | None = None,
     ) -> None:
         self._path = path
-        self._names = names
+        self._rows = rows
         self._on_bad_row = on_bad_row
-        self._on_progress = on_progress
         self._last_bad_line = 0
         self._timestamp = 0
         self._cursor = (
@@ -79,10 +77,10 @@ class FileSource:
 
     def _read(self) -> Records:
         encode, topic = encoder(Format.JSON), self._path.name
-        for line, event, problem in read_rows(self._path, self._names, self._on_progress):
-            if problem is None:
+        for row in self._rows():
+            if row.problem is None:
                 self._timestamp = max(self._timestamp, time.time_ns() // 1_000_000)
-                yield Record(topic, 0, line, self._timestamp, None, encode(event))
-            elif line > self._last_bad_line:
-                self._last_bad_line = line
-                self._on_bad_row(line, problem)
+                yield Record(topic, 0, row.line, self._timestamp, None, encode(row.event))
+            elif row.line > self._last_bad_line:
+                self._last_bad_line = row.line
+                self._on_bad_row(row.line, row.problem)

@@ -2,77 +2,86 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 
-from stream_nb.transport.files.cells import Cells, split_cells
+from stream_nb.transport.files.cells import split_cells
 from stream_nb.transport.files.columns import find_columns
-from stream_nb.transport.files.dialect import declared_separator, find_dialect
-from stream_nb.transport.files.lines import Line
-from stream_nb.transport.files.row import Row, Unreadable, fold
+from stream_nb.transport.files.dialect import find_dialect
+from stream_nb.transport.files.row import FileOptions, Row, Schema, Unreadable, fold
 
+_DECLARED = re.compile(r'"?sep=([^"\r\n])"?\1*[\r\n]*', re.IGNORECASE)  # Excel's first line
 _WHOLE_NUMBER = re.compile(r"(?:(-?[1-9][0-9]*)|-?0)\.0+")
 
 
-def table_rows(sample: list[Line], rest: Iterator[Line], names: Sequence[str]) -> Iterator[Row]:
-    """Work out the table's layout from `sample`, then read all of it."""
-    last_line = sample[-1].number
-    if separator := declared_separator(sample[0]):
-        sample = sample[1:]
-    dialect = find_dialect(sample, names, separator)
-    rows, first_rows = split_cells(chain(sample, rest), dialect), []
+def table_rows(
+    sample: list[str],
+    rest: Iterator[str],
+    start: int,
+    schema: Schema,
+    options: FileOptions,
+) -> Iterator[Row]:
+    """Work out the table's layout from `sample`, which begins at line `start`, then read it all."""
+    names, missing, delimiter = schema.names, schema.missing, options.delimiter
+    if declared := _DECLARED.fullmatch(sample[0]):
+        delimiter, sample, start = delimiter or declared[1], sample[1:], start + 1
+    dialect = find_dialect(sample, names, delimiter, options.quotechar)
+    rows, first_rows = split_cells(chain(sample, rest), dialect, start), []
     for cells in rows:  # The sample may end inside a cell, so its last row is read to the end.
         first_rows.append(cells)
-        if cells.line + cells.height > last_line:
+        if cells.line + cells.height >= start + len(sample):
             break
     if not first_rows:
         return
     columns, header_line, doubts = find_columns(first_rows, names)
-    required = max(number for number, name in enumerate(columns, 1) if name)
+    keys = [name or str(number) for number, name in enumerate(columns, 1)]
+    unnamed = set(keys).difference(columns)
+    identifiers = [key for key in keys if key in (names[0], schema.id)]
+    required = max((number for number, name in enumerate(columns, 1) if name), default=1)
     header = [fold(name) for name in columns if name]
+    header_starts = {"", *header} if header_line and len(header) > 1 else set()
     for cells in chain(first_rows, rows):
-        if cells.line in doubts:
-            yield Row(cells.line, None, cells.problem or doubts[cells.line])
-        elif cells.line <= header_line:
+        line, values, problem = cells.line, cells.values, cells.problem
+        if line in doubts:
+            problem = problem or doubts[line]
+        elif line <= header_line:
             continue
-        elif header_line and _repeats_header(cells, header):
-            yield Row(cells.line, None, "the row repeats the header")
-        elif problem := cells.problem or _misfit(cells, columns, required):
-            yield Row(cells.line, None, problem)
-        else:
-            yield Row(cells.line, _with_plain_label(_event(cells, columns), names), None)
+        elif fold(values[0]) in header_starts and _repeats_header(line, values, header):
+            problem = "the row repeats the header"
+        elif len(values) != len(keys):
+            problem = problem or _misfit(values, required, len(keys))
+        if problem:
+            yield Row(line, None, problem)
+            continue
+        if not missing.isdisjoint(values):
+            values = ["" if value in missing else value for value in values]
+        event = dict(zip(keys, values, strict=False))
+        for key in unnamed:
+            if not event.get(key, "").strip():
+                event.pop(key, None)
+        for key in identifiers:
+            if key in event:
+                event[key] = _as_in_json(event[key])
+        yield Row(line, event)
 
 
-def _repeats_header(cells: Cells, header: list[str]) -> bool:
-    if len(header) < 2 or fold(cells.values[0]) not in ("", *header):  # Spares folding each text.
-        return False
-    values = [fold(value) for value in cells.values if value.strip()]
-    if values != header and sorted(values) == sorted(header):
-        raise Unreadable(f"line {cells.line} repeats the header in another order; split it there")
-    return values == header
+def _repeats_header(line: int, values: list[str], header: list[str]) -> bool:
+    names = [fold(value) for value in values if value.strip()]
+    if names != header and sorted(names) == sorted(header):
+        raise Unreadable(f"line {line} repeats the header in another order; split it there")
+    return names == header
 
 
-def _misfit(cells: Cells, columns: list[str], required: int) -> str | None:
-    values = cells.values
-    if len(values) < required:
-        return f"the row has too few cells: {len(values)} for {required} columns"
-    if any(map(str.strip, values[len(columns) :])):
-        return f"the row has too many cells: {len(values)} for {len(columns)} columns"
+def _misfit(values: list[str], least: int, most: int) -> str | None:
+    if len(values) < least:
+        return f"the row has too few cells: {len(values)} for {least} columns"
+    if any(map(str.strip, values[most:])):
+        return f"the row has too many cells: {len(values)} for {most} columns"
     return None
 
 
-def _event(cells: Cells, columns: list[str]) -> dict[str, str]:
-    return {
-        name or str(number): value
-        for number, (name, value) in enumerate(zip(columns, cells.values, strict=False), 1)
-        if name or value.strip()
-    }
-
-
-def _with_plain_label(event: dict[str, str], names: Sequence[str]) -> dict[str, str]:
-    """Undo what saving does to a label: stray space, split accents, and `1.0` for the number 1."""
-    if names and names[0] in event:
-        label = unicodedata.normalize("NFC", event[names[0]].strip())
-        number = _WHOLE_NUMBER.fullmatch(label)
-        event[names[0]] = (number[1] or "0") if number else label
-    return event
+def _as_in_json(cell: str) -> str:
+    """Undo what saving does to a label or an id: stray space, split accents, and `1.0` for 1."""
+    name = unicodedata.normalize("NFC", cell.strip())
+    number = _WHOLE_NUMBER.fullmatch(name)
+    return (number[1] or "0") if number else name

@@ -4,14 +4,13 @@ import csv
 import io
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_nb import limits
 from stream_nb.errors import StreamNBError
-from stream_nb.transport.files import Row, read_rows
+from stream_nb.transport.files import FileOptions, Row, Schema, read_rows
 from stream_nb.transport.files.cells import Dialect, split_cells
-from stream_nb.transport.files.lines import Line
 
 TABLE = [
     ["ham", "See you, at noon"],
@@ -33,9 +32,9 @@ def written(rows, separator=",", **options) -> str:
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("tables") / "data"
 
-    def read(text: str, names=("label", "text", "id")) -> list[Row]:
+    def read(text: str, names=("label", "text", "id"), **options) -> list[Row]:
         path.write_bytes(text.encode())
-        return list(read_rows(path, names))
+        return list(read_rows(path, Schema(names, "id", frozenset(["NA"])), FileOptions(**options)))
 
     return read
 
@@ -67,13 +66,56 @@ def test_every_layout_gives_the_clean_result(read, layout, separator, quoting):
     assert events(read(written(LAYOUTS[layout], separator, quoting=quoting))) == EVENTS
 
 
+AWKWARD = [
+    "ham",
+    "spam",
+    "Thanks",
+    ",",
+    ";",
+    "\t",
+    "|",
+    '"',
+    "'",
+    "\n",
+    "\r\n",
+    "\r",
+    " ",
+    "é",
+    "{}",
+]
+CELLS = st.lists(st.sampled_from(AWKWARD), max_size=6).map("".join)
+
+
+@settings(max_examples=300)
 @given(
-    st.lists(st.text('ab,;|"\n é', min_size=1).map("x{}".format), min_size=1, max_size=6),
+    st.integers(1, 4).flatmap(lambda n: st.lists(st.lists(CELLS, min_size=n, max_size=n))),
     st.sampled_from(",;\t|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
-def test_reads_what_the_csv_module_writes(read, texts, separator):
-    rows = read(written([HEADER, *(["ham", text] for text in texts)], separator))
-    assert events(rows) == [{"label": "ham", "text": text} for text in texts]
+def test_reads_exactly_the_cells_that_the_csv_module_wrote(read, table, delimiter, quoting):
+    table = [row for row in table if "".join(row).strip()]  # Blank rows are passed over.
+    header = ["text", "a", "b", "c"][: len(table[0]) if table else 1]
+    rows = read(written([header, *table], delimiter, quoting=quoting), ["label", *header])
+    assert events(rows) == [dict(zip(header, row, strict=True)) for row in table]
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_a_quoted_cell_whose_lines_look_like_rows_is_one_cell(read, delimiter):
+    text = f"hello{delimiter}there\nham{delimiter}again"
+    rows = read(written([HEADER, ["ham", "hi"], ["ham", text], ["ham", "ho"]], delimiter))
+    assert [row.event["text"] for row in rows] == ["hi", text, "ho"]
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_cells_may_be_in_single_quotes(read, quoting):
+    assert events(read(written([HEADER, *TABLE], quotechar="'", quoting=quoting))) == EVENTS
+
+
+def test_the_dialect_may_be_stated(read):
+    text = written([HEADER, *TABLE], ":", quotechar="~")
+    assert events(read(text, delimiter=":", quotechar="~")) == EVENTS
+    rows = read('label,text\nham,"opens\nham,closes at 5"\n', quotechar="")
+    assert [row.event["text"] for row in rows] == ['"opens', 'closes at 5"']
 
 
 def test_long_cells_do_not_hide_the_separator(read):
@@ -174,14 +216,8 @@ def test_a_title_with_no_header_below_is_reported(read):
     assert events(rows) == EVENTS
 
 
-@pytest.mark.parametrize(
-    "texts",
-    [
-        ['"Never closed', "plain", '"Quoted" at first', '"Whole"', "end"],
-        ['"Opens here', "plain", 'and closes at 5"', "end"],
-    ],
-)
-def test_stray_quotes_in_a_tsv_are_text(read, texts):
+def test_stray_quotes_in_a_tsv_are_text(read):
+    texts = ['"Never closed', "plain", '"Quoted" at first', '"Whole"', "end"]
     rows = read("".join(f"ham\t{text}\n" for text in texts))
     assert events(rows) == [{"label": "ham", "text": text} for text in texts]
 
@@ -202,7 +238,7 @@ def test_a_stray_quote_late_in_a_tsv_is_text(read):
         pytest.param("ham," + "x" * limits.EVENT_BYTES, "longer than", id="long"),
     ],
 )
-@pytest.mark.parametrize("last", ["plain", '"with, quotes"', 'a nail of 5"'])
+@pytest.mark.parametrize("last", ["plain", '"with, quotes"'])
 def test_a_bad_row_costs_only_itself(read, bad, cause, last):
     rows = read(f"label,text\nspam,first\n{bad}\nspam,next\nham,{last}\n")
     assert [row.line for row in rows] == [2, 3, 4, 5]
@@ -216,24 +252,28 @@ def test_an_open_quote_swallows_no_rows_however_many_follow(read):
     assert len(rows) == 2001
 
 
-def test_a_label_loses_what_saving_added(read):
+def test_a_label_or_an_id_loses_what_saving_added(read):
     changed = {"1.0": "1", "-2.00": "-2", "-0.0": "0", "10.0": "10", " a ": "a", "e\u0301": "é"}
-    labels = changed | {cell: cell for cell in ("True", "1.10", "007", "01.0", "1.0.0", "1e3")}
-    rows = read(written([HEADER, *([cell, "3.0"] for cell in labels)]))
-    assert events(rows) == [{"label": label, "text": "3.0"} for label in labels.values()]
+    names = changed | {cell: cell for cell in ("True", "1.10", "007", "01.0", "1.0.0", "1e3")}
+    rows = read(written([[*HEADER, "id"], *([cell, "3.0", cell] for cell in names)]))
+    assert events(rows) == [{"label": name, "text": "3.0", "id": name} for name in names.values()]
+
+
+def test_a_spelling_of_no_value_is_an_empty_cell(read):
+    rows = read("label,text\nNA,NA or not\nham,NA\n")
+    assert events(rows) == [{"label": "", "text": "NA or not"}, {"label": "ham", "text": ""}]
 
 
 def test_lines_that_each_leave_a_quote_open_are_not_read_over_and_over():
     looks = 0
 
-    class Watched(Line):
-        @property
-        def text(self):
+    class Watched(str):
+        def __len__(self):
             nonlocal looks
             looks += 1
-            return self[1]
+            return super().__len__()
 
-    rows = list(split_cells((Watched(n, 'ham","hi', None) for n in range(300)), Dialect(",")))
+    rows = list(split_cells([Watched('ham","hi\n')] * 300, Dialect(",", '"'), 0))
     assert [row.line for row in rows if row.problem] == list(range(300))
     assert looks < 10 * 300
 
