@@ -23,7 +23,8 @@ def option(name: str, help: str, panel: str | None = None, **more: Any) -> Any:
 
 
 File = Annotated[
-    Path, typer.Argument(help="CSV, TSV or JSON Lines, gzipped or not; `-` is standard input.")
+    Path,
+    typer.Argument(help="CSV, TSV, JSON Lines or Parquet, gzipped or not; `-` is standard input."),
 ]
 Model = Annotated[str, option("model", "The model's name.", "Model")]
 Store = Annotated[str, option("store", "A Redis URL, or the path of a model file.", "Model")]

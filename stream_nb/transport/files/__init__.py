@@ -1,4 +1,4 @@
-"""Files as sources of events: JSON Lines, CSV and TSV, plain or gzipped."""
+"""Files as sources of events: JSON Lines, CSV, TSV and Parquet, plain or gzipped."""
 
 from stream_nb.transport.files.reader import read_rows
 from stream_nb.transport.files.row import FileOptions, Row, Schema

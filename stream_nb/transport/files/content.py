@@ -64,7 +64,7 @@ def detect_encoding(content: io.BufferedReader) -> str:
     if found["encoding"] is None:
         raise Unreadable(
             f"it is a spreadsheet or another binary file ({found['mime_type']}); "
-            "save the data as CSV or JSON Lines, or pass --encoding if it is text"
+            "save the data as CSV, JSON Lines or Parquet, or pass --encoding if it is text"
         )
     return found["encoding"].replace("ascii", "utf-8")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from stream_nb.errors import StreamNBError
 from stream_nb.transport.files.content import STANDARD_INPUT, detect_encoding, opened, read_lines
 from stream_nb.transport.files.json_lines import json_rows
+from stream_nb.transport.files.parquet import parquet_rows
 from stream_nb.transport.files.row import FileOptions, Row, Schema, Unreadable
 from stream_nb.transport.files.tables import table_rows
 
@@ -32,7 +33,7 @@ def read_rows(
     on_progress: Callable[[int], None] = lambda _: None,
     on_encoding: Callable[[str], None] = lambda _: None,
 ) -> Generator[Row, None, None]:
-    """Stream the rows of a JSON Lines, CSV or TSV file, or of standard input if `path` is `-`.
+    """Stream the rows of a JSON Lines, CSV, TSV or Parquet file. The path `-` is standard input.
 
     A column or top-level key that matches a wanted name but for case or surrounding space takes
     its spelling. `on_progress` gets the count of the file's own bytes read so far, and
@@ -42,6 +43,9 @@ def read_rows(
     """
     try:
         with opened(path) as (content, position):
+            if content.peek().startswith(b"PAR1\x15"):
+                yield from parquet_rows(content, schema.names, on_progress)
+                return
             encoding = options.encoding or detect_encoding(content)
             if not (options.encoding or encoding.startswith("utf-8")):
                 on_encoding(encoding)
