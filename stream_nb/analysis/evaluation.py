@@ -1,6 +1,6 @@
 """Measure a spec on labelled events, with no services and no stored model."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from typing import Any
 
@@ -36,6 +36,7 @@ class Report(Quality):
     log_loss: float  # of the calibrated probabilities, over the events that the model could score
     calibrated: bool  # whether the last predictions were
     learned: int  # events in the model at the end
+    merged: int  # rows that repeated or corrected an earlier event
     curve: list[Point]
 
 
@@ -46,6 +47,7 @@ class Evaluation:
         self._model = LocalModel(overrides)
         self.spec = self._model.reader.spec
         self._tests = _Tests()
+        self._merged = 0
 
     def read(self, data: Mapping[str, Any]) -> Labelled:
         """Check an event that is to be learned."""
@@ -59,14 +61,29 @@ class Evaluation:
             raise BadEvent(Reason.BAD_LABEL, "a retraction has no label to test")
         return row
 
-    def learn(self, rows: Iterable[Labelled], *, testing: bool, batch: int | None = None) -> None:
+    def key(self, row: Labelled) -> str | None:
+        """Give what a row shares with its repeats and corrections, if it can have any."""
+        return key_of(row.event) if row.event.id and self.spec.corrections else None
+
+    def learn(
+        self,
+        rows: Iterable[Labelled],
+        *,
+        testing: bool,
+        batch: int | None = None,
+        on_progress: Callable[[int], None] = lambda _: None,
+    ) -> None:
         """Learn in order. With `testing`, predict each batch before learning it."""
+        done = 0
         for part in self._batches(iter(rows), batch):
+            unseen = self._unseen(part)
+            self._merged += sum(row.label is not None for row in part) - len(unseen)
             if testing:
-                self._tests.add(self._model.predictor(), self._unseen(part))
+                self._tests.add(self._model.predictor(), unseen)
             for row in part:
                 self._model.learn(*row)
             self._model.flush()
+            on_progress(done := done + len(part))
 
     def report(self, held_out: Iterable[Labelled] | None = None) -> Report:
         """Measure the finished model on held-out events, or sum up the tests made on the way."""
@@ -86,6 +103,7 @@ class Evaluation:
             log_loss=tests.loss / tests.scored,
             calibrated=tests.calibrated,
             learned=sum(predictor.tables.classes.values()),
+            merged=self._merged,
             curve=self._tests.curve(),
         )
 
@@ -99,7 +117,7 @@ class Evaluation:
 
     def _unseen(self, rows: Sequence[Labelled]) -> list[Labelled]:
         """Leave out repeats and corrections: the model has been told about those events."""
-        keys = [key_of(event) if event.id and self.spec.corrections else None for event, _ in rows]
+        keys = list(map(self.key, rows))
         entries = self._model.store.read({LEDGER: [key for key in keys if key]})[LEDGER]
         seen, unseen = {key for key, entry in entries.items() if entry}, []
         for row, key in zip(rows, keys, strict=True):

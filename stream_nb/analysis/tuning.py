@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_nb.analysis.sampling import sample
+from stream_nb.analysis.sampling import Sample, sample
 from stream_nb.arrays import Ints
 from stream_nb.errors import StreamNBError
 from stream_nb.fields.events import Event
@@ -48,16 +48,17 @@ def candidates(overrides: Overrides) -> list[Spec]:
     ]
 
 
-def examples(rows: Iterable[Labelled], spec: Spec, most: int) -> list[Example]:
+def examples(rows: Iterable[Labelled], spec: Spec, most: int) -> Sample[Example]:
     """Sample the events that count once corrections and retractions have had their say."""
 
     def key(row: Labelled) -> str | None:
         return key_of(row.event) if row.event.id and spec.corrections else None
 
-    chosen = [(event, label) for event, label in sample(rows, most, key) if label]
+    drawn, merged = sample(rows, most, key)
+    chosen = [(event, label) for event, label in drawn if label]
     if len(chosen) < 2 * FOLDS or len({label for _, label in chosen}) < 2:
         raise StreamNBError(f"tuning needs at least {2 * FOLDS} events, in two classes or more")
-    return chosen
+    return Sample(chosen, merged)
 
 
 def cross_validate(specs: Sequence[Spec], examples: Sequence[Example]) -> Iterator[Result]:

@@ -1,5 +1,6 @@
 """`evaluate`."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -7,13 +8,17 @@ import typer
 from msgspec.structs import asdict
 
 from stream_nb.analysis.evaluation import Evaluation, Report
+from stream_nb.analysis.grouping import LabelOrder
+from stream_nb.analysis.sampling import spooled
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile, Reading
-from stream_nb.cli.reports import quality_tables, warn_of_lookalikes
-from stream_nb.cli.terminal import out, print_json, say
+from stream_nb.cli.reports import merged_rows, quality_tables, warn_of_lookalikes
+from stream_nb.cli.terminal import out, print_json, progress, say
 from stream_nb.errors import StreamNBError
+from stream_nb.learning.local import Labelled
 
 BATCH_HELP = "Events tested before any of them is learned. Default: 2% of those so far, up to 512."
+ORDER_HELP = "Test in file order, even if the rows are grouped by label."
 PLOT_HELP = "Draw the learning curve, confusions and reliability. Needs the `plot` extra."
 
 
@@ -22,6 +27,7 @@ def evaluate(
     test: Annotated[Path | None, typer.Argument(help="Labelled events to test on.")] = None,
     batch: Annotated[int | None, o.option("batch", BATCH_HELP, min=1)] = None,
     plot: Annotated[Path | None, o.option("plot", PLOT_HELP)] = None,
+    keep_order: Annotated[bool, o.option("keep-order", ORDER_HELP)] = False,
     json: o.Json = False,
     spec: o.Spec = None,
     label: o.Label = None,
@@ -33,7 +39,8 @@ def evaluate(
 ) -> None:
     """Measure a spec on labelled files, with no services and no stored model.
 
-    Without TEST, each event of TRAIN is predicted before it is learned, in file order.
+    Without TEST, each event of TRAIN is predicted before it is learned. That is in file order,
+    unless the rows are grouped by label.
     """
     evaluation = Evaluation(o.overrides(spec, label, text, variant, alpha))
     if str(train) == str(test) == "-":
@@ -46,8 +53,12 @@ def evaluate(
         plots.check_destination(plot)
 
     to_learn, to_test = InputFile(train, reading), InputFile(test or train, reading)
-    rows = to_learn.read(evaluation.spec, evaluation.read, doing="Learning")
-    evaluation.learn(rows, testing=not test or bool(plot), batch=batch)
+    rows = to_learn.read(evaluation.spec, evaluation.read, doing="Reading")
+    if test or keep_order:
+        evaluation.learn(rows, testing=not test or bool(plot), batch=batch)
+        shuffled = False
+    else:
+        shuffled = _test_and_learn(evaluation, rows, batch)
     report = evaluation.report(
         to_test.read(evaluation.spec, evaluation.read_test, doing="Testing") if test else None
     )
@@ -56,15 +67,29 @@ def evaluate(
     warn_of_lookalikes(report.classes)
     bad = to_learn.bad + to_test.bad
     if json:
-        print_json(asdict(report) | {"bad": bad})
+        print_json(asdict(report) | {"bad": bad, "shuffled": shuffled})
     else:
-        _show(report, bad, held_out=bool(test))
+        _show(report, bad, held_out=bool(test), shuffled=shuffled)
 
 
-def _show(report: Report, bad: int, *, held_out: bool) -> None:
+def _test_and_learn(evaluation: Evaluation, rows: Iterable[Labelled], batch: int | None) -> bool:
+    """Tell whether the rows had to be shuffled, which is known only once all are read."""
+    order = LabelOrder()
+    with spooled(order.watch(rows), evaluation.key) as spool:
+        ordered = spool.read(shuffled=order.is_grouped)
+        with progress("Testing", spool.size) as advance:
+            evaluation.learn(ordered, testing=True, batch=batch, on_progress=advance)
+    return order.is_grouped
+
+
+def _show(report: Report, bad: int, *, held_out: bool, shuffled: bool) -> None:
     how = f"after learning {report.learned:,}" if held_out else "each before it was learned"
     left_out = f"; left out {bad:,} bad rows" * bool(bad)
     say(f"Tested {report.events:,} events, {how}{left_out}.")
+    if shuffled:
+        say("The file is grouped by label, so it was tested in shuffled order; see --keep-order.")
+    if report.merged:
+        say(merged_rows(report.merged))
     say()
     baseline = f"the commonest class alone gives {report.baseline:.1%}"
     say(f"accuracy   {report.accuracy:.1%} ({baseline})")

@@ -25,6 +25,11 @@ def quality_tables(quality: Quality, most: int | None = None) -> Iterator[Render
         yield from ("", confusions)
 
 
+def merged_rows(count: int) -> str:
+    """Say how many rows added no event, which shows up an `id` that is not the event's own."""
+    return f"Merged {count:,} rows into earlier events with the same id, as repeats or corrections."
+
+
 def warn_of_lookalikes(classes: Iterable[str]) -> None:
     """Labels are exact, so `Spam` beside `spam` is two classes. That is seldom meant."""
     spellings = defaultdict(list)

@@ -11,6 +11,7 @@ from stream_nb.analysis.propose import propose, remarks
 from stream_nb.analysis.sampling import sample
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile, Reading
+from stream_nb.cli.reports import merged_rows
 from stream_nb.cli.terminal import Rows, err, print_json, progress, warn
 from stream_nb.fields.events import EventReader
 from stream_nb.learning.local import Labelled
@@ -33,7 +34,7 @@ def init(
     Save it with `> spec.toml`, look it over, and pass it to other commands as `--spec`.
     """
     names = [label or "label", "text", "id"]  # These also name two columns that have no header.
-    events = sample(InputFile(file, reading).events(names, doing="Sampling"), most)
+    events = sample(InputFile(file, reading).events(names, doing="Sampling"), most).items
     settings = propose(events, label)
     Spec.parse(settings)
     for remark in remarks(events, settings):
@@ -64,7 +65,7 @@ def tune(
         return Labelled(reader.event(data), reader.label(data))
 
     rows = InputFile(file, reading).read(reader.spec, read, doing="Sampling")
-    examples, results = tuning.examples(rows, reader.spec, most), []
+    (examples, merged), results = tuning.examples(rows, reader.spec, most), []
     with progress("Tuning", len(specs)) as advance:
         for result in tuning.cross_validate(specs, examples):
             results.append(result)
@@ -72,6 +73,8 @@ def tune(
     best = tuning.best(results, specs)
 
     warn(f"Accuracy over {tuning.FOLDS} folds of {len(examples):,} events; * marks the best.")
+    if merged:
+        warn(merged_rows(merged))
     err.print(_table(results, best))
     if best.spec.traits.descends:
         warn("nbsvm depends on the order of events, and cannot wholly undo one that it learned.")

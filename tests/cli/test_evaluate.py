@@ -48,7 +48,23 @@ def test_repeats_corrections_and_retractions_are_learned_but_not_tested(tmp_path
     later = [events[0], events[-1] | {"label": "corrected"}, events[2] | {"retract": True}]
     report = evaluated(written(tmp_path / "events", events + later), "--batch", batch)
     assert (report["events"], report["learned"]) == (30, 29)
+    assert report["merged"] == 2
     assert "corrected" not in report["classes"]
+
+
+def test_a_file_grouped_by_label_is_shuffled_with_each_correction_after_its_event(tmp_path):
+    events = [{"id": n, "text": f"{c} w{n}", "label": c} for n, c in enumerate(sorted("abcd" * 50))]
+    corrections = [event | {"retract": True} for event in events[::10]]
+    text = written(tmp_path / "events", events + corrections).read_text()
+    report = evaluated("-", input=text)
+    assert (report["shuffled"], report["events"], report["learned"]) == (True, 200, 180)
+    assert report["accuracy"] > 0.95
+    assert not evaluated("-", "--keep-order", input=text)["shuffled"]
+
+
+def test_a_stream_whose_labels_come_in_bursts_keeps_its_order(tmp_path):
+    events = [{"text": label, "label": label} for label in ("a" * 20 + "b" * 20) * 10]
+    assert not evaluated(written(tmp_path / "events", events), "--batch", 100)["shuffled"]
 
 
 def test_a_window_follows_a_change_of_meaning(tmp_path):

@@ -64,7 +64,7 @@ def test_the_sample_holds_each_events_last_label():
     later = [event | {"label": f"new {event['label']}"} for event in events]
     later += [event | {"retract": True} for event in events[:100]]
     rows = [Labelled(reader.event(data), reader.label(data)) for data in events + later]
-    chosen = {(event.id, label) for event, label in tuning.examples(rows, reader.spec, 50)}
+    chosen = {(event.id, label) for event, label in tuning.examples(rows, reader.spec, 50).items}
     assert chosen < {(event["id"], event["label"]) for event in later[100:200]}
 
 

@@ -96,7 +96,7 @@ def _examples(file: InputFile | None, reader: EventReader) -> list[Example]:
                 f"the synthetic tickets have 'text' and 'label', and do not fit the spec ({error});"
                 " give a file that does"
             ) from None
-    return sampling.sample(file.read(reader.spec, example, doing="Reading"), MOST_EVENTS)
+    return sampling.sample(file.read(reader.spec, example, doing="Reading"), MOST_EVENTS).items
 
 
 def _split(examples: list[Example]) -> tuple[list[Example], list[Example]]:
