@@ -9,7 +9,8 @@ from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.terminal import print_json, say, start_logging, warn
 from stream_nb.errors import BadEvent, Reason, StreamNBError
 from stream_nb.fields.events import EventReader, find
-from stream_nb.serde.codecs import Format, encoder
+from stream_nb.serde import Format, unchanged
+from stream_nb.serde.codecs import encoder
 from stream_nb.spec import Spec
 from stream_nb.store.replica import META, stored_spec
 from stream_nb.transport.kafka import Kafka
@@ -44,10 +45,9 @@ def feed(
         nonlocal saw_label
         saw_label = saw_label or find(event, reader.spec.label) is not None
         id = reader.id(event)
-        try:
-            value = encode(without(event, reader.spec.label) if unlabelled else event)
-        except OverflowError:
-            raise BadEvent(Reason.TOO_LARGE, "a number is too large for msgpack") from None
+        if left_out := unchanged(event):
+            raise BadEvent(Reason.BAD_FIELD, f"the change leaves out {left_out[0]!r}")
+        value = encode(without(event, reader.spec.label) if unlabelled else event)
         if len(value) > limits.EVENT_BYTES:
             raise BadEvent(Reason.TOO_LARGE, f"the event is over {limits.EVENT_BYTES:,} bytes")
         return id.encode() if id else None, value

@@ -3,14 +3,15 @@
 import io
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import typer
 
 from stream_nb.cli.groups import Group
-from stream_nb.cli.options import option
+from stream_nb.cli.options import Envelope, Map, option
 from stream_nb.cli.terminal import progress, size_of, warn
 from stream_nb.errors import BadEvent, StreamNBError
+from stream_nb.serde import Decoder
 from stream_nb.spec import Spec
 from stream_nb.transport.files import FileOptions, Row, Schema, read_rows
 from stream_nb.transport.protocol import Record
@@ -19,6 +20,11 @@ from stream_nb.workers.probation import Probation
 T = TypeVar("T")
 
 MOST_HELD = 1000  # bad rows
+
+
+class _Reading(NamedTuple):
+    options: FileOptions
+    decoder: Decoder
 
 
 def _file_options(
@@ -31,7 +37,9 @@ def _file_options(
     quotechar: Annotated[
         str | None, option("quotechar", "One character, or `none`.", "File")
     ] = None,
-) -> FileOptions:
+    envelope: Envelope = None,
+    map: Map = None,
+) -> _Reading:
     try:
         io.TextIOWrapper(io.BytesIO(), encoding or "utf-8")
     except LookupError:
@@ -45,24 +53,28 @@ def _file_options(
             raise typer.BadParameter("give one character, not a line break", param_hint=name)
     if quotechar and quotechar in (delimiter, " "):
         raise typer.BadParameter("it cannot be a space or the delimiter", param_hint="--quotechar")
-    return FileOptions(encoding, delimiter, quotechar)
+    return _Reading(FileOptions(encoding, delimiter, quotechar), Decoder(envelope, map or ()))
 
 
-Reading = Annotated[FileOptions, Group(_file_options)]
+Reading = Annotated[_Reading, Group(_file_options)]
 
 
 class InputFile:
-    """A file that a command reads. For its bad rows, it stands in for a dead-letter topic."""
+    """A file that a command reads. For its bad rows, it stands in for a dead-letter topic.
 
-    def __init__(self, path: Path, options: FileOptions) -> None:
+    `labelled` says that the rows are to be learned, as it does for `Decoder`.
+    """
+
+    def __init__(self, path: Path, reading: _Reading, *, labelled: bool = True) -> None:
         self.path = path
         self.name = "standard input" if str(path) == "-" else str(path)
         self.bad = 0  # rows reported
-        self._options = options
+        self._options, self._decoder, self._labelled = *reading, labelled
         self._has_named_encoding = False
 
     def rows(self, spec: Spec, on_progress: Callable[[int], None]) -> Iterator[Row]:
-        return self._rows(Schema(spec.names, spec.id), on_progress)
+        names = dict(zip(spec.names, self._decoder.names(spec), strict=True))
+        return self._rows(Schema([*names.values()], names.get(spec.id)), spec, on_progress)
 
     def read(
         self,
@@ -111,7 +123,7 @@ class InputFile:
     def events(self, names: Sequence[str], *, doing: str) -> Iterator[dict[str, Any]]:
         """Yield the rows as they are written, for a command that has no spec yet."""
         with progress(doing, size_of(self.path)) as advance:
-            for row in self._rows(Schema(names), advance):
+            for row in self._rows(Schema(names), None, advance):
                 if row.event is None:
                     self.report(row.line, row.problem)
                 else:
@@ -128,14 +140,27 @@ class InputFile:
     def flush(self) -> None:
         pass
 
-    def _rows(self, schema: Schema, on_progress: Callable[[int], None]) -> Iterator[Row]:
-        return read_rows(
+    def _rows(
+        self, schema: Schema, spec: Spec | None, on_progress: Callable[[int], None]
+    ) -> Iterator[Row]:
+        rows = read_rows(
             self.path,
             schema,
             self._options,
             on_progress=on_progress,
             on_encoding=self._name_encoding,
         )
+        return self._reshaped(rows, spec) if self._decoder.reshapes else rows
+
+    def _reshaped(self, rows: Iterator[Row], spec: Spec | None) -> Iterator[Row]:
+        for row in rows:
+            try:
+                if row.event is None:
+                    yield row
+                elif (event := self._decoder.reshape(row.event, spec, self._labelled)) is not None:
+                    yield Row(row.line, event)
+            except BadEvent as error:
+                yield Row(row.line, None, str(error))
 
     def _name_encoding(self, encoding: str) -> None:
         if not self._has_named_encoding:

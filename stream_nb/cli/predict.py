@@ -56,7 +56,7 @@ def predict(
     reader = EventReader(predictor.spec)
     events: Iterable[Event | str]
     if file:
-        events = InputFile(file, reading).read(
+        events = InputFile(file, reading, labelled=False).read(
             reader.spec, reader.event, doing="Predicting", instead=str
         )
     else:

@@ -11,7 +11,7 @@ from stream_nb.serde.message import Contents, Message
 from stream_nb.serde.reshaped import Reshaped
 from stream_nb.spec import Spec
 
-KEY, HEADER = "@key", "@header."
+KEY, HEADER, VALUE = "@key", "@header.", "@value"
 
 
 def parse(pairs: Iterable[str]) -> dict[str, str]:
@@ -45,11 +45,13 @@ class Mapper:
         return self.reader.from_text(text) if self.reader else {"text": text}
 
     def event(self, message: Message, contents: Contents) -> Reshaped:
-        data = self.text(contents.data) if isinstance(contents.data, str) else contents.data
+        data = contents.data
+        if isinstance(data, str):
+            data = {} if VALUE in self._paths.values() else self.text(data)
         event = Reshaped(data)
         event.original = data
         for name, path in self._paths.items():
-            value = _look_up(path, data, contents.envelope, message)
+            value = contents.data if path == VALUE else _look_up(path, data, contents, message)
             if value is not None or name in event:
                 event[name] = value
         if contents.id is not None and self.id not in self._paths and find(data, self.id) is None:
@@ -69,9 +71,7 @@ def column(path: str, data: dict[str, Any]) -> str:
     return path if path in data else path.partition(".")[0]
 
 
-def _look_up(
-    path: str, data: dict[str, Any], envelope: dict[str, Any] | None, message: Message
-) -> Any:
+def _look_up(path: str, data: dict[str, Any], contents: Contents, message: Message) -> Any:
     if path[0] == "@":
         if path.startswith(HEADER):
             return message.header(path.removeprefix(HEADER))
@@ -79,7 +79,9 @@ def _look_up(
             return key_as_id(payload(message.key()))
         if path.startswith(f"{KEY}."):
             return find({KEY: payload(message.key())}, path)
-    return find(envelope if envelope and column(path, data) not in data else data, path)
+    if contents.envelope and column(path, data) not in data:
+        return find(contents.envelope, path)
+    return find(data, path)
 
 
 def _spec_name(name: str, spec: Spec | None) -> str:

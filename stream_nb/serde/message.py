@@ -4,7 +4,6 @@ from typing import Any, Self
 
 from msgspec import Struct
 
-from stream_nb.serde.formats import json
 from stream_nb.serde.wire import Headers, Raw, Value, Wire, last_header
 
 
@@ -31,10 +30,6 @@ class Message:
     @property
     def is_tombstone(self) -> bool:
         return self.raw is None and self._row is None
-
-    @property
-    def size(self) -> int:
-        return len(self.raw or json.encode(self._row))
 
     def value(self) -> Value:
         return self.wire.value(self.raw, self.headers) if self._row is None else self._row

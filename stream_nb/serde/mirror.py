@@ -4,11 +4,12 @@ from typing import Any
 
 from stream_nb.errors import BadEvent, Reason
 from stream_nb.fields.events import find
+from stream_nb.serde.formats import json
 from stream_nb.serde.mapping import Mapper, column, key_as_id
 from stream_nb.serde.message import Change, Message
 from stream_nb.serde.reshaped import Reshaped
 
-TOAST_BYTES = 2000  # PostgreSQL keeps a smaller row whole, so its changes leave nothing out.
+SMALL_ROW = 1500  # bytes; PostgreSQL keeps a row under 2 kB whole, so its changes omit nothing
 FULL_IDENTITY = "ALTER TABLE ... REPLICA IDENTITY FULL puts whole rows in each change"
 
 
@@ -46,7 +47,7 @@ class Mirror:
         event.pop("retract", None)  # A column of that name is no instruction.
         if self._is_blank(event):
             event["retract"] = True
-            event.may_return = bool(event.unchanged) or message.size >= TOAST_BYTES
+            event.may_return = bool(event.unchanged) or len(json.encode(change.data)) > SMALL_ROW
             if change.is_new and not event.may_return:
                 return None
         return event

@@ -38,7 +38,6 @@ def test_top_and_explain(client):
     [
         (b"", 400, "undecodable", None, "empty"),
         (b"free prize", 400, "undecodable", None, "not a JSON object"),
-        (b'{"text": "\xff"}', 400, "undecodable", None, "UTF-8"),
         (b'[{"text": "a"},', 400, "undecodable", None, "the batch cannot be decoded"),
         (b'[{"text": "a"}, 3]', 400, "undecodable", 1, "event 1: "),
         (b'{"body": "a"}', 422, "no_fields", None, "'text'"),

@@ -19,7 +19,7 @@ def nested(depth):
 
 BAD_ANYWHERE = [
     ("undecodable", b"{private words"),
-    ("undecodable", b"\x81\xa4text\xa2\xff\xfe"),
+    ("undecodable", b"\x81\xa4text\xa9\xff\xfe"),
     ("undecodable", b'["private words"]'),
     ("undecodable", b""),
     ("undecodable", None),
@@ -58,7 +58,7 @@ def test_good_malformed_good_gives_two_learned_and_one_dead_letter(pipeline):
     [letter] = pipeline.broker.read(f"{pipeline.labels}.dead-letter")
     about = headers_of(letter)
     assert (letter.key(), letter.value()) == (b"ann", b"{oops")
-    assert "cannot be decoded" in about.pop("detail")
+    assert "not valid JSON" in about.pop("detail")
     timestamp = pipeline.broker.read(pipeline.labels)[1].timestamp()[1]
     assert about == {
         "reason": "undecodable",

@@ -12,11 +12,15 @@ from stream_nb.serde.formats.values import plain, too_deep
 from stream_nb.serde.registry.client import Schema
 from stream_nb.serde.registry.readers import Reader
 
+_PLAIN_TYPES = {
+    *("null", "boolean", "int", "long", "float", "double", "string"),
+    *("enum", "record", "array", "map"),
+}
+
 
 def reader(schema: Schema, imports: Mapping[str, Schema]) -> Reader:
     parsed = parse(schema, imports)
-    texts = "".join(each.schema for each in (schema, *imports.values()))
-    may_hold_bytes = '"bytes"' in texts or '"fixed"' in texts
+    is_plain = _is_plain(parsed)
 
     def read(_indexes: bytes, payload: bytes) -> Any:
         stream = BytesIO(payload)
@@ -28,7 +32,7 @@ def reader(schema: Schema, imports: Mapping[str, Schema]) -> Reader:
             raise _misfit() from None
         if stream.read(1):
             raise _misfit()
-        return plain(value) if may_hold_bytes else value
+        return value if is_plain else plain(value)
 
     return read
 
@@ -52,6 +56,15 @@ def _simplified(node: dict[str, Any]) -> dict[str, Any]:
     if node.get("logicalType") != "decimal":
         node.pop("logicalType", None)
     return node
+
+
+def _is_plain(node: Any) -> bool:
+    """Tell that values hold no bytes, and no named type, through which they could nest at will."""
+    if isinstance(node, str):
+        return node in _PLAIN_TYPES
+    if isinstance(node, list):
+        return all(map(_is_plain, node))
+    return all(_is_plain(node[key]) for key in ("type", "fields", "items", "values") if key in node)
 
 
 def _misfit() -> BadEvent:
