@@ -50,7 +50,8 @@ def parquet_rows(
 def _values(column: Any) -> list[Any]:
     if str(column.type).startswith("time"):  # Python's own times cannot hold nanoseconds.
         column = column.cast("string")
-    return [value if type(value) in _PLAIN else _plain(value) for value in column.to_pylist()]
+    values: list[Any] = column.to_pylist()
+    return values if _PLAIN.issuperset(map(type, values)) else list(map(_plain, values))
 
 
 def _plain(value: Any) -> Any:

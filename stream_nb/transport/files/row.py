@@ -6,6 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from stream_nb import limits
+
 
 class FileOptions(Struct, frozen=True):
     """What a user has stated about a file. Whatever is None is worked out from its content."""
@@ -37,7 +39,13 @@ class Unreadable(Exception):
 
 def fold(name: str) -> str:
     """Give the form in which column names and keys are compared."""
-    return unicodedata.normalize("NFC", name.strip().strip('\ufeff"').casefold())
+    name = name.strip().strip('\ufeff"').casefold()
+    return name if name.isascii() else composed(name)
+
+
+def composed(name: str) -> str:
+    """Compose accents, unless the text is too long to be a name: it can take quadratic time."""
+    return name if len(name) > limits.ID_LENGTH else unicodedata.normalize("NFC", name)
 
 
 def respelled(found: Sequence[str], names: Sequence[str]) -> list[str]:

@@ -1,14 +1,13 @@
 """CSV and TSV to rows."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from itertools import chain
 
 from stream_nb.transport.files.cells import split_cells
 from stream_nb.transport.files.columns import find_columns
 from stream_nb.transport.files.dialect import find_dialect
-from stream_nb.transport.files.row import FileOptions, Row, Schema, Unreadable, fold
+from stream_nb.transport.files.row import FileOptions, Row, Schema, Unreadable, composed, fold
 
 _DECLARED = re.compile(r'"?sep=([^"\r\n])"?\1*[\r\n]*', re.IGNORECASE)  # Excel's first line
 _WHOLE_NUMBER = re.compile(r"(?:(-?[1-9][0-9]*)|-?0)\.0+")
@@ -55,13 +54,14 @@ def table_rows(
             continue
         if not missing.isdisjoint(values):
             values = ["" if value in missing else value for value in values]
-        event = dict(zip(keys, values, strict=False))
+        event = dict(zip(keys, values))  # noqa: B905 (a keyword makes the call slower)
         for key in unnamed:
             if not event.get(key, "").strip():
                 event.pop(key, None)
         for key in identifiers:
-            if key in event:
-                event[key] = _as_in_json(event[key])
+            if cell := event.get(key):
+                is_plain = cell.isascii() and "." not in cell
+                event[key] = cell.strip() if is_plain else _as_in_json(cell)
         yield Row(line, event)
 
 
@@ -82,6 +82,6 @@ def _misfit(values: list[str], least: int, most: int) -> str | None:
 
 def _as_in_json(cell: str) -> str:
     """Undo what saving does to a label or an id: stray space, split accents, and `1.0` for 1."""
-    name = unicodedata.normalize("NFC", cell.strip())
+    name = composed(cell.strip())
     number = _WHOLE_NUMBER.fullmatch(name)
     return (number[1] or "0") if number else name

@@ -259,6 +259,11 @@ def test_a_label_or_an_id_loses_what_saving_added(read):
     assert events(rows) == [{"label": name, "text": "3.0", "id": name} for name in names.values()]
 
 
+def test_a_long_run_of_accents_is_not_normalised(read):
+    marks = "a" + "\u0301" * 1000 + "\u0316" * 1000  # Sorting these takes quadratic time.
+    assert events(read(f"label,text\n{marks},hi\n")) == [{"label": marks, "text": "hi"}]
+
+
 def test_a_spelling_of_no_value_is_an_empty_cell(read):
     rows = read("label,text\nNA,NA or not\nham,NA\n")
     assert events(rows) == [{"label": "", "text": "NA or not"}, {"label": "ham", "text": ""}]
