@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from stream_nb import limits
-from stream_nb.errors import BadEvent, Reason
+from stream_nb.errors import BadEvent, Reason, StreamNBError
 from stream_nb.serde.formats import FORMATS, unknown
 
 
@@ -14,6 +14,7 @@ class Format(StrEnum):
 
     JSON = "json"
     MSGPACK = "msgpack"
+    AVRO = "avro"
 
 
 _DECODERS: dict[int, Callable[[bytes], dict[str, Any]]] = {
@@ -23,6 +24,8 @@ _DECODERS: dict[int, Callable[[bytes], dict[str, Any]]] = {
 
 def encoder(format: Format) -> Callable[[object], bytes]:
     """Give the function that writes a value in this format."""
+    if format not in FORMATS:
+        raise StreamNBError(f"only `score` writes {format}; use {' or '.join(FORMATS)}")
     encode: Callable[[object], bytes] = FORMATS[format].encode
     return encode
 

@@ -22,6 +22,7 @@ T = TypeVar("T")
 TIMEOUT_SECONDS = 5
 LAG_SECONDS = 3  # for a new schema to reach every node of the registry
 RECHECK_SECONDS = 60
+_NO_SUCH_SCHEMA = 40403  # Apicurio says only 404, as it does for a wrong path.
 _MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 
 
@@ -47,7 +48,7 @@ class _Refusal(Struct):
 
 
 class _NotFound(Exception):
-    """The registry itself, and not a proxy before it, says that it has no such thing."""
+    """The registry itself, and not a proxy before it, answered 404. This holds its own code."""
 
 
 class Registry:
@@ -64,8 +65,8 @@ class Registry:
         path = f"schemas/{'guids' if isinstance(id, UUID) else 'ids'}/{id}"
         try:
             return self._call(path, Schema)
-        except _NotFound:
-            self._doubt_miss(id)
+        except _NotFound as missing:
+            self._doubt_miss(id, *missing.args)
             return None
 
     def imports(self, schema: Schema) -> dict[str, Schema]:
@@ -100,21 +101,21 @@ class Registry:
         except _NotFound:
             raise Unavailable(f"{self.name} lacks {path}, which a schema refers to") from None
 
-    def _doubt_miss(self, id: int | UUID) -> None:
-        """Wait for a registry that is empty or lags. Junk ids share one wait a minute."""
-        now = time.monotonic()
-        if now - self._first_miss > RECHECK_SECONDS:
-            self._first_miss = now
-        if now - self._first_miss < LAG_SECONDS:
-            raise Unavailable(f"{self.name} does not have schema {id} yet")
+    def _doubt_miss(self, id: int | UUID, code: int) -> None:
+        """Rule out a wrong URL, and wait for a registry that is empty or that lags."""
         try:
-            is_empty = not self._call("subjects?limit=1", list)
-        except Unavailable:
-            raise
-        except (_NotFound, StreamNBError):  # Listing takes a right of its own.
+            is_empty = self._call("subjects?limit=1", list) == []
+        except (_NotFound, StreamNBError) as error:  # Listing takes a right of its own.
+            if code != _NO_SUCH_SCHEMA and isinstance(error, _NotFound | Unavailable):
+                raise error if isinstance(error, Unavailable) else self._stranger() from None
             is_empty = False
         if is_empty:
             raise Unavailable(f"{self.name} holds no schemas at all; restore it, or check the URL")
+        now = time.monotonic()
+        if now - self._first_miss > RECHECK_SECONDS:  # So junk ids share one wait a minute.
+            self._first_miss = now
+        if now - self._first_miss < LAG_SECONDS:
+            raise Unavailable(f"{self.name} does not have schema {id} yet")
 
     def _call(self, path: str, answer: type[T], body: Schema | None = None) -> T:
         request = Request(
@@ -148,7 +149,7 @@ class Registry:
             return Unavailable(f"{self.name} is unavailable: HTTP {status}")
         refusal = msgspec.json.decode(body, type=_Refusal)
         if status == 404:
-            return _NotFound()
+            return _NotFound(refusal.error_code)
         return StreamNBError(f"{self.name} refused {path}: {refusal.message[:500]}")
 
     def _failure(self, cause: object, error: Exception) -> StreamNBError:

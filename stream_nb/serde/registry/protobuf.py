@@ -20,6 +20,7 @@ from stream_nb.serde.registry.readers import Reader
 
 Convert = Callable[[Any], Any]
 
+_LONGEST_INDEX = 28  # bits
 _WRAPPERS = "Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes"
 _ONE_MEMBER = {
     **{f"google.protobuf.{kind}Value": "value" for kind in _WRAPPERS},
@@ -59,6 +60,8 @@ def _path(data: bytes) -> tuple[tuple[int, ...], int]:
     number = shift = 0
     for place, byte in enumerate(data[:100]):
         number, shift = number | (byte & 0x7F) << shift, shift + 7
+        if shift > _LONGEST_INDEX:
+            break
         if byte < 0x80:
             numbers.append(number >> 1)
             number = shift = 0

@@ -50,7 +50,7 @@ class Readers:
             if (kind := schema.schema_type or "AVRO") not in SCHEMA_TYPES:
                 raise ValueError(f"it is of type {kind}")
             imports = {} if kind == "JSON" else self._registry.imports(schema)
-            reader: Reader = module_for(kind).reader(schema, imports)
+            reader: Reader = extra(SCHEMA_TYPES[kind]).reader(schema, imports)
         except ValueError as error:
             raise BadEvent(Reason.UNDECODABLE, f"schema {id} cannot be used: {error}") from None
         return reader
@@ -60,10 +60,11 @@ def schema_id(id: bytes) -> int | UUID:
     return UUID(bytes=id) if len(id) == 16 else int.from_bytes(id, signed=True)
 
 
-def module_for(schema_type: str) -> ModuleType:
+def extra(name: str) -> ModuleType:
+    """Import a module of this package whose libraries are optional."""
     try:
-        return import_module(f"stream_nb.serde.registry.{SCHEMA_TYPES[schema_type]}")
+        return import_module(f"stream_nb.serde.registry.{name}")
     except ImportError:
         raise StreamNBError(
-            f"{schema_type.title()} needs an extra: pip install 'stream-nb[registry]'"
+            "Avro and Protobuf need an extra: pip install 'stream-nb[registry]'"
         ) from None

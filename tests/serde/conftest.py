@@ -1,0 +1,11 @@
+import pytest
+
+from deploy.local.registry import RegistryServer
+from tests.servers import running
+from tests.workers.conftest import pipeline  # noqa: F401
+
+
+@pytest.fixture(scope="package")
+def apicurio(tmp_path_factory):
+    with running(RegistryServer(tmp_path_factory.mktemp("registry"))) as server:
+        yield server
