@@ -120,14 +120,14 @@ class InputFile:
         if self.bad and not probation.is_over:
             raise StreamNBError(f"no row of {self.name} could be used")
 
-    def events(self, names: Sequence[str], *, doing: str) -> Iterator[dict[str, Any]]:
-        """Yield the rows as they are written, for a command that has no spec yet."""
+    def as_written(self, names: Sequence[str], *, doing: str) -> Iterator[Row]:
+        """Yield the good rows, for a command that has no spec yet."""
         with progress(doing, size_of(self.path)) as advance:
             for row in self._rows(Schema(names), None, advance):
-                if row.event is None:
+                if row.problem:
                     self.report(row.line, row.problem)
                 else:
-                    yield row.event
+                    yield row
 
     def report(self, line: int, problem: object) -> None:
         self.bad += 1
@@ -158,7 +158,7 @@ class InputFile:
                 if row.event is None:
                     yield row
                 elif (event := self._decoder.reshape(row.event, spec, self._labelled)) is not None:
-                    yield Row(row.line, event)
+                    yield Row(row.line, event, is_cells=row.is_cells)
             except BadEvent as error:
                 yield Row(row.line, None, str(error))
 

@@ -34,7 +34,8 @@ def init(
     Save it with `> spec.toml`, look it over, and pass it to other commands as `--spec`.
     """
     names = [label or "label", "text", "id"]  # These also name two columns that have no header.
-    events = sample(InputFile(file, reading).events(names, doing="Sampling"), most).items
+    rows = sample(InputFile(file, reading).as_written(names, doing="Sampling"), most).items
+    events = [row.event for row in rows if row.event]
     settings = propose(events, label)
     Spec.parse(settings)
     for remark in remarks(events, settings):

@@ -31,6 +31,7 @@ class Row(Struct, gc=False):
     line: int
     event: dict[str, Any] | None
     problem: str | None = None
+    is_cells: bool = False  # It comes from a table, so its values are all strings.
 
 
 class Unreadable(Exception):

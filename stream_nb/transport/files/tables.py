@@ -62,7 +62,7 @@ def table_rows(
             if cell := event.get(key):
                 is_plain = cell.isascii() and "." not in cell
                 event[key] = cell.strip() if is_plain else _as_in_json(cell)
-        yield Row(line, event)
+        yield Row(line, event, None, True)
 
 
 def _repeats_header(line: int, values: list[str], header: list[str]) -> bool:

@@ -42,9 +42,8 @@ def test_encodings_line_ends_and_gzip(read, start, encoding, ending, pack):
         .replace("\n", ending)
         .encode(encoding)
     )
-    assert read(pack(content)) == [
-        Row(2, {"label": "ham", "text": "see you at the café for lunch it’s only £2"}, None)
-    ]
+    (row,) = read(pack(content))
+    assert (row.line, row.event["text"]) == (2, "see you at the café for lunch it’s only £2")
 
 
 @pytest.mark.parametrize("plain_rows", [20, 10_000])
@@ -84,7 +83,9 @@ def test_a_byte_outside_the_stated_encoding_costs_only_its_row(read):
 
 def test_only_line_ends_end_lines(read):
     text = "a\x0cb\x85c\u2028d"
-    assert read(f"label,text\nham,{text}".encode()) == [Row(2, EVENT | {"text": text}, None)]
+    assert read(f"label,text\nham,{text}".encode()) == [
+        Row(2, EVENT | {"text": text}, is_cells=True)
+    ]
 
 
 @pytest.mark.parametrize("content", [b"", b"\n \n", b"\xef\xbb\xbf", b"label,text\n", b",,\n"])

@@ -207,7 +207,7 @@ def test_a_header_of_other_names_is_kept(read):
     ],
 )
 def test_a_first_row_of_data_is_not_a_header(read, text, names, first):
-    assert read(text, names)[0] == Row(1, first, None)
+    assert read(text, names)[0] == Row(1, first, is_cells=True)
 
 
 def test_a_title_with_no_header_below_is_reported(read):
