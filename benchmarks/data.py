@@ -1,38 +1,48 @@
-"""The public data sets, repeated with fresh ids for as long as a run needs."""
+"""The public data sets, and streams made from them."""
 
 import gzip
 import os
-from functools import cached_property
-from itertools import count
+from functools import cache, cached_property
+from itertools import count, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
 
 from msgspec.json import decode, encode
 
 DIRECTORY = Path(os.environ.get("STREAM_NB_DATA") or Path(__file__).parents[2] / "shared" / "data")
+QUICK_ROWS = 600
+
+_scratch = TemporaryDirectory(prefix="stream-nb-bench-")  # It goes when the program ends.
+
+
+def scratch(suffix=""):
+    """Give a new path for a temporary file."""
+    return Path(_scratch.name) / f"{uuid4().hex}{suffix}"
 
 
 class Dataset:
-    def __init__(self, name):
-        self.name = name
-        self.training_file = DIRECTORY / f"{name}.train.jsonl.gz"
-        if not self.training_file.exists():
-            raise SystemExit(f"There is no {self.training_file}; set STREAM_NB_DATA to its folder.")
+    def __init__(self, name, train, test):
+        self.name, self.train, self.test = name, train, test
 
     @cached_property
-    def train(self):
-        return _rows(self.training_file)
+    def training_file(self):
+        return written(self.train)
 
     @cached_property
-    def test(self):
-        return _rows(DIRECTORY / f"{self.name}.test.jsonl.gz")
+    def event_bytes(self):
+        """The mean size of a record, with Kafka's own share."""
+        rows = self.train[:1000]
+        return len(encode(rows)) / len(rows) + 100
 
     def records(self, *, labelled):
         """Yield keys and values without end. An event's id is its place in this stream."""
         rows = self.train if labelled else self.test
+        left_out = ("id",) if labelled else ("id", "label")
+        rests = [encode({k: v for k, v in row.items() if k not in left_out})[1:] for row in rows]
         for place in count():
-            row = rows[place % len(rows)]
-            event = {"id": str(place), "text": row["text"]}
-            yield b"%d" % place, encode(event | {"label": row["label"]} if labelled else event)
+            key = b"%d" % place
+            yield key, b'{"id":"%b",%b' % (key, rests[place % len(rests)])
 
     def accuracy(self, predictions):
         right = [
@@ -40,7 +50,43 @@ class Dataset:
         ]
         return sum(right) / len(right)
 
+    def in_lines(self, most):
+        """Cut the texts into lines: short texts whose vocabulary keeps growing."""
+        lines = (
+            {"text": line, "label": row["label"]}
+            for row in self.train
+            for line in row["text"].splitlines()
+            if line.strip()
+        )
+        return Dataset(f"{self.name} in lines", list(islice(lines, most)), [])
 
-def _rows(path):
+
+@cache
+def dataset(name, is_quick):
+    most = QUICK_ROWS if is_quick else None
+    if name == "elec2":  # One stream, in the order of time.
+        rows = _rows("elec2.stream", most)
+        return Dataset(name, rows[: len(rows) // 2], rows[len(rows) // 2 :])
+    return Dataset(name, _rows(f"{name}.train", most), _rows(f"{name}.test", most))
+
+
+def labels_of(rows):
+    return [row["label"] for row in rows]
+
+
+def texts_of(rows):
+    return [row["text"] for row in rows]
+
+
+def written(rows):
+    path = scratch(".jsonl")
+    path.write_bytes(b"".join(encode(row) + b"\n" for row in rows))
+    return path
+
+
+def _rows(name, most):
+    path = DIRECTORY / f"{name}.jsonl.gz"
+    if not path.exists():
+        raise SystemExit(f"There is no {path}; set STREAM_NB_DATA to its folder.")
     with gzip.open(path) as lines:
-        return list(map(decode, lines))
+        return list(map(decode, islice(lines, most)))

@@ -1,53 +1,68 @@
-"""A scorer's memory and start-up time on 1,000 classes, 1M features and 5M stored counts."""
+"""A model of 1,000 classes, a million features and five million stored counts."""
 
 import time
-from contextlib import closing
 
 import numpy as np
 from msgspec.json import encode
 
-from benchmarks.results import Target
-from stream_nb.learning.setup import open_model
-from stream_nb.spec import Overrides
-from stream_nb.store import open_store
+from benchmarks.data import written
+from benchmarks.results import Figure, Target
 
-CLASSES, FEATURES, COUNTS = 1000, 1_000_000, 5_000_000
+CLASSES, FEATURES, WORDS = 1000, 1_000_000, 5000  # `WORDS` are in each class.
 COMMON = 1000  # words that every class holds
 EVENTS = 10_000
+SPEC = {"fields": {"text": {"type": "text", "ngrams": 1}}}
+COMMANDS = {"predict TEXT": ["predict", "word1 word2"], "inspect": ["inspect"]}
+TABLE, DATA = "At 5M counts", "5M counts"
 
 
-def large_model(rig):
-    model, topic, output = rig.name(), rig.topic(), rig.topic()
-    with closing(open_store(rig.url, model, writable=True)) as store:
-        open_model(store, Overrides())
-        store.restore(store.snapshot() | _tables(), overwrite=True)
-        rig.send(topic, _records(), EVENTS)
-        started, first, peak = time.perf_counter(), None, 0
-        with rig.running(
-            rig.stream_nb("score", model, "--topic", topic, "--output", output)
-        ) as scorer:
+def large_model(bench):
+    file = written(_events(bench.effort.size(CLASSES)))
+    with bench.rig() as rig:
+        # Each event is a whole class's words, which no real sample would hold.
+        model = rig.trained(file, SPEC | {"sample": False})
+        megabytes, seconds = _scorer(rig, model)
+        yield from _figures("stream_nb", megabytes, seconds)
+        yield Target("A scorer's memory", DATA, "500 MB", megabytes / 500, 1, at_most=True)
 
-            def finished():
-                nonlocal first, peak
-                peak, scored = max(peak, scorer.memory_info().rss), rig.size(output)
-                first = first or (scored and time.perf_counter() - started)
-                return scored >= EVENTS
-
-            rig.until(finished)
-        store.drop()
-    note = f"{peak / 1e6:.0f} MB at its peak; first prediction after {first:.0f} s"
-    yield Target("a scorer's memory", "5M counts", "1 GB", peak / 1e9, 1, at_most=True, note=note)
+        small = rig.trained(bench.dataset("sms").training_file)
+        for shown, (name, *arguments) in COMMANDS.items():
+            large, usual = (rig.run(rig.stream_nb(name, m, *arguments)) for m in (model, small))
+            yield Figure(TABLE, f"`{shown}`, CPU-seconds", "stream_nb", large)
+            yield Target(f"`{shown}`", DATA, "a small model", large / usual, 3, at_most=True)
+        if bench.checkout:
+            model = rig.trained(file, SPEC, bench.checkout)
+            yield from _figures("the other checkout", *_scorer(rig, model, bench.checkout))
 
 
-def _tables():
+def _figures(column, megabytes, seconds):
+    yield Figure(TABLE, "A scorer's peak memory, MB", column, megabytes)
+    yield Figure(TABLE, "Seconds to its first prediction", column, seconds)
+
+
+def _scorer(rig, model, checkout=None):
+    topic, output, events = rig.topic(), rig.topic(), rig.effort.size(EVENTS)
+    rig.send(topic, _records(), events)
+    options = "--topic", topic, "--output", output, "--client", "confluent"
+    started, first, peak = time.perf_counter(), None, 0
+    with rig.running(rig.stream_nb("score", model, *options, checkout=checkout)) as scorer:
+
+        def finished():
+            nonlocal first, peak
+            peak, scored = max(peak, scorer.memory_info().rss), rig.size(output)
+            first = first or (scored and time.perf_counter() - started)
+            return scored >= events
+
+        rig.until(finished)
+    return peak / 1e6, first
+
+
+def _events(classes):
     """Every class holds the common words, and an even share of the others."""
-    rare, share = FEATURES - COMMON, COUNTS // CLASSES - COMMON
-    labels = [f"class-{number}" for number in range(CLASSES)]
-    tables = {name: dict.fromkeys(labels, "1000") for name in ("classes", "fields:text")}
-    for number, label in enumerate(labels):
+    rare, share = FEATURES - COMMON, WORDS - COMMON
+    for number in range(classes):
         held = [*range(COMMON), *(COMMON + (number * share + n) % rare for n in range(share))]
-        tables[f"counts:text:{label}"] = {f"word{f}": str(1 + (f + number) % 9) for f in held}
-    return tables
+        yield {"text": " ".join([f"word{f}" for f in held]), "label": f"class-{number}"}
 
 
 def _records():

@@ -8,39 +8,49 @@ from confluent_kafka import Consumer, TopicPartition
 from msgspec.json import decode, encode
 
 from benchmarks.pacing import paced
-from benchmarks.results import Target
+from benchmarks.results import Figure, Target
+from benchmarks.scoring import score_command
 
-SECONDS, SETTLING = 5, 500  # a run's length; events left out at its start
-PROBES = 15
+EVENTS, SETTLING = 1700, 200  # in a run; left out at its start
+PROBES = 9
+TABLE = "Milliseconds, at 1,000 events a second"
 
 
-def latency(rig, data, runs):
-    model, labels = rig.trained(data), rig.topic()
-    for client in ("confluent", "kafka-python"):
-        ours, bare = (rig.topic(), rig.topic()), (rig.topic(), rig.topic())
-        score = rig.stream_nb(
-            "score", model, "--topic", ours[0], "--output", ours[1], "--client", client
-        )
-        with rig.running(score), rig.running(rig.peer("bare", *bare, client)):
-            records = data.records(labelled=False)
-            for topic, output in (ours, bare):
-                rig.send(topic, records, 10)
-                rig.until(lambda output=output: rig.size(output) >= 10)
-            turns = [[_p99(rig, *topics, records) for topics in (ours, bare)] for _ in range(runs)]
-            mine, theirs = map(median, zip(*turns, strict=True))
-            with rig.running(rig.stream_nb("learn", model, "--topic", labels, "--client", client)):
-                label = data.train[0]["label"]
-                effect = median(_effect(rig, labels, *ours, label) for _ in range(PROBES))
-        note = f"{mine * 1e3:.0f} ms against {theirs * 1e3:.0f} ms"
-        note += f"; label to effect {effect * 1e3:.0f} ms"
-        work = f"p99 at 1,000 events/s, {client}"
-        yield Target(work, data.name, f"bare {client}", mine / theirs, 3, at_most=True, note=note)
+def latency(bench):
+    data = bench.dataset("banking77")
+    with bench.rig() as rig:
+        model = rig.trained(data.training_file)
+        for client in ("confluent", "kafka-python"):
+            ours, bare, effect = _delays(rig, data, model, client)
+            yield Figure(TABLE, "From an event to its prediction, p99", client, ours * 1e3)
+            yield Figure(TABLE, "The same through a bare loop", client, bare * 1e3)
+            yield Figure(TABLE, "From a label to its effect, median", client, effect * 1e3)
+            work = f"p99 latency, {client}"
+            yield Target(work, data.name, "its bare loop", ours / bare, 3, at_most=True)
+
+
+def _delays(rig, data, model, client):
+    ours, bare, labels = (rig.topic(), rig.topic()), (rig.topic(), rig.topic()), rig.topic()
+    with (
+        rig.running(score_command(rig, model, "--client", client)(*ours)),
+        rig.running(rig.peer("bare", *bare, client)),
+        rig.running(rig.stream_nb("learn", model, "--topic", labels, "--client", client)),
+    ):
+        records, label = data.records(labelled=False), data.train[0]["label"]
+        for topic, output in (ours, bare):
+            rig.send(topic, records, 10)
+            rig.until(lambda output=output: rig.size(output) >= 10)
+        _effect(rig, labels, *ours, label)  # The learner has started once this returns.
+        effect = median(_effect(rig, labels, *ours, label) for _ in range(PROBES))
+        runs = range(rig.effort.runs)
+        turns = [[_p99(rig, *topics, records) for topics in (ours, bare)] for _ in runs]
+    return *map(median, zip(*turns, strict=True)), effect
 
 
 def _p99(rig, topic, output, records):
     delays = []
     with _following(rig, output) as consumer, paced(rig, topic, records) as sent:
-        while len(delays) < SECONDS * 1000:
+        while len(delays) < SETTLING + rig.effort.size(EVENTS - SETTLING):
             message = consumer.poll(10)
             if started := sent.get(message.key()):
                 delays.append(time.perf_counter() - started)

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from benchmarks.results import Run
 from benchmarks.rig import cpu_seconds
 
-WARM_UP = 500, 2000  # events: the first includes start-up, and the second gives a rough rate
-RUN_SECONDS = 2.5
+WARM_UP = 100  # events, which include start-up
 MOST_BYTES = 60_000_000  # in one backlog
+CLOCK_TICK = 0.01  # of a process's CPU time
 
 
 @dataclass
@@ -22,26 +22,39 @@ class Contender:
     done: Callable[[], int]  # how many events it has finished
     also_charged: tuple = ()  # other processes whose CPU time counts
     conditions: Callable[[], AbstractContextManager] = nullcontext
+    whole: int | None = None  # the length of a stream that is read once, and not repeated
     runs: list = field(default_factory=list)
 
 
-def race(rig, contenders, runs, event_bytes):
-    """Fill each contender's `runs`. A backlog is sized to keep it busy for a few seconds."""
+def race(rig, contenders, event_bytes, turns=None):
+    """Fill each contender's `runs`. A backlog is sized to keep it busy for about a second."""
+    turns, most = turns or rig.effort.runs, int(MOST_BYTES / event_bytes)
     with ExitStack() as held:
-        entrants = []
+        processes = [held.enter_context(rig.running(c.command)) for c in contenders]
+        entrants = list(zip(contenders, processes, strict=True))
         for contender in contenders:
-            process = held.enter_context(rig.running(contender.command))
-            rig.send(contender.topic, contender.records, WARM_UP[0])
-            rig.until(lambda contender=contender: contender.done() >= WARM_UP[0])
-            entrants.append([contender, process, _run(rig, contender, process, WARM_UP[1])])
-        for turn in range(runs + 1):
-            for entrant in entrants:
-                contender, process, last = entrant
-                rate = last.events / max(last.cpu_seconds, 0.01)
-                events = max(int(min(RUN_SECONDS * rate, MOST_BYTES / event_bytes)), 100)
-                entrant[2] = _run(rig, contender, process, events)
-                if turn:  # The first turn only settles the size.
-                    contender.runs.append(entrant[2])
+            rig.send(contender.topic, contender.records, WARM_UP)
+        for contender in contenders:
+            rig.until(lambda contender=contender: contender.done() >= WARM_UP)
+        sizes = [_backlog(rig, *entrant, turns, most) for entrant in entrants]
+        for _ in range(turns):
+            for (contender, process), events in zip(entrants, sizes, strict=True):
+                contender.runs.append(_run(rig, contender, process, events))
+    for contender in contenders:
+        if contender.whole:  # Its runs are parts of one job, and get slower as the model grows.
+            contender.runs = [Run(*map(sum, zip(*contender.runs, strict=True)))]
+
+
+def _backlog(rig, contender, process, turns, most):
+    if contender.whole:
+        return (contender.whole - WARM_UP) // turns
+    events = WARM_UP
+    while True:
+        run = _run(rig, contender, process, events)
+        fitting = min(int(events * rig.effort.seconds / run.cpu_seconds), most)
+        if fitting < 8 * events:
+            return max(fitting, WARM_UP)
+        events *= 8
 
 
 def _run(rig, contender, process, events):
@@ -53,4 +66,5 @@ def _run(rig, contender, process, events):
         started, cpu = time.perf_counter(), cpu_seconds(charged)
         process.resume()
         rig.until(lambda: contender.done() >= goal)
-        return Run(events, time.perf_counter() - started, cpu_seconds(charged) - cpu)
+        spent = max(cpu_seconds(charged) - cpu, CLOCK_TICK)
+        return Run(events, time.perf_counter() - started, spent)

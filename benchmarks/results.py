@@ -1,9 +1,18 @@
-"""What a benchmark reports."""
+"""What a benchmark reports, and how long it may take to find out."""
 
 from statistics import median
 from typing import NamedTuple
 
 from msgspec import Struct
+
+
+class Effort(NamedTuple):
+    runs: int = 3  # behind each median
+    seconds: float = 0.8  # of CPU time that a worker's run should take
+    is_quick: bool = False  # Tiny inputs, which show only that the benchmark works.
+
+    def size(self, full):
+        return max(full // 50, 1) if self.is_quick else full
 
 
 class Run(NamedTuple):
@@ -38,7 +47,6 @@ class Target(Struct):
     ratio: float
     goal: float
     at_most: bool = False
-    note: str = ""
 
     @classmethod
     def of(cls, ours, theirs, goal):
@@ -48,3 +56,12 @@ class Target(Struct):
     @property
     def met(self):
         return self.ratio <= self.goal if self.at_most else self.ratio >= self.goal
+
+
+class Figure(Struct):
+    """One cell of any other table. `table` says what is measured, and in which unit."""
+
+    table: str
+    row: str
+    column: str
+    value: float

@@ -5,19 +5,22 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
 from itertools import count, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import psutil
 import redis
+import tomli_w
+from confluent_kafka import Producer
 
+from benchmarks.data import dataset, scratch
 from deploy.local import KafkaServer, RedisServer
 from stream_nb.transport.kafka import Client, Kafka
 
 PEERS = Path(__file__).parent / "peers"
 PEERS_PYTHON = Path(sys.prefix) / "peers" / "bin" / "python"
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS = 120
 
 # One thread each, so that no contender's CPU time includes a numeric library's idle threads.
 ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith("STREAM_NB_")} | {
@@ -26,14 +29,45 @@ ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith("STREAM_N
 }
 
 
+class Bench(ExitStack):
+    """What every part is given: the options, the data, and servers if it asks for them."""
+
+    def __init__(self, effort, chosen, checkout):
+        super().__init__()
+        self.effort, self._chosen = effort, chosen
+        self.checkout = checkout  # another version of stream-nb, to measure too
+
+    def dataset(self, name):
+        return dataset(name, self.effort.is_quick)
+
+    def datasets(self, *names):
+        return [self.dataset(name) for name in names if name in (self._chosen or names)]
+
+    @cached_property
+    def _broker(self):
+        # Other collectors stop the broker for about 1% of the time, which would set every p99.
+        return self.enter_context(KafkaServer(scratch(), collector="Z"))
+
+    @contextmanager
+    def rig(self):
+        """The broker is shared. Redis is new, so that no part pays for another's keys."""
+        with (
+            RedisServer(scratch()) as server,
+            redis.Redis.from_url(server.url) as client,
+            closing(Kafka(self._broker.address, Client.CONFLUENT)) as kafka,
+        ):
+            yield Rig(self._broker.address, kafka, server, client, self.effort)
+
+
 class Rig:
-    def __init__(self, directory, kafka, redis_server, held):
-        self.servers, self.url = kafka.address, redis_server.url
+    _numbers = count()
+
+    def __init__(self, servers, kafka, redis_server, redis_client, effort):
+        self.servers, self.kafka, self.effort = servers, kafka, effort
+        self.url, self.redis = redis_server.url, redis_client
         self.redis_process = psutil.Process(redis_server.pid)
-        self.redis = held.enter_context(redis.Redis.from_url(self.url))
-        self.kafka = held.enter_context(closing(Kafka(self.servers, Client.CONFLUENT)))
-        self._sink = held.enter_context(closing(self.kafka.sink()))
-        self._directory, self._numbers, self._running = directory, count(), {}
+        self._producer = Producer({"bootstrap.servers": servers, "enable.idempotence": True})
+        self._running = {}
 
     def name(self):
         return f"bench-{next(self._numbers)}"
@@ -44,30 +78,42 @@ class Rig:
 
     def send(self, topic, records, number):
         for key, value in islice(records, number):
-            self._sink.send(topic, key, value, ())
-        self._sink.flush()
+            while len(self._producer) > 90_000:  # Its queue holds 100,000.
+                self._producer.poll(0.005)
+            self._producer.produce(topic, value, key)
+        self._producer.flush()
 
     def size(self, topic):
         return sum(self.kafka.ends([topic]).values())
 
-    def stream_nb(self, command, model, *arguments):
-        servers = [] if command == "train" else ["--kafka", self.servers]
+    def stream_nb(self, command, model, *arguments, checkout=None):
+        servers = [] if command in ("train", "predict") else ["--kafka", self.servers]
         where = ["--model", model, "--store", self.url, *servers]
-        return [sys.executable, "-m", "stream_nb", command, *map(str, arguments), *where]
+        python = ["env", f"PYTHONPATH={checkout}", sys.executable, "-P"]
+        python = python if checkout else [sys.executable]
+        return [*python, "-m", "stream_nb", command, *map(str, arguments), *where]
 
     def peer(self, script, *arguments):
         python = PEERS_PYTHON if script == "quix_river" else sys.executable
         return [python, PEERS / f"{script}.py", self.servers, *map(str, arguments)]
 
-    def trained(self, data):
-        """Give the name of a new model that has learned the training set."""
-        command = self.stream_nb("train", model := self.name(), data.training_file)
-        subprocess.run(command, env=ENVIRONMENT, check=True, stdout=subprocess.DEVNULL)
+    def run(self, command):
+        """Run a command to its end, and give the CPU-seconds that it took."""
+        before = os.times()
+        done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(f"{command} failed:\n{done.stderr}")
+        return sum(os.times()[2:4]) - sum(before[2:4])
+
+    def trained(self, file, spec=None, checkout=None):
+        """Give the name of a new model that has learned a file."""
+        model = self.name()
+        self.run(self.stream_nb("train", model, file, *spec_option(spec), checkout=checkout))
         return model
 
     @contextmanager
     def running(self, command):
-        log = self._directory / f"{self.name()}.log"
+        log = scratch(".log")
         with (
             log.open("wb") as output,
             psutil.Popen(command, env=ENVIRONMENT, stderr=output) as process,
@@ -84,17 +130,16 @@ class Rig:
         while not done():
             for process, log in self._running.items():
                 if process.poll() is not None or time.monotonic() > deadline:
-                    raise SystemExit(f"{process.args} stopped or hangs:\n{log.read_text()}")
+                    raise RuntimeError(f"{process.args} stopped or hangs:\n{log.read_text()}")
             time.sleep(0.02)
 
 
-@contextmanager
-def rig():
-    with ExitStack() as held:
-        directory = Path(held.enter_context(TemporaryDirectory(prefix="stream-nb-bench-")))
-        # Other collectors stop the broker for about 1% of the time, which would set every p99.
-        kafka = held.enter_context(KafkaServer(directory / "kafka", collector="Z"))
-        yield Rig(directory, kafka, held.enter_context(RedisServer(directory / "redis")), held)
+def spec_option(spec):
+    if not spec:
+        return []
+    path = scratch(".toml")
+    path.write_text(tomli_w.dumps(spec))
+    return ["--spec", path]
 
 
 def cpu_seconds(processes):

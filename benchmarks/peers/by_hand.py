@@ -1,4 +1,4 @@
-"""Peer A: kafka-python, and one pipelined Redis round trip for each labelled event.
+"""The usual hand-written learner: kafka-python, and a Redis round trip for each event.
 
 Usage: by_hand.py KAFKA TOPIC REDIS_URL
 """

@@ -1,9 +1,8 @@
-"""Peer B: Quix Streams with river's MultinomialNB, on binary words and pairs.
+"""Quix Streams with river's MultinomialNB, on binary words and pairs.
 
 Usage: quix_river.py KAFKA TOPIC OUTPUT TRAINING_FILE
 """
 
-import gzip
 import json
 import sys
 from tempfile import TemporaryDirectory
@@ -26,7 +25,7 @@ def predict(event):
     return {"id": event["id"], "label": label, "confidence": probabilities[label]}
 
 
-with gzip.open(training) as lines:
+with open(training, "rb") as lines:
     for row in map(json.loads, lines):
         model.learn_one(features(row), row["label"])
 

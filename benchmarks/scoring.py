@@ -1,0 +1,124 @@
+"""Scoring from topic to topic, beside the peers."""
+
+from contextlib import ExitStack, closing
+from functools import partial
+
+from confluent_kafka import Consumer, TopicPartition
+from msgspec.json import decode
+
+from benchmarks import framed, peer_models
+from benchmarks.pacing import paced
+from benchmarks.race import WARM_UP, Contender, race
+from benchmarks.results import Rate, Target
+
+CONFLUENT, KAFKA_PYTHON = "stream_nb on confluent", "stream_nb on kafka-python"
+BUSY = "stream_nb while 1,000 labels a second arrive"
+AVRO, PROTOBUF = "stream_nb reading Avro", "stream_nb reading Protobuf"
+TRANSACTIONAL = "stream_nb with `--transactional`"
+FAST_TEXT, SCIKIT_LEARN = "a fastText consumer", "frozen scikit-learn"
+QUIX = "Quix Streams with river"
+BARE_CONFLUENT, BARE_KAFKA_PYTHON = "a bare loop on confluent", "a bare loop on kafka-python"
+
+TIMES_SCIKIT_LEARN = {"sms": 3, "banking77": 2, "20news": 10}
+TARGETS = [  # those on short texts
+    (CONFLUENT, FAST_TEXT, 1.5),
+    (KAFKA_PYTHON, BARE_KAFKA_PYTHON, 0.5),
+    (BUSY, CONFLUENT, 0.8),
+    (AVRO, CONFLUENT, 0.4),
+    (PROTOBUF, CONFLUENT, 0.4),
+    (TRANSACTIONAL, CONFLUENT, 0.8),
+]
+CHECKED = 1000  # predictions of each contender
+LEAST_ACCURACY = 0.6
+
+
+def scoring(bench):
+    for data in bench.datasets("sms", "banking77", "20news"):
+        with bench.rig() as rig, ExitStack() as held:
+            scorers = list(_contenders(rig, data, held))
+            race(rig, scorers, data.event_bytes)
+            rates = {scorer.name: _rate(rig, data, scorer) for scorer in scorers}
+        yield from rates.values()
+        yield Target.of(rates[CONFLUENT], rates[SCIKIT_LEARN], TIMES_SCIKIT_LEARN[data.name])
+        for ours, theirs, goal in TARGETS if data.name != "20news" else ():
+            if ours in rates:
+                yield Target.of(rates[ours], rates[theirs], goal)
+
+
+def scorer(rig, name, command, records, **more):
+    """Make a contender from `command(topic, output)`. Its output's name follows from its topic's."""
+    topic = rig.topic()
+    rig.kafka.create_topic(output := f"{topic}.out", 1)
+    done = more.pop("done", _published)
+    return Contender(name, command(topic, output), topic, records, done(rig, output), **more)
+
+
+def score_command(rig, model, *options):
+    return lambda topic, output: rig.stream_nb(
+        "score", model, "--topic", topic, "--output", output, *options
+    )
+
+
+def _contenders(rig, data, held):
+    model, events = rig.trained(data.training_file), partial(data.records, labelled=False)
+
+    def ours(name, *options, model=model, records=None, **more):
+        return scorer(rig, name, score_command(rig, model, *options), records or events(), **more)
+
+    def peer(name, script, argument):
+        return scorer(rig, name, lambda *topics: rig.peer(script, *topics, argument), events())
+
+    yield ours(CONFLUENT, "--client", "confluent")
+    yield peer(FAST_TEXT, "fast_text_consumer", peer_models.fast_text_folder(data))
+    yield peer(SCIKIT_LEARN, "frozen_sklearn", peer_models.scikit_learn_file(data))
+    if data.name == "20news":
+        return
+    learning, labels = rig.trained(data.training_file), rig.topic()
+    held.enter_context(rig.running(rig.stream_nb("learn", learning, "--topic", labels)))
+    arriving = partial(paced, rig, labels, data.records(labelled=True))
+    yield ours(BUSY, model=learning, conditions=arriving)
+    yield ours(KAFKA_PYTHON, "--client", "kafka-python")
+    yield peer(QUIX, "quix_river", data.training_file)
+    yield peer(BARE_KAFKA_PYTHON, "bare", "kafka-python")
+    if data.name == "sms":  # Its events cost the least to score, so the rest shows most.
+        yield peer(BARE_CONFLUENT, "bare", "confluent")
+        registry = "--schema-registry", held.enter_context(framed.registry())
+        yield ours(AVRO, *registry, records=framed.avro(data))
+        yield ours(PROTOBUF, *registry, records=framed.protobuf(data))
+        yield ours(TRANSACTIONAL, "--transactional", done=partial(_committed, held))
+
+
+def _published(rig, output):
+    return partial(rig.size, output)
+
+
+def _committed(held, rig, output):
+    """Transaction markers take offsets too, so this reads the last committed prediction's key."""
+    consumer = held.enter_context(_reader(rig))
+    done = 0
+
+    def count():
+        nonlocal done
+        consumer.assign([TopicPartition(output, 0, max(rig.size(output) - 2, 0))])
+        if (last := consumer.poll(0.05)) is not None:
+            done = max(done, int(last.key()) + 1)
+        return done
+
+    return count
+
+
+def _reader(rig):
+    settings = {"bootstrap.servers": rig.servers, "group.id": rig.name(), "fetch.wait.max.ms": 10}
+    return closing(Consumer(settings | {"enable.auto.commit": False}))
+
+
+def _rate(rig, data, scorer):
+    accuracy = None
+    if scorer.name not in (BARE_CONFLUENT, BARE_KAFKA_PYTHON):
+        with _reader(rig) as consumer:
+            consumer.assign([TopicPartition(f"{scorer.topic}.out", 0, 0)])
+            wanted = min(WARM_UP + sum(run.events for run in scorer.runs), CHECKED)
+            accuracy = data.accuracy([decode(m.value()) for m in consumer.consume(wanted, 10)])
+        if accuracy < LEAST_ACCURACY and not rig.effort.is_quick:
+            raise RuntimeError(f"{scorer.name} is right on only {accuracy:.0%} of {data.name}")
+    return Rate.of("Scoring", data.name, scorer.name, scorer.runs, accuracy)
