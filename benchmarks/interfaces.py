@@ -47,22 +47,18 @@ def interfaces(bench):
                     yield Figure(table, feature.name, column, run.cpu_seconds / run.events * 1e6)
         file, python = bench.dataset("banking77").training_file, rig.stream_nb("", "")[:3]
         for name, *arguments in ["--help"], ["init", file], ["evaluate", file], ["tune", file]:
-            yield Figure(COMMANDS, f"`{name}`", "", rig.run([*python, name, *arguments]))
+            yield Figure(COMMANDS, f"`{name}`", "stream_nb", rig.run([*python, name, *arguments]))
 
 
 def _features(bench):
     short, table = bench.dataset("banking77"), bench.dataset("adult")
-    columns = {"fields": _settings(propose(table.train[:5000]))["fields"]}
+    columns = {"fields": propose(table.train[:5000])["fields"]}
     yield Feature("Short texts: banking77", short)
     yield Feature("with `--explain`", short, events=4000, explains=True)
     yield Feature("with `nbsvm`", short, {"variant": "nbsvm"}, 4000)
     yield Feature("Long texts: 20news", bench.dataset("20news"), events=1000)
     yield Feature("A table: adult", table, columns)
     yield _wide(bench.effort.size(1000))
-
-
-def _settings(proposal):
-    return getattr(proposal, "settings", proposal)
 
 
 def _wide(events):
@@ -94,7 +90,11 @@ def _library(feature):
             model.learn_one(row, row["label"])
         model.learn_many([], [])  # Nothing is left waiting for a later call.
 
-    yield LEARNING, "`learn_many`", timed(lambda: model.learn_many(bulk, labels_of(bulk)), len(bulk))[0]
+    yield (
+        LEARNING,
+        "`learn_many`",
+        timed(lambda: model.learn_many(bulk, labels_of(bulk)), len(bulk))[0],
+    )
     yield LEARNING, "`learn_one`", timed(learn_singly, few)[0]
     model.predictions(questions[:1])  # which fits its weights
     one = model.explain if feature.explains else model.predict_one
@@ -110,7 +110,9 @@ def _command_line(rig, feature, model):
     def run(*arguments):
         command = [*map(str, arguments), "--model", model, "--store", rig.url]
         events, redis = len(feature.data.train), cpu_seconds([rig.redis_process])
-        run, result = timed(lambda: CliRunner().invoke(app, command, catch_exceptions=False), events)
+        run, result = timed(
+            lambda: CliRunner().invoke(app, command, catch_exceptions=False), events
+        )
         if result.exit_code:
             raise RuntimeError(f"{command} failed:\n{result.output}")
         return run._replace(cpu_seconds=run.cpu_seconds + cpu_seconds([rig.redis_process]) - redis)

@@ -66,7 +66,7 @@ class Rig:
         self.servers, self.kafka, self.effort = servers, kafka, effort
         self.url, self.redis = redis_server.url, redis_client
         self.redis_process = psutil.Process(redis_server.pid)
-        self._producer = Producer({"bootstrap.servers": servers, "enable.idempotence": True})
+        self._producer = Producer({"bootstrap.servers": servers, "max.in.flight": 1})
         self._running = {}
 
     def name(self):

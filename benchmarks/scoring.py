@@ -46,7 +46,7 @@ def scoring(bench):
 
 
 def scorer(rig, name, command, records, **more):
-    """Make a contender from `command(topic, output)`. Its output's name follows from its topic's."""
+    """Make a contender from `command(topic, output)`. Its output is named after its topic."""
     topic = rig.topic()
     rig.kafka.create_topic(output := f"{topic}.out", 1)
     done = more.pop("done", _published)

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from stream_nb.api.model import Model
 from stream_nb.fields.events import as_label
 
 STORED_AS = "labels"  # in the model's `meta`
@@ -12,7 +13,7 @@ STORED_AS = "labels"  # in the model's `meta`
 _decode = msgspec.json.Decoder(dict[str, bool | int | float | str]).decode
 
 
-class Labels(dict[str | None, Any]):
+class Labels(dict[Any, Any]):
     """The label that stands for each class. A class that is not listed stands for itself.
 
     Where several labels name one class, as 1 and 1.0 do, the first is given back; but a label
@@ -21,7 +22,8 @@ class Labels(dict[str | None, Any]):
 
     def __init__(self) -> None:
         self._names: dict[tuple[type, object], str] = {}
-        self.unsaved = False
+        self._adopted = ""
+        self._unsaved = False
 
     def __missing__(self, name: str | None) -> str | None:
         return name
@@ -36,20 +38,29 @@ class Labels(dict[str | None, Any]):
             return self.name_of(label[0])
         is_name = type(label) is str and label == name
         if is_name or name not in self:
-            self.unsaved |= name in self or not is_name
+            self._unsaved |= name in self or not is_name
             self[name] = label
         self._names[type(label), label] = name
         return name
 
-    def stored(self) -> str:
-        """Give the labels that differ from their classes, as JSON."""
-        plain = {name: _plain(label) for name, label in self.items()}
+    def save_in(self, model: Model) -> None:
+        if self._unsaved:
+            model.revise_note(STORED_AS, self._stored)
+            self._unsaved = False
+
+    def _stored(self, before: str | None) -> str:
+        """Give the labels that differ from their classes as JSON, with those stored before."""
+        plain = _decode(before or "{}") | {
+            name: _plain(label) for name, label in self.copy().items()
+        }
         return msgspec.json.encode({n: label for n, label in plain.items() if label != n}).decode()
 
     def adopt(self, stored: str | None) -> None:
-        """Take in what `stored` gave, here or in another process."""
-        for name, label in _decode(stored or "{}").items():
-            self.setdefault(name, label)
+        """Take in what was saved, here or in another process."""
+        if stored and stored != self._adopted:
+            self._adopted = stored
+            for name, label in _decode(stored).items():
+                self.setdefault(name, label)
 
 
 def _plain(label: object) -> object:

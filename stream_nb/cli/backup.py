@@ -1,19 +1,14 @@
 """`export`, `import`, `prune` and `drop`."""
 
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from stream_nb.api.model import Copied, Model
 from stream_nb.cli import options as o
 from stream_nb.cli.terminal import print_json, progress, say
-from stream_nb.errors import Conflict, NoModel, StreamNBError
-from stream_nb.learning import pruning
-from stream_nb.model.names import CLASSES
-from stream_nb.store import modelfile
-from stream_nb.store.protocol import Snapshot, Store
-from stream_nb.store.replica import META, Replica
 
 ModelFile = Annotated[Path, typer.Argument(help="The model file.")]
 
@@ -25,12 +20,9 @@ def export(
 
     The file also works as a `--store`.
     """
-    if path.exists() and not modelfile.is_model(path):
-        raise StreamNBError(f"{path} exists and is not a model file, so it is left alone")
-    with o.reading(store, model) as opened, progress("Exporting", None):
-        snapshot = opened.snapshot()
-        modelfile.save(path, opened.name, snapshot)
-    _report("Exported", opened.name, snapshot, json)
+    with Model.open(store, model) as opened, progress("Exporting", None):
+        copied = opened.export(path)
+    _report("Exported", copied, json)
 
 
 def import_(
@@ -41,11 +33,12 @@ def import_(
     store: o.Store = o.STORE,
 ) -> None:
     """Restore a model file under any name, all or nothing. Learners resume from its offsets."""
-    with progress("Importing", None):
-        _, snapshot = modelfile.load(path)
-        with o.writing(store, model, discarding=overwrite) as opened:
-            opened.restore(snapshot, overwrite=overwrite)
-    _report("Imported", opened.name, snapshot, json)
+    with (
+        Model.open(store, model, writable=True, discarding=overwrite) as opened,
+        progress("Importing", None),
+    ):
+        copied = opened.restore(path, overwrite=overwrite)
+    _report("Imported", copied, json)
 
 
 def prune(
@@ -61,14 +54,9 @@ def prune(
     store: o.Store = o.STORE,
 ) -> None:
     """Delete the rarest features. It works while learners run, and when Redis is full."""
-    with (o.reading if dry_run else o.writing)(store, model) as opened, progress("Pruning", None):
-        replica = opened.replica()
-        before = replica.tables.size
-        target = _target(keep or "90%", before)
-        plan = pruning.plan(replica, target)
-        if not dry_run:
-            _prune_to(opened, replica, plan, target)
-    features, after = sum(map(len, plan.features.values())), before - plan.counts
+    with Model.open(store, model, writable=not dry_run) as opened, progress("Pruning", None):
+        target = partial(_target, keep or "90%")
+        features, before, after, commonest = opened.prune(target, dry_run=dry_run)
     if json:
         print_json({"dry_run": dry_run, "features": features, "before": before, "after": after})
     elif not features:
@@ -76,7 +64,7 @@ def prune(
     else:
         say(
             f"{'Would prune' if dry_run else 'Pruned'} {features:,} features with a total of "
-            f"{plan.commonest:,} or less, leaving {after:,} of {before:,} stored counts."
+            f"{commonest:,} or less, leaving {after:,} of {before:,} stored counts."
         )
 
 
@@ -87,26 +75,22 @@ def drop(
     store: o.Store = o.STORE,
 ) -> None:
     """Delete a model: its counts, its offsets and all else stored with it."""
-    with o.writing(store, model, discarding=True) as opened:
+    with Model.open(store, model, discarding=True) as opened:
+        name, address = opened.store.name, opened.store.address
         if not yes:
-            typer.confirm(
-                f"Delete the model {opened.name!r} in {opened.address}?", abort=True, err=True
-            )
-        if not opened.drop():
-            raise NoModel(f"there is no model {opened.name!r} in {opened.address}")
+            typer.confirm(f"Delete the model {name!r} in {address}?", abort=True, err=True)
+        opened.drop()
     if json:
-        print_json({"model": opened.name, "dropped": True})
+        print_json({"model": name, "dropped": True})
     else:
-        say(f"Dropped {opened.name}.")
+        say(f"Dropped {name}.")
 
 
-def _report(verb: str, name: str, snapshot: Snapshot, json: bool) -> None:
-    version = int(snapshot[META]["version"])
-    events = sum(map(int, snapshot.get(CLASSES, {}).values()))
+def _report(verb: str, copied: Copied, json: bool) -> None:
     if json:
-        print_json({"model": name, "version": version, "events": events})
+        print_json(copied._asdict())
     else:
-        say(f"{verb} {name} at version {version}, with {events:,} events.")
+        say(f"{verb} {copied.model} at version {copied.version}, with {copied.events:,} events.")
 
 
 def _target(keep: str, size: int) -> int:
@@ -117,13 +101,3 @@ def _target(keep: str, size: int) -> int:
     if target < 0:
         raise typer.BadParameter("give a number, or a share such as 25%", param_hint="--keep")
     return target
-
-
-def _prune_to(store: Store, replica: Replica, plan: pruning.Plan, target: int) -> None:
-    epoch = replica.epoch
-    while True:
-        with suppress(Conflict):
-            return pruning.prune(store, replica, plan)
-        if (replica := store.replica()).epoch != epoch:
-            raise StreamNBError("the model was replaced meanwhile; the new one was not pruned")
-        plan = pruning.plan(replica, target)

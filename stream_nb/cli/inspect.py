@@ -12,12 +12,12 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 
 from stream_nb.analysis.overview import Held, Overview, redis_command
+from stream_nb.api.model import Model
 from stream_nb.cli import options as o
 from stream_nb.cli.reports import quality_tables
 from stream_nb.cli.terminal import Rows, out, print_json, printable, say, start_logging, warn
 from stream_nb.errors import StreamNBError, Unavailable
-from stream_nb.model.telling import Telling, look_up, telling
-from stream_nb.store.protocol import Store
+from stream_nb.model.telling import Telling
 from stream_nb.transport.kafka import Kafka
 
 WATCH_SECONDS = 1.0
@@ -36,11 +36,10 @@ def inspect(
 ) -> None:
     """Show a model's classes, sizes, telling tokens, lag and recent quality."""
     start_logging()
-    with o.reading(store, model) as opened, ExitStack() as held:
+    with Model.open(store, model) as opened, ExitStack() as held:
         if token is not None:
             return _show_token(opened, token, json, url=store if "://" in store else None)
-        replica = opened.replica()
-        overview, brokers = Overview.of(opened, replica), None
+        overview, brokers = opened.overview(), None
         if overview.topics:
             try:
                 brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
@@ -49,18 +48,18 @@ def inspect(
                 warn(f"The lag is unknown: {error}")
         if watch:
             return _watch(opened, brokers, json)
-        tokens = telling(replica.spec, replica.tables, 6)
+        tokens = opened.telling(6)
         if json:
             return print_json(msgspec.to_builtins(overview) | {"telling": tokens})
         return out.print(Group(_facts(overview), *_classes(overview, tokens), *_quality(overview)))
 
 
-def _watch(store: Store, brokers: Kafka | None, json: bool) -> None:
+def _watch(model: Model, brokers: Kafka | None, json: bool) -> None:
     with ExitStack() as held:
         live = held.enter_context(Live(console=out)) if out.is_terminal and not json else None
         view = Group()
         while True:
-            overview, problem = _look(store, brokers)
+            overview, problem = _look(model, brokers)
             if overview and not json:
                 view = Group(_facts(overview), *_quality(overview, WATCHED_CLASSES), "")
             if live:
@@ -75,10 +74,10 @@ def _watch(store: Store, brokers: Kafka | None, json: bool) -> None:
             time.sleep(WATCH_SECONDS)
 
 
-def _look(store: Store, brokers: Kafka | None) -> tuple[Overview | None, str]:
+def _look(model: Model, brokers: Kafka | None) -> tuple[Overview | None, str]:
     """Give as much as can be seen now, and what hides the rest."""
     try:
-        overview = Overview.of(store, store.replica())
+        overview = model.overview()
     except Unavailable as error:
         return None, f"Waiting for the store: {error}"
     try:
@@ -135,9 +134,8 @@ def _quality(overview: Overview, most: int | None = None) -> Iterator[Renderable
         yield from islice(quality_tables(overview.quality, most), 1, None)
 
 
-def _show_token(store: Store, token: str, json: bool, *, url: str | None) -> None:
-    replica = store.replica()
-    found = look_up(replica.spec, replica.tables, token)
+def _show_token(model: Model, token: str, json: bool, *, url: str | None) -> None:
+    found = model.look_up(token)
     if json:
         return print_json({"token": token, "fields": found})
     for field in filter(lambda field: field.counts, found):
@@ -147,7 +145,7 @@ def _show_token(store: Store, token: str, json: bool, *, url: str | None) -> Non
         out.print(table)
         if url:
             label = next(iter(field.counts))
-            say(redis_command(store.name, field.field, label, field.feature, url))
+            say(redis_command(model.store.name, field.field, label, field.feature, url))
     if not any(field.counts for field in found):
         say(f"The model does not know {token!r}.")
     return None

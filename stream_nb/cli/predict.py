@@ -2,21 +2,20 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.text import Text
 
+from stream_nb.api.model import Model
+from stream_nb.batching import batches, size_of
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.terminal import Rows, out, print_json, printable, say
-from stream_nb.errors import NoModel
 from stream_nb.fields.events import Event, EventReader
 from stream_nb.model.explanation import Explanation
 from stream_nb.model.predictor import Prediction, Predictor
-from stream_nb.model.tables import Tables
 from stream_nb.serde.codecs import decode
 
 
@@ -46,13 +45,8 @@ def predict(
     if (message is None) == (file is None):
         raise typer.BadParameter("give either TEXT or --file")
     overrides = o.overrides(spec, label, text, variant, alpha)
-    with o.reading(store, model) as opened:
-        try:
-            replica = opened.replica()
-            predictor = replica.predictor(overrides.over(replica.spec))
-        except NoModel as error:
-            blank = overrides.fresh()
-            predictor = Predictor(model, 0, blank, Tables(blank), None, absent=str(error))
+    with Model.open(store, model, overrides) as opened:
+        predictor = opened.predictor()
     reader = EventReader(predictor.spec)
     events: Iterable[Event | str]
     if file:
@@ -81,8 +75,7 @@ def _predictions(
     predictor: Predictor, events: Iterable[Event | str], top: int, explain: bool
 ) -> Iterator[tuple[Event | str, Prediction]]:
     """Pair each event with its prediction. A string is the reason why a row has none."""
-    remaining = iter(events)
-    while batch := list(islice(remaining, 1024)):
+    for batch in batches(events, lambda e: size_of(e.content) if isinstance(e, Event) else 0):
         good = [event for event in batch if isinstance(event, Event)]
         made = iter(predictor.predict(good, top=top, explain=explain))
         for event in batch:

@@ -7,14 +7,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
+from stream_nb.api.live_model import LiveModel
 from stream_nb.cli import options as o
 from stream_nb.cli.terminal import start_logging
 from stream_nb.console.access import TOKEN_VARIABLE, Access
-from stream_nb.console.glossary import Glossary
 from stream_nb.console.watch import Watch
 from stream_nb.errors import StreamNBError
 from stream_nb.transport.kafka import Kafka
-from stream_nb.workers.follower import Follower
 
 log = logging.getLogger(__name__)
 
@@ -54,12 +53,11 @@ def serve(
     with (
         server.listen(host, port) as listener,
         closing(Kafka(kafka, client, kafka_config)) as brokers,
-        o.reading(store, model) as opened,
-        closing(Follower(opened, overrides)) as follower,
-        closing(Watch(follower, brokers.ends)) as watch,
+        LiveModel(store, model, overrides) as live,
+        closing(Watch(live.follower, brokers.ends)) as watch,
     ):
-        app = create_app(follower, overrides, watch, Glossary(follower, store), access)
-        log.info("serving %s at %s", opened.name, server.url_of(listener))
+        app = create_app(live, watch, access)
+        log.info("serving %s at %s", live.store.name, server.url_of(listener))
         server.run(app, listener)
 
 

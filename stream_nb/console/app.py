@@ -8,6 +8,7 @@ from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 
 from stream_nb import limits
+from stream_nb.api.live_model import LiveModel
 from stream_nb.console import openapi, predictions
 from stream_nb.console.access import Access
 from stream_nb.console.glossary import Glossary
@@ -15,8 +16,6 @@ from stream_nb.console.guard import guard, json, limited_body
 from stream_nb.console.trial import Trial
 from stream_nb.console.watch import Watch
 from stream_nb.errors import NoModel
-from stream_nb.spec import Overrides
-from stream_nb.workers.follower import Follower
 
 STATIC = Path(__file__).with_name("static")
 
@@ -26,22 +25,21 @@ Explain = Annotated[bool, Query(description="List the features behind each predi
 Token = Annotated[str, Query(max_length=2 * limits.TOKEN_LENGTH + 1)]  # a pair at its longest
 
 
-def create_app(
-    follower: Follower, overrides: Overrides, watch: Watch, glossary: Glossary, access: Access
-) -> FastAPI:
+def create_app(model: LiveModel, watch: Watch, access: Access) -> FastAPI:
     """Routes that take the replica's lock are plain functions, which FastAPI runs in threads."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     guard(app, access)
+    glossary = Glossary(model)
 
     @app.post("/predict", operation_id="predict")
     def predict(body: Body, top: Top = 5, explain: Explain = False) -> Response:
         """Classify one event, or an array of them, all with one version of the model."""
-        return json(predictions.predict(follower, overrides, body, top=top, explain=explain))
+        return json(predictions.predict(model, body, top=top, explain=explain))
 
     @app.get("/healthz", operation_id="health", response_class=PlainTextResponse)
     def health() -> str:
         """Answer `ok` while the server follows its model, even if the store is away."""
-        with follower.predictor():
+        with model.held():
             return "ok\n"
 
     described = openapi.description(app.openapi()["paths"], needs_token=access.token is not None)
@@ -56,9 +54,9 @@ def create_app(
 
     @app.post("/api/trial")
     def trial(body: Body) -> Response:
-        with follower.predictor() as predictor:
-            if not predictor:
-                raise NoModel(follower.problem)
+        with model.held() as predictor:
+            if predictor.absent:
+                raise NoModel(predictor.absent)
             return json(Trial.of(predictor, body))
 
     @app.get("/api/highlights")

@@ -8,10 +8,10 @@ from weakref import WeakSet
 from msgspec import Struct
 
 from stream_nb.analysis.overview import redis_command
+from stream_nb.api.live_model import LiveModel
 from stream_nb.model.predictor import Predictor
 from stream_nb.model.tables import Tables
 from stream_nb.model.telling import CountsCopy, Telling, look_up
-from stream_nb.workers.follower import Follower
 
 TELLING = 6  # for each class
 CHOICES = 50  # for each category field
@@ -37,8 +37,8 @@ class Found(Struct):
 
 
 class Glossary:
-    def __init__(self, follower: Follower, location: str) -> None:
-        self._follower, self._location = follower, location
+    def __init__(self, model: LiveModel) -> None:
+        self._model, self._location = model, model.location
         self._highlights = Highlights()
         self._ranked: WeakSet[Tables] = WeakSet()  # Weak, so that a replaced model is freed.
         self._due = -math.inf
@@ -51,8 +51,8 @@ class Glossary:
         """
         with self._ranking:
             started = time.monotonic()
-            with self._follower.predictor() as predictor:
-                if not predictor or self._still_serves(predictor):
+            with self._model.held() as predictor:
+                if predictor.absent or self._still_serves(predictor):
                     return self._highlights
                 copy = CountsCopy(predictor.spec, predictor.tables)
             choices = {
@@ -67,8 +67,8 @@ class Glossary:
 
     def look_up(self, token: str) -> list[Found]:
         """Give a token's counts in each field that knows it."""
-        with self._follower.predictor() as predictor:
-            fields = look_up(predictor.spec, predictor.tables, token) if predictor else []
+        with self._model.held() as predictor:
+            fields = look_up(predictor.spec, predictor.tables, token)
         return [
             Found(
                 found.field,
@@ -89,4 +89,4 @@ class Glossary:
     def _command(self, field: str, label: str, feature: str) -> str | None:
         if "://" not in self._location:
             return None
-        return redis_command(self._follower.store.name, field, label, feature, self._location)
+        return redis_command(self._model.store.name, field, label, feature, self._location)

@@ -6,13 +6,12 @@ from typing import TypeVar
 
 import msgspec
 
+from stream_nb.api.live_model import LiveModel
 from stream_nb.console.refusal import Refusal
 from stream_nb.errors import BadEvent, Reason
 from stream_nb.fields.events import EventReader
 from stream_nb.model.predictor import Prediction
 from stream_nb.serde.codecs import decode
-from stream_nb.spec import Overrides
-from stream_nb.workers.follower import Follower
 
 BODY_BYTES = 4_000_000
 BATCH_EVENTS = 1000
@@ -24,7 +23,7 @@ _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 def predict(
-    follower: Follower, overrides: Overrides, body: bytes, *, top: int, explain: bool
+    model: LiveModel, body: bytes, *, top: int, explain: bool
 ) -> Prediction | list[Prediction]:
     """Predict one event or an array of them, all from one version. One bad event refuses all."""
     body = body.removeprefix(BOM_UTF8)
@@ -40,16 +39,12 @@ def predict(
         return done
 
     events = each(decode, _events_of(body) if is_batch else [body])
-    with follower.predictor() as predictor:
-        if predictor:
-            read = each(EventReader(predictor.spec).event, events)
-            made = predictor.predict(read, top=top, explain=explain)
+    with model.held() as predictor:
+        reader = EventReader(predictor.spec)
+        if predictor.absent:  # Its fields are not known yet.
+            made = [predictor.abstain(id, predictor.absent) for id in each(reader.id, events)]
         else:
-            name, reason = follower.store.name, follower.problem or "there is no model yet"
-            made = [
-                Prediction(id, None, None, False, {}, 0, name, 0, reason=reason)
-                for id in each(EventReader(overrides.fresh()).id, events)
-            ]
+            made = predictor.predict(each(reader.event, events), top=top, explain=explain)
     return made if is_batch else made[0]
 
 

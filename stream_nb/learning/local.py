@@ -9,7 +9,7 @@ from stream_nb.learning.trainer import Trainer
 from stream_nb.model.predictor import Predictor
 from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore
-from stream_nb.store.protocol import now
+from stream_nb.store.protocol import Store, now
 
 STALE_SHARE = 0.25  # of unfitted events, past which a caller is made to wait for a new fit
 
@@ -22,7 +22,7 @@ class Labelled(NamedTuple):
 class LocalModel:
     """Holds lessons until a batch is full or the model is read, since batches cost less."""
 
-    def __init__(self, overrides: Overrides, store: MemoryStore | None = None) -> None:
+    def __init__(self, overrides: Overrides, store: Store | None = None) -> None:
         self.store = store or MemoryStore()
         self._trainer = Trainer(self.store, overrides, judges=False)
         self._batch_size = self._trainer.batch_size

@@ -34,7 +34,7 @@ class Follower:
         self._specs: tuple[Spec, Spec] | None = None  # the stored one, and ours on top of it
         self._refreshed_at = time.monotonic()
         self._complaints = Complaints(30.0)
-        self._stop = threading.Event()
+        self._stop, self._refreshing = threading.Event(), threading.Lock()
         try:
             self._refresh()
         except NoModel as error:
@@ -58,6 +58,14 @@ class Follower:
         with replica.lock:
             yield replica.predictor(self._spec(replica))
 
+    def refresh(self) -> None:
+        """Catch up with the store now. A failure is noted in `problem`."""
+        with self._refreshing:
+            try:
+                self._refresh()
+            except StreamNBError as error:
+                self._note(error)
+
     def close(self) -> None:
         self._stop.set()
         self._thread.join(1.0)
@@ -69,10 +77,7 @@ class Follower:
 
     def _follow(self) -> None:
         while not self._stop.wait(RETRY_SECONDS if self.problem else REFRESH_SECONDS):
-            try:
-                self._refresh()
-            except StreamNBError as error:
-                self._note(error)
+            self.refresh()
 
     def _note(self, error: StreamNBError) -> None:
         self.problem = str(error).rstrip(".")

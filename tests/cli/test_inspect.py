@@ -8,6 +8,7 @@ import pytest
 import redis
 
 from stream_nb import Classifier
+from stream_nb.api.model import Model
 from stream_nb.cli import inspect
 from stream_nb.errors import NoModel, Unavailable
 from stream_nb.store import open_store
@@ -75,7 +76,9 @@ def test_watch_outlasts_an_absent_store_and_broker(tmp_path, monkeypatch, capsys
     monkeypatch.setattr(store, "replica", Mock(side_effect=answers))
     monkeypatch.setattr(inspect, "WATCH_SECONDS", 0)
     with pytest.raises(NoModel):
-        inspect._watch(store, Mock(ends=Mock(side_effect=[Unavailable("no Kafka"), {}])), json=True)
+        inspect._watch(
+            Model(store), Mock(ends=Mock(side_effect=[Unavailable("no Kafka"), {}])), json=True
+        )
 
     shown, warned = capsys.readouterr()
     assert [json.loads(line)["lag"] for line in shown.splitlines()] == [None, {}]

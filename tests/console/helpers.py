@@ -9,13 +9,11 @@ from typing import TypeVar
 from fastapi.testclient import TestClient
 
 from stream_nb import Classifier
+from stream_nb.api.live_model import LiveModel
 from stream_nb.console.access import Access
 from stream_nb.console.app import create_app
-from stream_nb.console.glossary import Glossary
 from stream_nb.console.watch import Ends, Watch
 from stream_nb.spec import Overrides
-from stream_nb.store import open_store
-from stream_nb.workers.follower import Follower
 
 T = TypeVar("T")
 
@@ -52,12 +50,10 @@ def client_of(
     """Call the app in this process, with no socket."""
     overrides = Overrides(settings=settings)
     with (
-        closing(open_store(str(location), model, writable=False)) as store,
-        closing(Follower(store, overrides)) as follower,
-        closing(Watch(follower, ends)) as watch,
+        LiveModel(str(location), model, overrides) as live,
+        closing(Watch(live.follower, ends)) as watch,
     ):
-        glossary, access = Glossary(follower, str(location)), Access("127.0.0.1", token)
-        app = create_app(follower, overrides, watch, glossary, access)
+        app = create_app(live, watch, Access("127.0.0.1", token))
         with TestClient(app, base_url="http://localhost:8000") as client:
             yield client
 

@@ -75,7 +75,7 @@ def test_the_sample_is_bounded_and_even(monkeypatch, events, limit, value):
     for start in range(0, 2000, 100):
         model.learn_many(events[0][start : start + 100], [f"quarter {start // 500}"] * 100)
     assert 250 < model.predictor().calibration.trials < 500
-    sample = model._model._trainer.calibrator._sample
+    sample = model._learner._trainer.calibrator._sample
     shares = [n / len(sample) for n in Counter(sampled.label for sampled in sample).values()]
     assert shares == pytest.approx([0.25] * 4, abs=0.07)
 

@@ -1,0 +1,155 @@
+"""One model in any store: the service under the command line, the console and the library."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from stream_nb.analysis.overview import Overview
+from stream_nb.errors import Conflict, NoModel, StreamNBError
+from stream_nb.learning import pruning
+from stream_nb.learning.local import LocalModel
+from stream_nb.model.names import CLASSES
+from stream_nb.model.predictor import Predictor
+from stream_nb.model.tables import Tables
+from stream_nb.model.telling import FeatureCounts, Telling, look_up, telling
+from stream_nb.spec import Overrides
+from stream_nb.store import modelfile, open_store
+from stream_nb.store.protocol import Snapshot, Store, Write
+from stream_nb.store.replica import META
+
+AS_STORED = Overrides()
+
+
+class Copied(NamedTuple):
+    """What an export or an import held."""
+
+    model: str
+    version: int
+    events: int
+
+
+class Pruned(NamedTuple):
+    features: int
+    before: int  # stored counts
+    after: int
+    commonest: int  # the largest total of any feature that goes
+
+
+class Model:
+    """A stored model, read under the user's overrides. Each call sees the store as it then is."""
+
+    def __init__(self, store: Store, overrides: Overrides = AS_STORED) -> None:
+        self.store, self.overrides = store, overrides
+        self._learner: LocalModel | None = None
+
+    @staticmethod
+    def open(
+        location: str,
+        name: str,
+        overrides: Overrides = AS_STORED,
+        *,
+        writable: bool = False,
+        discarding: bool = False,
+    ) -> "Model":
+        """Open a Redis URL or a file. A model that is opened for `discarding` may be damaged."""
+        store = open_store(location, name, writable=writable or discarding, discarding=discarding)
+        return Model(store, overrides)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.store.close()
+
+    def predictor(self, *, calibrated: bool = True) -> Predictor:
+        """Give the model as it stands. Where there is none, its predictions abstain and say so."""
+        if self._learner:
+            return self._learner.predictor(calibrated=calibrated)
+        try:
+            replica = self.store.replica()
+        except NoModel as error:
+            return self._absent(str(error))
+        return replica.predictor(self.overrides.over(replica.spec))
+
+    def held(self, *, calibrated: bool = True) -> AbstractContextManager[Predictor]:
+        """Keep the model at one version while a block uses it."""
+        return nullcontext(self.predictor(calibrated=calibrated))
+
+    def learner(self) -> LocalModel:
+        """Give what learns into the store, creating the model if there is none."""
+        if not self._learner:
+            self._learner = LocalModel(self.overrides, self.store)
+        return self._learner
+
+    def learning(self) -> AbstractContextManager[LocalModel]:
+        """Lend the learner for a block. What it is taught counts in any later prediction."""
+        return nullcontext(self.learner())
+
+    def note(self, name: str) -> str | None:
+        """Read a short text that is kept with the model."""
+        return self.store.replica().meta.get(name)
+
+    def revise_note(self, name: str, revise: Callable[[str | None], str]) -> None:
+        while True:
+            with suppress(Conflict):
+                old = self.note(name)
+                put: dict[str, str | None] = {name: revise(old)}
+                return self.store.write(Write({META: {name: old}}, put={META: put}))
+
+    def overview(self) -> Overview:
+        return Overview.of(self.store, self.store.replica())
+
+    def telling(self, most: int) -> dict[str, list[Telling]]:
+        """List each class's strongest features."""
+        replica = self.store.replica()
+        return telling(replica.spec, replica.tables, most)
+
+    def look_up(self, token: str) -> list[FeatureCounts]:
+        replica = self.store.replica()
+        return look_up(replica.spec, replica.tables, token)
+
+    def export(self, path: Path) -> Copied:
+        """Write one consistent version to a file, which replaces nothing but a model."""
+        if path.exists() and not modelfile.is_model(path):
+            raise StreamNBError(f"{path} exists and is not a model file, so it is left alone")
+        snapshot = self.store.snapshot()
+        modelfile.save(path, self.store.name, snapshot)
+        return self._copied(snapshot)
+
+    def restore(self, path: Path, *, overwrite: bool) -> Copied:
+        """Become the model in a file, all or nothing."""
+        _, snapshot = modelfile.load(path)
+        self.store.restore(snapshot, overwrite=overwrite)
+        return self._copied(snapshot)
+
+    def prune(self, keep: Callable[[int], int], *, dry_run: bool = False) -> Pruned:
+        """Delete the rarest features, until `keep(size)` of the stored counts are left."""
+        replica = self.store.replica()
+        epoch, before = replica.epoch, replica.tables.size
+        plan = pruning.plan(replica, keep(before))
+        features = sum(map(len, plan.features.values()))
+        outcome = Pruned(features, before, before - plan.counts, plan.commonest)
+        while not dry_run:
+            with suppress(Conflict):
+                pruning.prune(self.store, replica, plan)
+                break
+            if (replica := self.store.replica()).epoch != epoch:
+                raise StreamNBError("the model was replaced meanwhile; the new one was not pruned")
+            plan = pruning.plan(replica, keep(before))
+        return outcome
+
+    def drop(self) -> None:
+        if not self.store.drop():
+            raise NoModel(f"there is no model {self.store.name!r} in {self.store.address}")
+
+    def _absent(self, reason: str) -> Predictor:
+        spec = self.overrides.fresh()
+        return Predictor(self.store.name, 0, spec, Tables(spec), None, absent=reason)
+
+    def _copied(self, snapshot: Snapshot) -> Copied:
+        events = sum(map(int, snapshot.get(CLASSES, {}).values()))
+        return Copied(self.store.name, int(snapshot[META]["version"]), events)
