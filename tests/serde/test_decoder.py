@@ -39,7 +39,14 @@ def test_a_batch_gives_each_record_its_own_result():
         assert cause in problem
 
 
-@pytest.mark.parametrize("large", [record(ROW, b"k" * 16_001), record({"a": "a" * 1_000_000})])
+@pytest.mark.parametrize(
+    "large",
+    [
+        record(ROW, b"k" * 16_001),
+        record({"a": "a" * 1_000_000}),
+        record(b'{"a":%s}' % (b"[" * 64 + b"]" * 64)),
+    ],
+)
 def test_the_limits_hold_in_a_batch_of_plain_json(large):
     assert [type(each) for each in decoded(Decoder(), record(ROW), large)] == [dict, str]
 

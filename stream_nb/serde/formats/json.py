@@ -3,7 +3,8 @@
 import json
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -17,18 +18,26 @@ STARTS = b"{ \t\r\n" + BOM_UTF8[:1]
 encode = msgspec.json.Encoder().encode
 
 _decode = msgspec.json.Decoder().decode
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _decode_flat = msgspec.json.Decoder(dict[str, str | int | float | bool | None]).decode
+_REFUSALS = msgspec.DecodeError, RecursionError, TypeError, ValueError
+_SHALLOW_BYTES = 2 * limits.NESTING  # Each level takes two brackets.
 _CONTAINERS = frozenset([dict, list])
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LONGEST_INTEGER = 1000  # digits; converting takes quadratic time
 
 
-def decode_flat(values: Iterable[Any]) -> list[dict[str, Any]] | None:
-    """Read a whole batch if it is all standard JSON with no nesting, which needs no checks."""
-    try:
-        return list(map(_decode_flat, values))
-    except (msgspec.DecodeError, TypeError, ValueError):
-        return None
+def decode_batch(values: Sequence[Any]) -> list[dict[str, Any]] | None:
+    """Read a whole batch if it is all standard JSON objects, and give None if it is not."""
+    with suppress(*_REFUSALS):
+        return list(map(_decode_flat, values))  # Their nesting needs no check.
+    with suppress(*_REFUSALS):
+        events = list(map(_decode_object, values))
+        for value, event in zip(values, events, strict=True):
+            if len(value) > _SHALLOW_BYTES:
+                _check_nesting(value, event)
+        return events
+    return None
 
 
 def decode(value: bytes) -> dict[str, Any]:
@@ -46,8 +55,8 @@ def decode_any(value: bytes) -> Any:
             data = _decode_leniently(value)
     except RecursionError:
         raise too_deep() from None
-    if len(value) > 2 * limits.NESTING and value.count(b"{") + value.count(b"[") > limits.NESTING:
-        _check_nesting(data)
+    if len(value) > _SHALLOW_BYTES:
+        _check_nesting(value, data)
     return data
 
 
@@ -71,7 +80,9 @@ def _integer(digits: str) -> float:
 _lenient = json.JSONDecoder(strict=False, parse_int=_integer).decode
 
 
-def _check_nesting(data: Any) -> None:
+def _check_nesting(value: bytes, data: Any) -> None:
+    if value.count(b"{") + value.count(b"[") <= limits.NESTING:
+        return
     level: list[Any] = [[data]]
     for _ in range(limits.NESTING + 1):
         level = [
