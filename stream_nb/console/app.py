@@ -1,9 +1,11 @@
 """The routes. Those under `/api` serve the page, and may change with it."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import Depends, FastAPI, Query, Response
+from fastapi import Depends, FastAPI, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 
@@ -18,6 +20,7 @@ from stream_nb.console.watch import Watch
 from stream_nb.errors import NoModel
 
 STATIC = Path(__file__).with_name("static")
+QUICK_BYTES = 16_000  # A body this small is answered in less time than a thread would take.
 
 Body = Annotated[bytes, Depends(limited_body)]
 Top = Annotated[int, Query(ge=1, le=limits.CLASSES, description="How many classes to list.")]
@@ -26,15 +29,17 @@ Token = Annotated[str, Query(max_length=2 * limits.TOKEN_LENGTH + 1)]  # a pair 
 
 
 def create_app(model: LiveModel, watch: Watch, access: Access) -> FastAPI:
-    """Routes that take the replica's lock are plain functions, which FastAPI runs in threads."""
+    """Routes that may take long are plain functions, which FastAPI runs in threads."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     guard(app, access)
     glossary = Glossary(model)
 
     @app.post("/predict", operation_id="predict")
-    def predict(body: Body, top: Top = 5, explain: Explain = False) -> Response:
+    async def predict(request: Request, top: Top = 5, explain: Explain = False) -> Response:
         """Classify one event, or an array of them, all with one version of the model."""
-        return json(predictions.predict(model, body, top=top, explain=explain))
+        body = await limited_body(request)
+        answer = partial(predictions.predict, model, body, top=top, explain=explain)
+        return json(answer() if len(body) <= QUICK_BYTES else await run_in_threadpool(answer))
 
     @app.get("/healthz", operation_id="health", response_class=PlainTextResponse)
     def health() -> str:

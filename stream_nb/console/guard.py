@@ -1,12 +1,12 @@
 """What every request passes through: the guard, the size limit and the shape of errors."""
 
-from collections.abc import Awaitable, Callable
-
 import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stream_nb.console.access import Access
 from stream_nb.console.predictions import BODY_BYTES
@@ -24,6 +24,7 @@ HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
+_RAW_HEADERS = Headers(HEADERS).raw
 
 
 def json(value: object, status: int = 200) -> Response:
@@ -46,20 +47,34 @@ async def limited_body(request: Request) -> bytes:
     return bytes(body)
 
 
-def guard(app: FastAPI, access: Access) -> None:
-    @app.middleware("http")
-    async def guarded(request: Request, go: Callable[[Request], Awaitable[Response]]) -> Response:
+class _Guard:
+    """Plain ASGI, since Starlette's request middleware costs more than a prediction."""
+
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_RAW_HEADERS]
+            await send(message)
+
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
         try:
-            access.check(request.scope["path"], request.headers)
-            response = await go(request)
+            self._access.check(scope["path"], Headers(scope=scope))
+            return await self._app(scope, receive, with_headers)
         except Refusal as refusal:
             response = _refuse(refusal)
         except BadEvent as bad:
             response = _refuse(Refusal.of(bad))
         except StreamNBError as error:
             response = _refuse(Refusal(503, str(error)))
-        response.headers.update(HEADERS)
-        return response
+        return await response(scope, receive, with_headers)
+
+
+def guard(app: FastAPI, access: Access) -> None:
+    app.add_middleware(_Guard, access=access)
 
     @app.exception_handler(RequestValidationError)
     async def bad_option(_: Request, error: RequestValidationError) -> Response:
