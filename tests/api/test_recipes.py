@@ -1,0 +1,44 @@
+"""The manual's recipes for Python, run as they are printed."""
+
+import re
+
+from fastapi.testclient import TestClient
+
+from tests.cli.running import lines, run, written
+from tests.console.helpers import eventually
+from tests.test_docs import ROOT
+
+
+def followed(heading):
+    """Run the program under a heading, and give its variables."""
+    page = (ROOT / "docs/recipes.md").read_text()
+    program = re.search(rf"^## {heading}\n.*?^```python\n(.*?)^```", page, re.M | re.S)[1]
+    exec(program, variables := {})
+    return variables
+
+
+def test_from_a_notebook_to_a_web_service(tmp_path, own_redis, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("STREAM_NB_STORE", (redis := own_redis()).url)
+    run("demo", "--save-sample", "tickets.csv")
+
+    notebook = followed("Cross-validate in a notebook")
+    assert min(notebook["scores"].mean(), notebook["search"].best_score_) > 0.9
+
+    with TestClient(followed("Score inside a web service")["app"]) as client:
+
+        def team(text):
+            return client.post("/route", json={"text": text}).json()["team"]
+
+        assert team("my parcel never arrived") == "triage"
+        [imported] = lines("import", "tickets.snb", "--model", "tickets", "--json")
+        assert imported["events"] == 2000
+        eventually(lambda: team("my parcel never arrived"), "delivery".__eq__)
+
+        quotes = [{"text": f"quote for {seats} seats", "label": "sales"} for seats in range(20)]
+        run("train", written(tmp_path / "more.jsonl", quotes), "--model", "tickets")
+        eventually(lambda: team("a quote for 500 seats"), "sales".__eq__)
+
+        redis.stop()
+        assert team("my parcel never arrived") == "delivery"
+        assert client.post("/route", json={"title": "hello"}).status_code == 422
