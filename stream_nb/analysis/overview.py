@@ -45,6 +45,7 @@ class Overview(Struct):
     spec: dict[str, Any]
     events: int
     classes: dict[str, int]  # largest first
+    coverage: dict[str, float]  # by field: the share of learned events that had it
     features: int
     counts: int
     budget: int
@@ -70,12 +71,17 @@ class Overview(Struct):
         waiting, quality = store.size(WAITING), live_quality.recent(store)
         with replica.lock:
             tables, spec = replica.tables, spec or replica.spec
+            events = sum(tables.classes.values())
             return cls(
                 model=replica.name,
                 version=replica.version,
                 spec=spec.settings(),
-                events=sum(tables.classes.values()),
+                events=events,
                 classes=dict(sorted(tables.classes.items(), key=lambda item: (-item[1], item[0]))),
+                coverage={
+                    name: float(tables.events_with(name).sum()) / max(events, 1)
+                    for name in spec.fields
+                },
                 features=sum(len(t) for f, t in tables.families.items() if f.startswith("counts:")),
                 counts=tables.size,
                 budget=replica.spec.budget,

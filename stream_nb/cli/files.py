@@ -15,11 +15,17 @@ from stream_nb.serde import Decoder
 from stream_nb.spec import Spec
 from stream_nb.transport.files import FileOptions, Row, Schema, read_rows
 from stream_nb.transport.protocol import Record
-from stream_nb.workers.probation import Probation
+from stream_nb.workers.headers import Recipient
+from stream_nb.workers.spec_check import SAMPLE, SpecCheck
 
 T = TypeVar("T")
 
-MOST_HELD = 1000  # bad rows
+MOST_HELD = 1000  # rows
+
+
+class _BadRow(NamedTuple):
+    line: int
+    problem: object
 
 
 class _Reading(NamedTuple):
@@ -86,39 +92,49 @@ class InputFile:
     ) -> Iterator[T]:
         """Yield what `read` makes of each row. A bad row is reported, and gives `instead`, if any.
 
-        If the first rows all lack the names, that is a mistake in the names and not in the rows.
-        A file that has only bad rows is an error too.
+        Nothing is yielded while the first rows suggest a mistake in the spec. A file that has only
+        bad rows is an error too.
         """
-        probation = Probation(f"rows of {self.name}")
-        held: list[tuple[int, str]] = []  # Bad rows wait while the names are in doubt.
+        check = SpecCheck(spec, f"rows of {self.name}", self._decoder)
+        held: list[T | _BadRow] = []
 
-        def refuse_held() -> Iterator[T]:
-            for line, problem in held:
-                self.report(line, problem)
+        def release() -> Iterator[T]:
+            for item in held:
+                if not isinstance(item, _BadRow):
+                    yield item
+                    continue
+                self.report(*item)
                 if instead:
-                    yield instead(f"line {line}: {problem}")
+                    yield instead(f"line {item.line}: {item.problem}")
             held.clear()
 
+        is_cleared = False
         with progress(doing, size_of(self.path)) as advance:
             for row in self.rows(spec, advance):
-                problem = row.problem
-                if row.event is not None:
+                error = None
+                if row.event is None:
+                    held.append(_BadRow(row.line, row.problem))
+                else:
                     try:
-                        item = read(row.event)
-                        probation.end()
-                    except BadEvent as error:
-                        problem = str(error)
-                        probation.note(row.line, row.event, error)
-                if problem:
-                    held.append((row.line, problem))
-                if held and (not probation.misfit or len(held) >= MOST_HELD):
-                    yield from refuse_held()
-                if not problem:
-                    yield item
-        if probation.misfit:
-            raise StreamNBError(probation.misfit)
-        if self.bad and not probation.is_over:
+                        held.append(read(row.event))
+                    except BadEvent as refusal:
+                        error = refusal.with_traceback(None)
+                        held.append(_BadRow(row.line, error))
+                    if not check.is_done:
+                        check.note(row.line, row.event, error)
+                if not is_cleared:
+                    doubt = check.mismatch or check.typo
+                    if doubt and check.has_fitted and check.events >= SAMPLE:
+                        raise StreamNBError(doubt)
+                    if doubt and len(held) < MOST_HELD:
+                        continue
+                    is_cleared = check.has_fitted and check.events >= SAMPLE
+                yield from release()
+        if not is_cleared and (doubt := check.mismatch or check.typo):
+            raise StreamNBError(doubt)
+        if self.bad and not check.has_fitted:
             raise StreamNBError(f"no row of {self.name} could be used")
+        check.warn(lambda line: warn(f"Warning: {line}"))
 
     def as_written(self, names: Sequence[str], *, doing: str) -> Iterator[Row]:
         """Yield the good rows, for a command that has no spec yet."""
@@ -133,7 +149,9 @@ class InputFile:
         self.bad += 1
         warn(f"{self.name}, line {line}: {problem}")
 
-    def send(self, record: Record, error: BadEvent, *, provisional: bool = False) -> None:
+    def send(
+        self, record: Record, error: BadEvent, by: Recipient, *, provisional: bool = False
+    ) -> None:
         if not provisional:
             self.report(record.offset, error)
 

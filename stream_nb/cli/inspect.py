@@ -92,7 +92,10 @@ def _facts(overview: Overview) -> Rows:
     spec, facts = overview.spec, Rows("", "")
     facts.show_header = False
     facts.add("model", f"{overview.model}, version {overview.version}, {spec['variant']}")
-    facts.add("fields", ", ".join(f"{name} ({f['type']})" for name, f in spec["fields"].items()))
+    fields = (
+        f"{name} ({f['type']}, {_coverage(overview, name)})" for name, f in spec["fields"].items()
+    )
+    facts.add("fields", ", ".join(fields))
     window = f", over a window of {spec['window']}" if "window" in spec else ""
     facts.add("learned", f"{overview.events:,} events in {len(overview.classes):,} classes{window}")
     size = f"{overview.features:,} features, {overview.counts:,} of {overview.budget:,} counts"
@@ -107,6 +110,11 @@ def _facts(overview: Overview) -> Rows:
     if quality := overview.quality:
         facts.add("recent accuracy", f"{quality.accuracy:.1%} of {quality.events:,} sampled labels")
     return facts
+
+
+def _coverage(overview: Overview, field: str) -> str:
+    share = overview.coverage[field]
+    return f"in {100 * share:.3g}% of events" if share else "never seen"
 
 
 def _held(held: Held, allowed: str | bool) -> str:

@@ -1,5 +1,6 @@
 """The options that commands share. Each is also a `STREAM_NB_*` variable."""
 
+import os
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,6 +18,14 @@ MODEL, STORE, KAFKA = "default", "redis://localhost:6379/0", "localhost:9092"
 CLIENT = kafka.Client.KAFKA_PYTHON
 
 
+def _split_at_commas(context: typer.Context, param: typer.CallbackParam, given: Any) -> Any:
+    """Read a variable that holds several names. Typer would split it at the spaces within one."""
+    source = context.get_parameter_source(str(param.name))
+    if source and source.name == "ENVIRONMENT":
+        return [name.strip() for name in os.environ[str(param.envvar)].split(",") if name.strip()]
+    return given
+
+
 def option(name: str, help: str, panel: str | None = None, **more: Any) -> Any:
     variable = f"STREAM_NB_{name.upper().replace('-', '_')}"
     return typer.Option(f"--{name}", help=help, envvar=variable, rich_help_panel=panel, **more)
@@ -31,7 +40,10 @@ Store = Annotated[str, option("store", "A Redis URL, or the path of a model file
 
 Spec = Annotated[Path | None, option("spec", "A TOML spec. Default: the stored one.", "Spec")]
 Label = Annotated[str | None, option("label", "The field that holds the label.", "Spec")]
-Text = Annotated[list[str] | None, option("text", "A text field; repeat for more.", "Spec")]
+Text = Annotated[
+    list[str] | None,
+    option("text", "A text field; repeat for more.", "Spec", callback=_split_at_commas),
+]
 Variant = Annotated[str | None, option("variant", f"One of {', '.join(TRAITS)}.", "Spec")]
 Alpha = Annotated[float | None, option("alpha", "Additive smoothing.", "Spec")]
 
@@ -48,6 +60,7 @@ Map = Annotated[
         "`label=@header.queue`. Repeat for more.",
         "Source",
         metavar="NAME=PATH",
+        callback=_split_at_commas,
     ),
 ]
 Input = Annotated[serde.Input, option("input", "`text` if each value is a bare text.", "Source")]

@@ -54,8 +54,8 @@ def train(
             with closing(source):
                 learner = Learner(trainer, source, rows, monitor)
                 run(learner, monitor, stop, exit_when_idle=True)
-        if learner.intake.misfit:
-            raise StreamNBError(learner.intake.misfit)
+        if learner.intake.mismatch:
+            raise StreamNBError(learner.intake.mismatch)
         classes = opened.replica().tables.classes
     read = monitor.events - monitor.refused
     warn_of_lookalikes(classes)

@@ -5,20 +5,22 @@ import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
 from stream_nb.cli import options as o
+from stream_nb.cli.dead_letters import DeadLetterTopic
+from stream_nb.cli.groups import Group
 from stream_nb.cli.terminal import start_logging
 from stream_nb.errors import StreamNBError
 from stream_nb.learning.setup import open_model
 from stream_nb.learning.trainer import Trainer
-from stream_nb.serde.codecs import Format
+from stream_nb.serde import Decoder, Format
 from stream_nb.spec import Overrides
 from stream_nb.store.protocol import Store
 from stream_nb.transport.kafka import Kafka
-from stream_nb.workers import dead_letters
+from stream_nb.workers.dead_letters import DeadLetters, topic_for
 from stream_nb.workers.endpoints import serving
 from stream_nb.workers.follower import Follower
 from stream_nb.workers.learner import lost_model
@@ -31,7 +33,7 @@ from stream_nb.workers.scorer.scorer import Output, Scorer
 log = logging.getLogger(__name__)
 
 Topics = Annotated[list[str], o.option("topic", "The topic to read; repeat for more.")]
-Group = Annotated[
+ConsumerGroup = Annotated[
     str | None, o.option("group", "Default: made from the role, model and topics.", "Kafka")
 ]
 ExitWhenIdle = Annotated[bool, o.option("exit-when-idle", "Exit once caught up.")]
@@ -49,6 +51,17 @@ JsonLogs = Annotated[bool, o.option("json-logs", "Log one JSON object a line.", 
 Verbose = Annotated[bool, o.option("verbose", "Show the Kafka client's log too.", "Monitoring")]
 
 
+class _Monitoring(NamedTuple):
+    metrics_port: MetricsPort = None
+    metrics_host: MetricsHost = "127.0.0.1"
+    json_logs: JsonLogs = False
+    verbose: Verbose = False
+
+
+Monitoring = Annotated[_Monitoring, Group(_Monitoring)]
+Decoding = Annotated[Decoder, Group(o.decoder)]
+
+
 def learn(
     topic: Topics,
     exit_when_idle: ExitWhenIdle = False,
@@ -62,27 +75,25 @@ def learn(
     variant: o.Variant = None,
     alpha: o.Alpha = None,
     kafka: o.Kafka = o.KAFKA,
-    group: Group = None,
+    group: ConsumerGroup = None,
     client: o.Client = o.CLIENT,
     kafka_config: o.KafkaConfig = None,
-    metrics_port: MetricsPort = None,
-    metrics_host: MetricsHost = "127.0.0.1",
-    json_logs: JsonLogs = False,
-    verbose: Verbose = False,
+    dead_letter_topic: DeadLetterTopic = None,
+    *,
+    decoder: Decoding,
+    monitoring: Monitoring,
 ) -> None:
     """Learn from a topic of labelled events, counting each exactly once.
 
     Run as many learners as you like; they share the partitions. A new model starts from the oldest
     record. Bad records go to `TOPIC.dead-letter`.
     """
-    start_logging(as_json=json_logs, verbose=verbose)
     overrides = o.overrides(spec, label, text, variant, alpha)
     monitor = Monitor("learner", model)
-    with stop_on_signals() as stop, _session(monitor, metrics_host, metrics_port) as held:
+    with stop_on_signals() as stop, _session(monitor, monitoring) as held:
         opened = held.enter_context(o.writing(store, model))
         brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
-        for name in topic:
-            brokers.create_topic(dead_letters.topic_for(name))
+        _create_dead_letter_topics(brokers, topic, dead_letter_topic)
         group = group or _group("learn", model, topic)
         if not relearn:
             lost_model.check(opened, group, partial(brokers.committed, topic, group))
@@ -95,11 +106,11 @@ def learn(
             skip_gap=skip_gap,
         )
         held.callback(source.close)
-        refusals = dead_letters.DeadLetters(held.enter_context(closing(brokers.sink())), model)
-        learner = Learner(trainer, source, refusals, monitor, skip_gap=skip_gap)
+        refusals = DeadLetters(held.enter_context(closing(brokers.sink())), topic=dead_letter_topic)
+        learner = Learner(trainer, source, refusals, monitor, decoder=decoder, skip_gap=skip_gap)
         log.info("learning %s from %s into %s", model, ", ".join(topic), opened.address)
         run(learner, monitor, stop, exit_when_idle=exit_when_idle)
-        _close_log(monitor, learner.intake.misfit)
+        _close_log(monitor, learner.intake.mismatch)
 
 
 def score(
@@ -119,44 +130,51 @@ def score(
     variant: o.Variant = None,
     alpha: o.Alpha = None,
     kafka: o.Kafka = o.KAFKA,
-    group: Group = None,
+    group: ConsumerGroup = None,
     client: o.Client = o.CLIENT,
     kafka_config: o.KafkaConfig = None,
-    metrics_port: MetricsPort = None,
-    metrics_host: MetricsHost = "127.0.0.1",
-    json_logs: JsonLogs = False,
-    verbose: Verbose = False,
+    dead_letter_topic: DeadLetterTopic = None,
+    *,
+    decoder: Decoding,
+    monitoring: Monitoring,
 ) -> None:
     """Publish a prediction for each event in a topic, following the model live.
 
     Run as many scorers as you like; they share the partitions. Until the model knows two classes,
     a scorer waits. Bad records go to `TOPIC.dead-letter`.
     """
-    start_logging(as_json=json_logs, verbose=verbose)
     if output in topic:
         raise typer.BadParameter("the scorer would read its own predictions", param_hint="--output")
     overrides = o.overrides(spec, label, text, variant, alpha)
     monitor = Monitor("scorer", model)
-    with stop_on_signals() as stop, _session(monitor, metrics_host, metrics_port) as held:
+    with stop_on_signals() as stop, _session(monitor, monitoring) as held:
         opened = held.enter_context(o.reading(store, model))
         brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
         _create_if_remembering(opened, overrides)
         follower = held.enter_context(closing(Follower(opened, overrides)))
         brokers.create_topic(output, max(map(brokers.partitions, topic)) or None)
-        for name in topic:
-            brokers.create_topic(dead_letters.topic_for(name))
+        _create_dead_letter_topics(brokers, topic, dead_letter_topic)
         group = group or _group("score", model, [*topic, output])
         source = brokers.source(topic, group, from_latest=from_latest, skip_gap=skip_gap)
         held.callback(source.close)
         sink = held.enter_context(closing(brokers.sink()))
-        scorer = Scorer(follower, source, sink, Output(output, format, top, explain), monitor)
+        outputs = Output(output, format, top, explain, dead_letter_topic)
+        scorer = Scorer(follower, source, sink, outputs, monitor, decoder)
         log.info("scoring %s into %s with %s", ", ".join(topic), output, model)
         run(scorer, monitor, stop, exit_when_idle=exit_when_idle)
-        _close_log(monitor, scorer.intake.misfit)
+        _close_log(monitor, scorer.intake.mismatch)
 
 
 def _group(role: str, model: str, topics: list[str]) -> str:
     return f"stream-nb.{role}.{model}.{'+'.join(sorted(topics))}"
+
+
+def _create_dead_letter_topics(brokers: Kafka, topics: list[str], chosen: str | None) -> None:
+    if chosen in topics:
+        problem = "the worker would read its own dead letters"
+        raise typer.BadParameter(problem, param_hint="--dead-letter-topic")
+    for name in [chosen] if chosen else map(topic_for, topics):
+        brokers.create_topic(name)
 
 
 def _create_if_remembering(store: Store, overrides: Overrides) -> None:
@@ -166,20 +184,21 @@ def _create_if_remembering(store: Store, overrides: Overrides) -> None:
 
 
 @contextmanager
-def _session(monitor: Monitor, host: str, port: int | None) -> Iterator[ExitStack]:
+def _session(monitor: Monitor, monitoring: _Monitoring) -> Iterator[ExitStack]:
     """Hold a worker's connections and endpoints, and log the error that ends it."""
+    start_logging(as_json=monitoring.json_logs, verbose=monitoring.verbose)
     gc.set_threshold(50_000)  # A batch makes many short-lived objects, and almost no cycles.
     try:
         with ExitStack() as held:
-            if port:
-                held.enter_context(serving(monitor, host, port))
+            if port := monitoring.metrics_port:
+                held.enter_context(serving(monitor, monitoring.metrics_host, port))
             yield held
     except StreamNBError as error:
         log.error("%s", error)
         raise typer.Exit(1) from None
 
 
-def _close_log(monitor: Monitor, misfit: str | None) -> None:
-    if misfit:
-        log.warning("%s", misfit)
+def _close_log(monitor: Monitor, mismatch: str | None) -> None:
+    if mismatch:
+        log.warning("%s", mismatch)
     monitor.report()

@@ -7,6 +7,7 @@ import msgspec
 
 from stream_nb.errors import Conflict, NoModel
 from stream_nb.spec import Overrides, Spec
+from stream_nb.spelling import check_prior
 from stream_nb.store.protocol import (
     LEDGER,
     OFFSETS,
@@ -42,6 +43,8 @@ def open_model(store: Store, overrides: Overrides) -> Replica:
         if is_blank and (spec := overrides.replacing(stored)).differences(stored):
             write = _fresh_start(store, replica, spec)
         elif (spec := overrides.over(stored)) != stored:
+            if spec.prior != stored.prior:
+                check_prior(spec.prior, replica.tables.classes)
             write = Write({META: {"epoch": replica.epoch}}, put={META: {"spec": _text(spec)}})
         else:
             return replica
@@ -54,6 +57,7 @@ def open_model(store: Store, overrides: Overrides) -> Replica:
 def _creation(spec: Spec) -> Write:
     epoch = new_stamp()
     meta = {"format": str(FORMAT), "spec": _text(spec), "epoch": epoch, UNCLAIMED: epoch}
+    meta["lineage"] = epoch  # Unlike the epoch, it stays the same through an import.
     return Write(expect={META: {"epoch": None}}, put={META: dict(meta)})
 
 
@@ -61,7 +65,8 @@ def _fresh_start(store: Store, replica: Replica, spec: Spec) -> Write:
     """Replace a blank model's spec, and go back for the records that the old one passed over."""
     expect: Values = {META: {"epoch": replica.epoch, "version": str(replica.version)}}
     put: Values = {table: dict.fromkeys(read_all(store, table)) for table in (OFFSETS, WAITING)}
-    put[META] = {"spec": _text(spec), "epoch": new_stamp(), "caught_up": None}
+    put[META] = {"spec": _text(spec), "epoch": new_stamp(), "lineage": new_stamp()}
+    put[META]["caught_up"] = None
     return Write(expect, put=put)
 
 

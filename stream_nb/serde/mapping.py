@@ -52,7 +52,8 @@ class Mapper:
         event.original = data
         for name, path in self._paths.items():
             value = contents.data if path == VALUE else _look_up(path, data, contents, message)
-            if value is not None or name in event:
+            # Mapping a name to itself declares a field that is rare, and not mistyped.
+            if value is not None or name in event or name == path:
                 event[name] = value
         if contents.id is not None and self.id not in self._paths and find(data, self.id) is None:
             event[self.id] = contents.id

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from stream_nb.errors import NoModel, StreamNBError, Unavailable
 from stream_nb.model.predictor import Predictor
 from stream_nb.spec import Overrides, Spec
+from stream_nb.spelling import check_prior
 from stream_nb.store.protocol import Store
 from stream_nb.store.replica import Replica
 from stream_nb.workers.monitor import Complaints
@@ -93,6 +94,12 @@ class Follower:
             if len(held.tables.classes) >= 2 and (lack := _lack_of(fresh)):
                 raise StreamNBError(f"the model was made anew, and {lack}")
             self._overrides.over(fresh.spec)
+            log.warning(
+                f"the model was replaced; scoring with epoch {fresh.epoch} at version "
+                f"{fresh.version}, in place of epoch {held.epoch} at version {held.version}"
+            )
+        elif not held and (prior := self._overrides.over(fresh.spec).prior) != fresh.spec.prior:
+            check_prior(prior, fresh.tables.classes)
         if held and self.problem:
             log.info("the replica is current again, at version %d", fresh.version)
         self.replica, self._refreshed_at = fresh, time.monotonic()

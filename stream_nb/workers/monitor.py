@@ -51,6 +51,7 @@ class Monitor:
     """Every series has the labels `role` and `model`. No label comes from an event."""
 
     def __init__(self, role: str, model: str, *, logs_progress: bool = True) -> None:
+        self.role, self.model = role, model
         self.registry = CollectorRegistry()
         self.events = self.refused = self.lag = 0
         self._labels = {"role": role, "model": model}

@@ -17,7 +17,8 @@ from stream_nb.errors import BadEvent, Reason, StreamNBError, Unavailable
 from stream_nb.transport.kafka import Client, Kafka
 from stream_nb.transport.kafka.sink import KafkaSink
 from stream_nb.transport.protocol import Record
-from stream_nb.workers.dead_letters import DeadLetters, first_place, topic_for
+from stream_nb.workers.dead_letters import DeadLetters, topic_for
+from stream_nb.workers.headers import Recipient, first_place
 from tests.transport.kafka.helpers import until
 
 
@@ -41,7 +42,7 @@ class Topic:
     def refuse(self, *records: Record, reason=Reason.NO_LABEL, model="sms", detail="why") -> None:
         with closing(self.brokers.sink()) as sink:
             for record in records:
-                DeadLetters(sink, model).send(record, BadEvent(reason, detail))
+                DeadLetters(sink).send(record, BadEvent(reason, detail), Recipient("", model))
             sink.flush()
 
     def write(self, *values: bytes, to: str | None = None, headers=()) -> None:
@@ -82,16 +83,17 @@ def test_lists_each_position_once_by_reason_and_sends_nothing(topic):
 
 
 @pytest.mark.parametrize("client", Client)
-def test_a_resent_record_keeps_its_key_bytes_and_trace(topic, client):
-    trace = ("traceparent", b"00-abc-def-01")
-    topic.refuse(topic.record(0, b"\xff\x00", key=b"\xfekey", headers=[trace]))
+def test_a_resent_record_keeps_its_key_bytes_and_headers(topic, client):
+    names = ["traceparent", "ce_id", "model", "truncated", "original-model", "ce_id"]
+    headers = [(name, b"%d" % number) for number, name in enumerate(names)]
+    topic.refuse(topic.record(0, b"\xff\x00", key=b"\xfekey", headers=headers))
 
     assert "Re-sent 1 " in topic.show("--resend", "--client", client)
 
     [record] = topic.brokers.read(topic.name)
     assert (record.key, record.value) == (b"\xfekey", b"\xff\x00")
-    assert trace in record.headers
-    assert {name for name, _ in record.headers} == {"traceparent", "resent-from", "first-place"}
+    assert list(record.headers[:-3]) == headers
+    assert [name for name, _ in record.headers[-3:]] == ["first-place", "resent-from", "resent-for"]
 
 
 def test_each_position_is_resent_once_across_repeats_models_and_runs(topic):
@@ -106,7 +108,7 @@ def test_each_position_is_resent_once_across_repeats_models_and_runs(topic):
     assert topic.values() == [b"a", b"a", b"b"]
     report = topic.report()
     tally = report["reasons"]["no_label"]
-    assert (tally["waiting"], tally["resent"], report["foreign"]) == (0, 3, 0)
+    assert (tally["waiting"], tally["resent"], report["foreign"]) == (0, 4, 0)
 
 
 def test_reason_and_model_choose_what_is_resent(topic):
@@ -236,9 +238,9 @@ def test_a_resent_label_does_not_undo_a_later_correction(topic, redis_url, name)
     model = ["--store", redis_url, "--model", name]
     learn = [sys.executable, "-m", "stream_nb", "learn", *topic.options, *model, "--exit-when-idle"]
     topic.write(b'{"id": 1, "text": "hello", "label": "corrected"}')
-    topic.refuse(topic.record(0, b'{"id": 1, "text": "hello", "label": "stale"}'))
+    stale = b'{"id": 1, "text": "hello", "label": "stale"}'
+    topic.write(stale, headers=[("first-place", b"1000:0:0")])
 
-    topic.show("--resend")
     subprocess.run(learn, check=True)
 
     with closing(Redis.from_url(redis_url)) as redis:

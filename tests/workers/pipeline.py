@@ -47,9 +47,11 @@ class Pipeline:
     def use_redis(self, url: str) -> None:
         self.store, self.redis = url, Redis.from_url(url, decode_responses=True, protocol=2)
 
-    def expect_deaths(self) -> None:
-        """Have the groups give up on a silent worker quickly."""
+    def expect_deaths(self, *, stalls: bool = False) -> None:
+        """Have the groups give up quickly on a silent worker, or on one that stops polling."""
         self._settings[SESSION] = "3000"
+        if stalls:
+            self._settings["STREAM_NB_KAFKA__MAX_POLL_INTERVAL_MS"] = "15000"
 
     def create_topics(self, partitions: int = 1) -> None:
         self.broker.create(self.labels, partitions)

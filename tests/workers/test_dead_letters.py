@@ -5,6 +5,7 @@ import json
 import pytest
 
 from stream_nb import limits
+from tests.cli.running import run
 from tests.workers.broker import headers_of
 from tests.workers.oracle import count, synthetic
 from tests.workers.pipeline import CLIENTS
@@ -31,7 +32,6 @@ BAD_ANYWHERE = [
     ("too_large", GOOD | {"padding": "x" * limits.EVENT_BYTES}),
     ("too_large", GOOD | {"padding": nested(limits.NESTING + 1)}),
     ("too_large", GOOD | {"text": "a " * (limits.TOKENS_PER_EVENT + 1)}),
-    ("too_large", GOOD | {"text": "a" * (limits.TOKEN_LENGTH + 1)}),
     ("too_large", GOOD | {"id": "a" * (limits.ID_LENGTH + 1)}),
 ]
 BAD_AS_LABELS = [
@@ -62,7 +62,9 @@ def test_good_malformed_good_gives_two_learned_and_one_dead_letter(pipeline):
     timestamp = pipeline.broker.read(pipeline.labels)[1].timestamp()[1]
     assert about == {
         "reason": "undecodable",
+        "role": "learner",
         "model": pipeline.model,
+        "lineage": pipeline.table("meta")["lineage"],
         "topic": pipeline.labels,
         "partition": "0",
         "offset": "1",
@@ -127,3 +129,44 @@ def test_offsets_never_pass_a_dead_letter_that_the_broker_refused(pipeline):
     assert "dead-letter" in pipeline.run("learn", status=1)
     assert not pipeline.offsets()
     assert not pipeline.counts()
+
+
+def test_a_resent_record_is_counted_only_by_the_model_that_refused_it(pipeline, tmp_path):
+    pipeline.create_topics()
+    odd = {"body": "late", "label": "billing", "topic": "billing"}
+    pipeline.broker.send(pipeline.labels, [GOOD | {"body": "early", "topic": "login"}, odd])
+    other = [f"--model={pipeline.model}-other", "--text=body", "--label=topic"]
+
+    def resend_and_learn(*options):
+        where = f"--kafka={pipeline.broker.address}", f"--topic={pipeline.labels}"
+        run("dead-letters", "--resend", *where)
+        pipeline.run("learn", *options)
+        pipeline.run("learn", *other)
+        counted = pipeline.redis.hgetall(f"snb:{{{pipeline.model}-other}}:classes")
+        assert counted == {"login": "1", "billing": "1"}
+
+    pipeline.run("learn", *other)
+    pipeline.run("learn")
+    pipeline.run("export", tmp_path / "backup.snb")
+    pipeline.run("import", tmp_path / "backup.snb", "--overwrite")
+    resend_and_learn()  # Nothing was mended, so it is refused again.
+    resend_and_learn("--map=text=body")
+    assert pipeline.table("classes") == {"login": "1", "billing": "1"}
+
+    pipeline.run("drop", "--yes")
+    resend_and_learn("--map=text=body")  # Learned afresh, it takes the original.
+    assert pipeline.table("classes") == {"login": "1", "billing": "1"}
+
+
+def test_topics_can_share_a_dead_letter_topic(pipeline):
+    pipeline.create_topics()
+    shared = f"--dead-letter-topic={pipeline.model}.bad"
+    pipeline.broker.send(pipeline.labels, [*synthetic(3), b"{label"])
+    pipeline.broker.send(pipeline.events, [GOOD, b"{event"])
+    pipeline.run("learn", shared)
+    pipeline.run("score", shared)
+    where = f"--kafka={pipeline.broker.address}", f"--topic={pipeline.events}"
+
+    assert "Re-sent 1 " in run("dead-letters", "--resend", shared, *where).stdout
+    assert [m.value() for m in pipeline.broker.read(pipeline.events)][1:] == [b"{event"] * 2
+    assert not pipeline.broker.partitions(f"{pipeline.events}.dead-letter")

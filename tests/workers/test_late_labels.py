@@ -125,7 +125,9 @@ def test_labels_that_wait_under_a_mistyped_field_are_read_again_once_it_is_corre
     pipeline.create_topics()
     events = synthetic(120, ids=True)
     pipeline.broker.send(pipeline.labels, events)
-    pipeline.run("learn", pipeline.spec(REMEMBER), "--text=txet")
+    assert "'content' was never seen" in pipeline.run(
+        "learn", pipeline.spec(REMEMBER), "--text=content"
+    )
     assert len(pipeline.table("waiting")) == 120
 
     pipeline.run("learn", "--text=text")

@@ -93,7 +93,7 @@ class Embedded:
 @contextmanager
 def embedded(model: str, overrides: Overrides) -> Iterator[Pipeline]:
     store, topics = MemoryStore(model), Topics(list)
-    trainer, refusals = Trainer(store, overrides), DeadLetters(topics, model)
+    trainer, refusals = Trainer(store, overrides), DeadLetters(topics)
     learner = Learner(trainer, Reader(topics, "labels"), refusals, Monitor("learner", model))
     with closing(Follower(store, overrides)) as follower:
         events, monitor = Reader(topics, "events"), Monitor("scorer", model)

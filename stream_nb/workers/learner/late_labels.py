@@ -14,7 +14,7 @@ from stream_nb.learning.trainer import Trainer
 from stream_nb.spec import milliseconds
 from stream_nb.store.protocol import WAITING, Values, Write, now
 from stream_nb.transport.protocol import Record
-from stream_nb.workers.dead_letters import FIRST_PLACE, first_place, traces
+from stream_nb.workers.headers import essential, first_place
 from stream_nb.workers.intake import Intake
 
 MOST_WAITING = 100_000
@@ -97,8 +97,7 @@ class LateLabels:
 
 def _encode(late: LateLabel) -> str:
     """Keep only the headers that a lesson or a dead letter needs. Others may hold secrets."""
-    headers = late.record.headers
-    kept = [*traces(headers), *((name, value) for name, value in headers if name == FIRST_PLACE)]
+    kept = essential(late.record.headers)
     return msgspec.json.encode(replace(late, record=replace(late.record, headers=kept))).decode()
 
 

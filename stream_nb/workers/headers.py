@@ -1,0 +1,62 @@
+"""The Kafka headers that workers pass on, and those that they put on a re-sent record."""
+
+import re
+from typing import NamedTuple, Self
+
+from stream_nb import limits
+from stream_nb.transport.protocol import Headers, Record
+
+FIRST_PLACE = "first-place"  # the original's timestamp, partition and offset
+RESENT_FROM = "resent-from"  # the id of the dead letter
+RESENT_FOR = "resent-for"  # one for each `Recipient`
+TRACES = (
+    *("traceparent", "tracestate", "baggage", "b3", "x-b3-", "uber-trace-id", "sentry-trace"),
+    *("x-datadog-", "x-amzn-trace-id", "x-request-id", "x-correlation-id"),
+)
+READ_BY_WORKERS = (FIRST_PLACE, "backfill", "content-type", "ce_", "__")
+
+
+class Recipient(NamedTuple):
+    """Who refused a record, and so the only one to take it when it is re-sent.
+
+    Everyone else has used the original, or has a dead letter of its own. That includes a model
+    that was learned afresh under the same name, which has another `lineage`.
+    """
+
+    role: str  # empty in a letter that does not say
+    model: str
+    lineage: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.role}/{self.lineage}/{self.model}"
+
+    def takes(self, record: Record) -> bool:
+        named = [value for name, value in record.headers if name == RESENT_FOR]
+        return not named or any(str(me).encode() in named for me in (self, self._any_role()))
+
+    def _any_role(self) -> Self:
+        return self._replace(role="")
+
+
+def first_place(record: Record) -> tuple[int, int, int]:
+    """Give a record's timestamp, partition and offset: the original's, if it was re-sent."""
+    for name, value in record.headers:
+        if name == FIRST_PLACE and value and re.fullmatch(rb"-?\d{1,18}(:\d{1,18}){2}", value):
+            timestamp, partition, offset = map(int, value.split(b":"))
+            return timestamp, partition, offset
+    return record.timestamp, record.partition, record.offset
+
+
+def traces(headers: Headers) -> Headers:
+    """Give the headers that carry a trace, unless they are too large to be real."""
+    kept = [header for header in headers if header[0].lower().startswith(TRACES)]
+    return kept if size_of(kept) <= limits.KEY_BYTES else ()
+
+
+def essential(headers: Headers) -> Headers:
+    """Give the traces, and the headers that reading the record needs. Others may hold secrets."""
+    return [*traces(headers), *(h for h in headers if h[0].startswith(READ_BY_WORKERS))]
+
+
+def size_of(headers: Headers) -> int:
+    return sum(len(name) + len(value or b"") for name, value in headers)

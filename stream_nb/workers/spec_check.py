@@ -1,0 +1,170 @@
+"""Compare a spec with the first events of a topic or file, so that a mistake writes nothing."""
+
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from stream_nb.errors import BadEvent, Reason, StreamNBError
+from stream_nb.fields.events import find
+from stream_nb.serde import Decoder, original
+from stream_nb.spec import Spec
+from stream_nb.spelling import near_name
+
+SAMPLE = 100  # events
+MISMATCHES = Reason.UNDECODABLE, Reason.NO_FIELDS, Reason.NO_LABEL
+MOST_NAMES, DEEPEST = 2000, 8  # of the data's own names, among which a near one is looked for
+NAMES_SHOWN = 30
+
+
+class SpecCheck:
+    """Finds two kinds of mistake, and one thing that is only worth a warning.
+
+    - A mismatch: no event fits, since all are undecodable or lack the fields or the label. A
+      hundred of them prove it, and one event that fits disproves it for good.
+    - A typo: the sample lacks a name of the spec, or a class of its `prior`, and has a near one.
+    - A name or class that no event has had.
+
+    `classes` are those that the model has already. `what` is the plural that messages use. A
+    check that never `stops` only warns, as suits a source that the model has read before.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        what: str,
+        decoder: Decoder,
+        classes: Collection[str] = (),
+        *,
+        stops: bool = True,
+    ) -> None:
+        self.spec, self._what, self.stops = spec, what, stops
+        self.has_fitted = False
+        self.events = 0
+        self._mismatches: set[Hashable] = set()  # by place, since an event may come twice
+        self._last_error: BadEvent | None = None
+        self._sources = dict(zip(spec.names, decoder.names(spec), strict=True))
+        self._unseen = [name for name in spec.names if name != spec.label]
+        self._prior = spec.prior if isinstance(spec.prior, dict) else {}
+        self._unseen_classes = {name: None for name in self._prior if name not in classes}
+        self._names: dict[str, None] = {}  # the sample's own, as ordered sets
+        self._labels: dict[str, None] = {}
+
+    @property
+    def is_done(self) -> bool:
+        """Whether further events can change nothing."""
+        unseen = self._unseen if self.events < SAMPLE else self._missed()
+        return self.has_fitted and not unseen and not self._unseen_classes
+
+    def note(self, place: Hashable, data: dict[str, Any] | None, error: BadEvent | None) -> None:
+        """Take note of one event, and of why it was refused. This raises at a proven mismatch."""
+        if data is not None:
+            self._note_names(data)
+        if error is None:
+            self.has_fitted = True
+            self._mismatches.clear()
+        elif self.stops and not self.has_fitted and error.reason in MISMATCHES:
+            self._mismatches.add(place)
+            self._last_error = error
+            if len(self._mismatches) >= SAMPLE:
+                raise StreamNBError(self.mismatch)
+
+    @property
+    def mismatch(self) -> str | None:
+        """What is wrong, if events have come and none has fitted."""
+        if not (self._mismatches and self._last_error):
+            return None
+        start = f"none of the first {len(self._mismatches)} {self._what}"
+        if not self.events:
+            return (
+                f"{start} can be decoded ({self._last_error}). Check --topic, --input and "
+                "--schema-registry; nothing was consumed, so a second try loses nothing."
+            )
+        names = [repr(name[:60]) for name in islice(self._names, NAMES_SHOWN)]
+        absent = self._unseen + [self.spec.label] * (self._last_error.reason == Reason.NO_LABEL)
+        hints = [
+            f"For {self._sources[name]!r}, did you mean {near!r}? "
+            for name in absent
+            if (near := self._near(name))
+        ]
+        return (
+            f"{start} fits the spec ({self._last_error}). Their fields are: "
+            f"{', '.join(names) or 'none'}. {''.join(hints)}"
+            "Check --label, --text, --spec or --map; a second try loses nothing."
+        )
+
+    @property
+    def typo(self) -> str | None:
+        """The name that seems mistyped, and what to do about it."""
+        start = f"none of the first {self.events:,} {self._what} has"
+        for name in self._missed():
+            if near := self._near(name):
+                return (
+                    f"{start} {self._sources[name]!r}; did you mean {near!r}? Correct the spec "
+                    f"or, if only this source spells it so, pass --map {f'{name}={near}'!r}. If "
+                    f"the field is just rare, pass --map {f'{name}={name}'!r}. A second try loses "
+                    "nothing."
+                )
+        others = [label for label in self._labels if label not in self._prior]
+        for name in self._unseen_classes:
+            if near := near_name(name, others):
+                return (
+                    f"{start} the class {name!r} that `prior` names; did you mean {near!r}? "
+                    "Correct the spec or, if both are classes, give both a weight; a second try "
+                    "loses nothing."
+                )
+        return None
+
+    def warn(self, say: Callable[[str], None]) -> None:
+        """Name what the spec has and no event had."""
+        if not self.events:
+            return
+        start = f"never seen in {self.events:,} {self._what}"
+        has_other_names = self._names.keys() - self._sources.values()
+        for name in self._unseen:
+            near = self._near(name)
+            is_by_id = self.spec.remember and name in self.spec.fields and not has_other_names
+            if near or (name in self._missed() and not is_by_id):
+                hint = f"; did you mean {near!r}?" if near else ""
+                say(f"the spec's {self._sources[name]!r} was {start}{hint}")
+        if self._labels and self._unseen_classes:
+            names = ", ".join(map(repr, islice(self._unseen_classes, NAMES_SHOWN)))
+            say(f"of the classes that `prior` names, these were {start}: {names}")
+
+    def _note_names(self, data: dict[str, Any]) -> None:
+        self.events += 1
+        label = find(data, self.spec.label) if self._unseen_classes else None
+        if isinstance(label, str | int):
+            self._unseen_classes.pop(label := str(label).strip(), None)
+        if self.events <= SAMPLE:
+            if len(self._names) < MOST_NAMES:
+                self._names |= dict.fromkeys(islice(_paths(original(data)), MOST_NAMES))
+            if isinstance(label, str):
+                self._labels[label] = None
+        self._unseen = [
+            name
+            for name in self._unseen
+            if self._sources[name] not in self._names
+            and name not in data
+            and find(data, name) is None
+        ]
+
+    def _missed(self) -> list[str]:
+        """List the unseen names, but for the default id, which events are free to leave out."""
+        return [name for name in self._unseen if not name == self._sources[name] == "id"]
+
+    def _near(self, name: str) -> str | None:
+        source, taken = self._sources[name], self._sources.values()
+        if source == "id":  # `uid` and `bid` are no slips for a name that nobody typed.
+            return next((other for other in self._names if other.strip("_").lower() == "id"), None)
+        return near_name(source, (other for other in self._names if other not in taken))
+
+
+def _paths(value: object, prefix: str = "", depth: int = 0) -> Iterator[str]:
+    """Yield the dotted path of each key. A list is represented by its first item."""
+    if depth < DEEPEST and isinstance(value, Mapping):
+        yield from (f"{prefix}{key}" for key in value)
+        for key, item in value.items():
+            yield from _paths(item, f"{prefix}{key}.", depth + 1)
+    elif depth < DEEPEST and isinstance(value, list) and value:
+        yield from _paths(value[0], f"{prefix}0.", depth + 1)
+        yield from _paths(value[0], prefix, depth + 1)

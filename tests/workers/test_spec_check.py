@@ -1,0 +1,132 @@
+"""A mistyped name or an unreadable topic stops a command before it writes."""
+
+import gzip
+import json
+
+import pytest
+
+from stream_nb.errors import StreamNBError
+from stream_nb.spelling import near_name
+from tests.cli.running import lines, run, written
+from tests.workers.oracle import count, synthetic
+
+EVENTS = [
+    {"ticket": n, "subject": "feedback", "body": body, "label": label}
+    for n, (body, label) in enumerate([("late broken", "negative"), ("superb", "positive")] * 60)
+]
+FIELDS = '[fields]\nsubject = "text"\nbody = "text"\n'
+TYPOS = {
+    "body": FIELDS.replace("body", "bodyy"),
+    "ticket": f'id = "tikcet"\n{FIELDS}',
+    "label": f'label = "lable"\n{FIELDS}',
+    "positive": f"prior = {{ postive = 9, negative = 1 }}\n{FIELDS}",
+}
+
+
+@pytest.fixture
+def spec(tmp_path):
+    def write(text):
+        (tmp_path / "spec.toml").write_text(text)
+        return f"--spec={tmp_path / 'spec.toml'}"
+
+    return write
+
+
+@pytest.fixture
+def store(tmp_path):
+    return f"--store={tmp_path / 'model.snb'}"
+
+
+@pytest.mark.parametrize(
+    "pair", ["bodyy body", "txet text", "idd id", "ticketId ticket_id", "a.lebel a.label"]
+)
+def test_a_slip_is_near(pair):
+    name, meant = pair.split()
+    assert near_name(name, ["other", meant]) == meant
+
+
+@pytest.mark.parametrize(
+    "pair", ["line1 line2", "v1 v10", "cat car", "toxic nontoxic", "class_a class_b", "+ -"]
+)
+def test_names_that_only_look_alike_are_not(pair):
+    name, other = pair.split()
+    assert near_name(name, [other]) is None
+
+
+@pytest.mark.parametrize("rows", [4, 120])
+@pytest.mark.parametrize("meant", TYPOS)
+def test_file_commands_suggest_the_near_name_and_learn_nothing(tmp_path, spec, store, meant, rows):
+    path = written(tmp_path / "f.jsonl", EVENTS[:rows])
+    for command in (["evaluate"], ["train", store]):
+        with pytest.raises(StreamNBError, match=f"did you mean '{meant}'"):
+            run(*command, path, spec(TYPOS[meant]))
+
+    [summary] = lines("train", path, store, spec(FIELDS), "--json")
+    assert summary["classes"] == {"negative": rows / 2, "positive": rows / 2}
+
+
+def test_a_prior_that_misspells_a_known_class_is_not_stored(tmp_path, spec, store):
+    path = written(tmp_path / "f.jsonl", EVENTS)
+    run("train", path, store, spec(FIELDS))
+    with pytest.raises(StreamNBError, match="did you mean 'positive'"):
+        run("train", path, store, spec(TYPOS["positive"]))
+    assert "prior" not in lines("inspect", store, "--json")[0]["spec"]
+
+
+def test_a_name_with_none_near_it_is_reported_as_never_seen(tmp_path, spec, store):
+    path = written(tmp_path / "f.jsonl", [*EVENTS, EVENTS[0] | {"late": "x", "uid": 1}])
+    option = spec(f'prior = {{ neutral = 1 }}\n{FIELDS}comment = "text"\nlate = "text"\n')
+    for command in (["evaluate"], ["train", store]):
+        said = run(*command, path, option).stderr
+        assert "'comment' was never seen in 121" in said
+        assert "'neutral'" in said
+        assert said.count("never seen") == 2
+
+    coverage = lines("inspect", store, "--json")[0]["coverage"]
+    assert coverage == {"body": 1, "comment": 0, "late": 1 / 121, "subject": 1}
+    assert "comment (text, never seen)" in " ".join(run("inspect", store).stdout.split())
+
+
+def test_a_rare_field_with_a_near_name_can_be_declared(tmp_path, spec, store):
+    path = written(tmp_path / "f.jsonl", EVENTS)
+    [summary] = lines("train", path, store, spec(TYPOS["body"]), "--map=bodyy=bodyy", "--json")
+    assert summary["events"] == len(EVENTS)
+
+
+def test_a_variable_may_name_a_field_with_a_space(tmp_path, store, monkeypatch):
+    path = written(tmp_path / "f.jsonl", [{"Message Body": "hi", "to": "you", "label": "a"}])
+    monkeypatch.setenv("STREAM_NB_TEXT", "Message Body, to")
+    run("train", path, store)
+    assert list(lines("inspect", store, "--json")[0]["spec"]["fields"]) == ["Message Body", "to"]
+
+
+@pytest.mark.parametrize(
+    "typo", [TYPOS["body"], 'remember = "1h"\nid = "ticket"\n[fields]\nbodyy = "text"']
+)
+def test_a_learner_stops_at_a_typo_with_nothing_consumed(pipeline, typo):
+    pipeline.create_topics()
+    pipeline.broker.send(pipeline.labels, EVENTS)
+    assert "did you mean 'body'" in pipeline.run("learn", pipeline.spec(typo), status=1)
+    assert pipeline.offsets() == pipeline.counts() == pipeline.table("waiting") == {}
+
+
+def test_a_topic_in_an_unreadable_format_stops_both_workers(pipeline):
+    pipeline.create_topics()
+    events = synthetic(3)
+    pipeline.broker.send(pipeline.labels, [None] * 100 + events)  # Tombstones prove nothing.
+    pipeline.run("learn")
+    assert pipeline.counts() == count(events)
+
+    for command, value, format in [
+        ("score", b"\x00\x00\x00\x00\x07\x0ahello", "Avro"),
+        ("learn", gzip.compress(json.dumps(events[0]).encode()), "gzip"),
+    ]:
+        topic = f"{pipeline.model}.{format}"
+        pipeline.broker.create(topic)
+        pipeline.broker.send(topic, [value] * 150)
+        pipeline.labels = pipeline.events = topic
+        log = pipeline.run(command, f"--group={topic}", status=1)
+        assert "none of the first 100 records can be decoded" in log
+        assert format in log.partition("decoded")[2]
+        assert pipeline.broker.committed(topic) == {}
+        assert not [name for name in pipeline.table("offsets") if name.startswith(topic)]
