@@ -1,0 +1,120 @@
+"""The table by which the kernels spell each character. It is filled as characters turn up."""
+
+import sys
+import threading
+import unicodedata
+from collections.abc import Iterable
+from functools import cache
+
+import numpy as np
+import regex
+
+from stream_nb.kernels import spelling as k
+from stream_nb.kernels.streams import MISSING, VALUE_END
+from stream_nb.text import lookalikes, normal
+from stream_nb.text.characters import INVISIBLE, SPACED
+
+_IN_TOKEN = k.KEPT | k.LETTER | k.BARRIER
+_KINDS = [
+    (regex.compile(pattern, regex.V1), kind)
+    for pattern, kind in [
+        (r"[\p{L}\p{N}]", _IN_TOKEN),
+        (SPACED, k.WORD),
+        (r"\p{M}", k.MARK),
+        (r"\p{Extended_Pictographic}", k.KEPT),
+        (r"\p{Sc}", k.KEPT | k.BARRIER),
+        (r"[\p{Nd}\p{Numeric_Type=Digit}〇零一二三四五六七八九壹贰貳叁參肆伍陆陸柒捌玖]", k.DIGIT),
+        (INVISIBLE, k.HIDDEN),
+    ]
+]
+_COMBINING = regex.compile(r"\p{NFKC_Quick_Check=Maybe}")
+_HALF_FLAG = regex.compile(r"\p{Regional_Indicator}")
+_UNASSIGNED = regex.compile(r"[[\p{Cn}\p{Co}]--[\p{Extended_Pictographic}\p{DI}]]", regex.V1)
+_ROOM = 2**21  # cells; all of Unicode takes about a third of them
+
+
+class Alphabet:
+    """One normal form, as a table. Its arrays take memory only where they have been filled."""
+
+    def __init__(self, fold: bool) -> None:
+        self.normalize = normal.folded if fold else normal.plain
+        self.entries = np.zeros(sys.maxunicode + 1, np.int64)
+        self.cells = np.zeros(_ROOM, np.uint16)
+        self._fold, self._filled, self._lock = fold, 256, threading.Lock()
+        self.learn(range(128))
+        for byte, entry in enumerate(self.entries[:128].tolist()):
+            if entry >> k.LENGTH_SHIFT & 0xFF:
+                self.cells[byte] = self.cells[entry >> k.START_SHIFT]
+        for byte, kind in (k.CUT, k.HIDDEN), (MISSING, k.BARRIER), (VALUE_END, k.BARRIER):
+            self.cells[byte] = byte | (k.SPECIAL | kind) << 8
+
+    def learn(self, points: Iterable[int]) -> None:
+        """Fill the entries of these code points."""
+        with self._lock:
+            for point in points:
+                if not self.entries[point]:
+                    self.entries[point] = self._entry(chr(point))
+
+    def _entry(self, character: str) -> int:
+        if _UNASSIGNED.match(character) and unicodedata.category(character) in ("Cn", "Co"):
+            return int(self.entries[ord("?")])  # Most code points are such, and only separate.
+        cells = [cell for letter in self.normalize(character) for cell in _cells(letter)]
+        start, self._filled = self._filled, self._filled + len(cells)
+        self.cells[start : self._filled] = cells
+        return start << k.START_SHIFT | len(cells) << k.LENGTH_SHIFT | self._traits(character)
+
+    def _traits(self, character: str) -> int:
+        parts = unicodedata.normalize("NFKD", character)
+        composed = unicodedata.normalize("NFKC", character)
+        traits = k.KNOWN
+        is_half = not character.isascii() and composed[-1] in _halves_of_vowels()
+        if is_half:
+            traits |= k.HALF_VOWEL
+        if unicodedata.combining(composed[-1]):
+            traits |= k.STACKS
+        if _COMBINING.match(parts) and not (is_half and parts == character):
+            traits |= k.COMBINES
+        if unicodedata.combining(parts[0]) and parts != character:
+            traits |= k.COMBINES
+        if _HALF_FLAG.match(character):
+            traits |= k.HALF_FLAG
+        if not self._fold:
+            traits |= k.ENDS_WORD  # Words may mix scripts.
+        elif shown := self.normalize(character):
+            if not lookalikes.WORD.search(parts + shown):
+                traits |= k.ENDS_WORD
+            for script in lookalikes.scripts_in(parts + shown):
+                traits |= k.FIRST_SCRIPT << lookalikes.SCRIPTS.index(script)
+        return traits
+
+
+@cache
+def alphabet(fold: bool) -> Alphabet:
+    return Alphabet(fold)
+
+
+@cache
+def _halves_of_vowels() -> set[str]:
+    """Give the halves of the two-part vowels in Indic scripts, which merge only with each other.
+
+    Each is also a common vowel alone, and should not send its text the slow way.
+    """
+    halves = set()
+    for point in (*range(0x0900, 0x2000), *range(0x11000, 0x12000)):
+        parts = unicodedata.decomposition(chr(point)).split()
+        if len(parts) == 2 and not parts[0].startswith("<"):
+            first, second = (chr(int(part, 16)) for part in parts)
+            if not unicodedata.combining(second):
+                halves |= {first, second}
+    return halves
+
+
+def _cells(letter: str) -> list[int]:
+    """Give the bytes of a normalised character, each with its kind."""
+    kind = 0
+    for pattern, bits in _KINDS:
+        if pattern.match(letter):
+            kind |= bits
+    rest = kind & ~k.DIGIT | (k.TAIL if kind & k.KEPT else 0)
+    first, *others = letter.encode()
+    return [first | kind << 8, *(byte | rest << 8 for byte in others)]
