@@ -4,12 +4,17 @@ from collections.abc import Mapping
 from contextlib import closing
 from typing import Annotated
 
+import msgspec
+
 from stream_nb.cli import options as o
+from stream_nb.cli.groups import Group
 from stream_nb.cli.terminal import Rows, out, print_json, progress, say, start_logging
 from stream_nb.errors import Reason
+from stream_nb.serde import Decoder
 from stream_nb.transport.kafka import Kafka
 from stream_nb.workers.resending import DeadLetterQueue, Summary
 
+EVENT_SHOWN = 200  # characters
 DeadLetterTopic = Annotated[
     str | None, o.option("dead-letter-topic", "For bad records. Default: `TOPIC.dead-letter`.")
 ]
@@ -25,6 +30,8 @@ def dead_letters(
     kafka: o.Kafka = o.KAFKA,
     client: o.Client = o.CLIENT,
     kafka_config: o.KafkaConfig = None,
+    *,
+    decoder: Annotated[Decoder, Group(o.decoder)],
 ) -> None:
     """List the records that workers refused, by reason, or send them back once the cause is fixed.
 
@@ -35,7 +42,7 @@ def dead_letters(
     with closing(Kafka(kafka, client, kafka_config)) as brokers, progress("Reading", None):
         queue = DeadLetterQueue(brokers, topic, dead_letter_topic, model=model, reason=reason)
         sent = queue.resend() if resend else 0
-    summaries = queue.summaries()
+    summaries = queue.summaries(decoder)
     if json:
         print_json({"topic": topic, "reasons": summaries, "sent": sent, "foreign": queue.foreign})
         return
@@ -57,9 +64,14 @@ def dead_letters(
 def _show(summaries: Mapping[str, Summary]) -> None:
     counts = Rows("reason", ">waiting", ">re-sent", ">truncated")
     examples = Rows("reason", "model", ">partition", ">offset", "detail", title="Examples")
+    events = Rows(">partition", ">offset", "event", title="Their events")
     for reason, summary in summaries.items():
         counts.add(reason, summary.waiting, summary.resent, summary.truncated)
         for letter in summary.examples:
             examples.add(reason, letter.model, letter.partition, str(letter.offset), letter.detail)
-    for part in (counts, "", examples, ""):
+            if letter.event is not None:
+                text = msgspec.json.encode(letter.event).decode()
+                shortened = text[:EVENT_SHOWN] + "…" * (len(text) > EVENT_SHOWN)
+                events.add(letter.partition, str(letter.offset), shortened)
+    for part in (counts, "", examples, "", *[events, ""] * bool(events.rows)):
         out.print(part)

@@ -7,9 +7,10 @@ from time import sleep
 from typing import Annotated, Any
 
 from stream_nb.cli import options as o
+from stream_nb.cli.groups import Group
 from stream_nb.cli.terminal import print_json, start_logging, warn
 from stream_nb.errors import BadEvent, StreamNBError, Unavailable
-from stream_nb.serde import Decoded, Decoder, Input
+from stream_nb.serde import Decoded, Decoder
 from stream_nb.serde.registry.client import LAG_SECONDS
 from stream_nb.transport.kafka import Kafka
 from stream_nb.transport.protocol import Record
@@ -18,18 +19,14 @@ from stream_nb.transport.protocol import Record
 def read(
     topic: Annotated[str, o.option("topic", "The topic to print, such as a scorer's output.")],
     limit: Annotated[int | None, o.option("limit", "Stop after this many.", min=1)] = None,
-    envelope: o.Envelope = None,
-    map: o.Map = None,
-    input: o.Input = Input.AUTO,
-    schema_registry: o.SchemaRegistry = None,
-    registry_config: o.RegistryConfig = None,
     kafka: o.Kafka = o.KAFKA,
     client: o.Client = o.CLIENT,
     kafka_config: o.KafkaConfig = None,
+    *,
+    decoder: Annotated[Decoder, Group(o.decoder)],
 ) -> None:
     """Print what a topic holds now as JSON Lines. It joins no group and commits nothing."""
     start_logging()
-    decoder = o.decoder(envelope, map, input, schema_registry, registry_config)
     with closing(Kafka(kafka, client, kafka_config)) as brokers:
         for record, event in islice(topic_events(brokers, topic, decoder), limit):
             if isinstance(event, BadEvent):

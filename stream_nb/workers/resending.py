@@ -1,14 +1,18 @@
 """Read a topic's dead letters, and send them back to the workers that refused them."""
 
 import zlib
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from enum import StrEnum
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from stream_nb.errors import Reason, StreamNBError
+from stream_nb.errors import Reason, StreamNBError, Unavailable
+from stream_nb.serde import Decoder
 from stream_nb.transport.kafka import Kafka
 from stream_nb.transport.protocol import Record, Sink
 from stream_nb.workers.dead_letters import PROVISIONAL, TRUNCATED, original_headers, topic_for
@@ -38,6 +42,7 @@ class Letter(Struct, frozen=True, gc=False):
     detail: str
     truncated: bool
     provisional: bool  # No position has passed the record, so a restart reads it again.
+    event: dict[str, Any] | None = None  # only in an example, and if the record can be decoded
 
     @classmethod
     def of(cls, record: Record) -> Self | None:
@@ -90,12 +95,17 @@ class DeadLetterQueue:
         self._check_topics()
         self.letters: dict[str, Letter] = {}
         self.foreign = 0  # records that no worker wrote
+        self._examples: dict[str, deque[tuple[str, Record]]] = defaultdict(
+            partial(deque, (), EXAMPLES)
+        )
         marked: dict[Marker, set[str]] = {marker: set() for marker in Marker}
         for record in brokers.read(self.letters_topic):
             if letter := Letter.of(record):
                 wanted = model in (None, letter.model) and reason in (None, letter.reason)
                 is_stale = letter.provisional and letter.key in self.letters
                 if wanted and letter.topic == topic and not is_stale:
+                    if letter.key not in self.letters:
+                        self._examples[letter.reason].append((letter.key, record))
                     self.letters[letter.key] = letter
             elif len(about := _headers(record)) == 1 and (name := next(iter(about))) in marked:
                 marked[Marker(name)].add(about[name])
@@ -104,7 +114,7 @@ class DeadLetterQueue:
         self._unmarked = self._arrived(marked[Marker.RESENDING] - marked[Marker.RESENT])
         self._resent = marked[Marker.RESENT] | self._unmarked
 
-    def summaries(self) -> dict[str, Summary]:
+    def summaries(self, decoder: Decoder) -> dict[str, Summary]:
         """Count the letters by reason, the commonest first."""
         by_reason: dict[str, list[Letter]] = {}
         for letter in self.letters.values():
@@ -114,7 +124,7 @@ class DeadLetterQueue:
                 waiting=sum(map(self._is_waiting, letters)),
                 resent=sum(map(self._was_resent, letters)),
                 truncated=sum(letter.truncated for letter in letters),
-                examples=letters[-EXAMPLES:],
+                examples=[self._example(letter, decoder) for letter in letters[-EXAMPLES:]],
             )
             for reason, letters in sorted(by_reason.items(), key=lambda item: -len(item[1]))
         }
@@ -139,6 +149,15 @@ class DeadLetterQueue:
             self._mark(sink, Marker.RESENT, _keys(sent.values()))
         self._resent.update(_keys(sent.values()))
         return len(sent)
+
+    def _example(self, letter: Letter, decoder: Decoder) -> Letter:
+        record = dict(self._examples[letter.reason]).get(letter.key)
+        if record and not letter.truncated:
+            original = replace(record, headers=original_headers(record))
+            with suppress(Unavailable):  # The counts need no registry.
+                if isinstance(event := decoder.decode([original], labelled=True)[0], dict):
+                    return replace(letter, event=event)
+        return letter
 
     def _was_resent(self, letter: Letter) -> bool:
         """A marker with a bare id is of a record that was re-sent for everyone."""

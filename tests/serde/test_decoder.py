@@ -235,3 +235,12 @@ def test_one_model_learns_from_one_shape_of_file_and_predicts_another(tmp_path):
     (table := tmp_path / "b.csv").write_text("Ref,Message Body\nr-1,free prize\n")
     mapped = "--map", "text=message body", "--map", "id=Ref"
     assert run("predict", "--file", table, *store, *mapped).stdout.startswith("r-1\tspam")
+
+
+def test_nan_in_a_field_that_is_not_read_costs_no_event(tmp_path):
+    (file := tmp_path / "nan.jsonl").write_bytes(
+        b'{"text":"great crew","label":"pos","note":NaN}\n'
+        b'{"text":"awful seat \\ud83d","label":"neg","note":1e999}\n'
+    )
+    [summary] = lines("train", file, "--store", tmp_path / "model.snb", "--json")
+    assert summary["classes"] == {"pos": 1, "neg": 1}
