@@ -24,7 +24,6 @@ x-worker: &worker
   <<: *stream-nb
   environment:
     <<: *servers
-    STREAM_NB_CLIENT: confluent
     STREAM_NB_METRICS_HOST: 0.0.0.0
     STREAM_NB_METRICS_PORT: "9464"
   restart: unless-stopped

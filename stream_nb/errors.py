@@ -15,6 +15,10 @@ class Unavailable(StreamNBError):
     """A server did not answer, or cannot take writes now. Trying again may work."""
 
 
+class Aborted(Unavailable):
+    """A transaction ended without a commit, so all that was sent in it must be sent again."""
+
+
 class Gap(StreamNBError):
     """A topic no longer holds the records that come next."""
 

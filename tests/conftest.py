@@ -1,6 +1,7 @@
 """Fixtures for every test: real servers, unique names and the public data sets."""
 
 import itertools
+import logging
 import os
 import uuid
 from collections.abc import Callable, Iterator
@@ -32,6 +33,14 @@ def pytest_configure() -> None:
     for variable in list(os.environ):
         if variable.startswith("STREAM_NB_") and variable != "STREAM_NB_DATA":
             del os.environ[variable]
+
+
+@pytest.fixture(autouse=True)
+def _no_log_handler_outlives_its_stream() -> Iterator[None]:
+    """A command that runs in this process logs to a stream that is closed when it returns."""
+    yield
+    root = logging.getLogger()
+    root.handlers = [h for h in root.handlers if type(h) is not logging.StreamHandler]
 
 
 @pytest.fixture(scope="session")

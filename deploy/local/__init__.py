@@ -4,8 +4,8 @@ Only the standard library is used, so `python -m deploy.local` runs in a bare ch
 """
 
 from deploy.local.errors import LaunchError, Missing
-from deploy.local.kafka import KafkaServer
+from deploy.local.kafka import KafkaCluster, KafkaServer
 from deploy.local.ports import free_port
 from deploy.local.redis import RedisServer
 
-__all__ = ["KafkaServer", "LaunchError", "Missing", "RedisServer", "free_port"]
+__all__ = ["KafkaCluster", "KafkaServer", "LaunchError", "Missing", "RedisServer", "free_port"]

@@ -1,4 +1,4 @@
-"""One Apache Kafka node in KRaft mode, run from the jars that pom.xml names."""
+"""Apache Kafka in KRaft mode, run from the jars that pom.xml names."""
 
 import base64
 import hashlib
@@ -8,7 +8,9 @@ import subprocess
 import sys
 import uuid
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Self
 
 from deploy.local import programs
 from deploy.local.cache import cached
@@ -47,6 +49,14 @@ SINGLE_NODE: Mapping[str, object] = {
     "log.cleaner.dedupe.buffer.size": 8 * 2**20,
 }
 
+REPLICATED: Mapping[str, object] = {
+    "default.replication.factor": 3,
+    "min.insync.replicas": 2,
+    "offsets.topic.replication.factor": 3,
+    "transaction.state.log.replication.factor": 3,
+    "transaction.state.log.min.isr": 2,
+}
+
 _PROTOCOLS = "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL"
 
 
@@ -72,6 +82,7 @@ class KafkaServer(Server):
         self.properties = dict(properties or {})
         self.collector = collector
         self.controller_port = free_port()
+        self.cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
 
     def _prepare(self) -> list[str]:
         config = self.directory / "server.properties"
@@ -79,7 +90,7 @@ class KafkaServer(Server):
         flags = f"-XX:+Use{self.collector}GC", *JVM_FLAGS
         java = [str(programs.find("java")), *flags, "-cp", str(jars() / "*")]
         if not (self.directory / "data" / "meta.properties").exists():
-            _format_storage(java, config)
+            _format_storage(java, config, self.cluster_id)
         return [*java, "kafka.Kafka", str(config)]
 
     def _settings(self) -> dict[str, object]:
@@ -104,8 +115,44 @@ class KafkaServer(Server):
         return settings
 
 
-def _format_storage(java: list[str], config: Path) -> None:
-    cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+class KafkaCluster:
+    """Three nodes, each a broker and a controller, so that any one of them may be lost.
+
+    Topics have three replicas, and a write needs two. `properties` override that on every node.
+    """
+
+    def __init__(
+        self,
+        directory: str | Path,
+        properties: Mapping[str, object] | None = None,
+        collector: str = "Serial",
+    ) -> None:
+        nodes = {n: KafkaServer(Path(directory, str(n)), collector=collector) for n in (1, 2, 3)}
+        voters = ",".join(f"{n}@{HOST}:{node.controller_port}" for n, node in nodes.items())
+        for number, node in nodes.items():
+            node.cluster_id = nodes[1].cluster_id
+            node.properties = {**REPLICATED, "node.id": number, "controller.quorum.voters": voters}
+            node.properties.update(properties or {})
+        self.nodes = nodes
+        self.address = ",".join(node.address for node in nodes.values())
+
+    def start(self) -> Self:
+        """Start the nodes together, since none is ready before they have elected a controller."""
+        jars()
+        try:
+            with ThreadPoolExecutor(len(self.nodes)) as pool:
+                list(pool.map(KafkaServer.start, self.nodes.values()))
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def kill(self) -> None:
+        for node in self.nodes.values():
+            node.kill()
+
+
+def _format_storage(java: list[str], config: Path, cluster_id: str) -> None:
     result = subprocess.run(
         [*java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", config],
         cwd=config.parent,

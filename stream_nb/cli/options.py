@@ -15,7 +15,7 @@ from stream_nb.store.protocol import Store as OpenStore
 from stream_nb.transport import kafka
 
 MODEL, STORE, KAFKA = "default", "redis://localhost:6379/0", "localhost:9092"
-CLIENT = kafka.Client.KAFKA_PYTHON
+CLIENT = kafka.Client.AUTO
 
 
 def _split_at_commas(context: typer.Context, param: typer.CallbackParam, given: Any) -> Any:
@@ -48,7 +48,9 @@ Variant = Annotated[str | None, option("variant", f"One of {', '.join(TRAITS)}."
 Alpha = Annotated[float | None, option("alpha", "Additive smoothing.", "Spec")]
 
 Kafka = Annotated[str, option("kafka", "Bootstrap servers.", "Kafka")]
-Client = Annotated[kafka.Client, option("client", "`confluent` needs the `fast` extra.", "Kafka")]
+Client = Annotated[
+    kafka.Client, option("client", "`auto` takes confluent if it is installed.", "Kafka")
+]
 KafkaConfig = Annotated[Path | None, option("kafka-config", "A file of client settings.", "Kafka")]
 
 Envelope = Annotated[serde.Envelope | None, option("envelope", "Unwrap each record.", "Source")]

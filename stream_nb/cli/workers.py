@@ -28,6 +28,7 @@ from stream_nb.workers.learner.learner import Learner
 from stream_nb.workers.learner.positions import stored_positions
 from stream_nb.workers.loop import run, stop_on_signals
 from stream_nb.workers.monitor import Monitor
+from stream_nb.workers.scorer.expiry import check_offsets
 from stream_nb.workers.scorer.scorer import Output, Scorer
 
 log = logging.getLogger(__name__)
@@ -154,7 +155,8 @@ def score(
         follower = held.enter_context(closing(Follower(opened, overrides)))
         brokers.create_topic(output, max(map(brokers.partitions, topic)) or None)
         _create_dead_letter_topics(brokers, topic, dead_letter_topic)
-        group = group or _group("score", model, [*topic, output])
+        is_default, group = not group, group or _group("score", model, [*topic, output])
+        check_offsets(brokers, group, topic, output, model, stop=is_default and not skip_gap)
         source = brokers.source(topic, group, from_latest=from_latest, skip_gap=skip_gap)
         held.callback(source.close)
         sink = held.enter_context(closing(brokers.sink()))

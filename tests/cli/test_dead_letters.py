@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from stream_nb import limits
 from stream_nb.cli import app
 from stream_nb.errors import BadEvent, Reason, StreamNBError, Unavailable
-from stream_nb.transport.kafka import Client, Kafka
+from stream_nb.transport.kafka import CLIENTS, Kafka
 from stream_nb.transport.kafka.sink import KafkaSink
 from stream_nb.transport.protocol import Record
 from stream_nb.workers.dead_letters import DeadLetters, topic_for
@@ -82,7 +82,7 @@ def test_lists_each_position_once_by_reason_and_sends_nothing(topic):
     assert topic.values() == []
 
 
-@pytest.mark.parametrize("client", Client)
+@pytest.mark.parametrize("client", CLIENTS)
 def test_a_resent_record_keeps_its_key_bytes_and_headers(topic, client):
     names = ["traceparent", "ce_id", "model", "truncated", "original-model", "ce_id"]
     headers = [(name, b"%d" % number) for number, name in enumerate(names)]
@@ -256,7 +256,7 @@ def test_a_record_refused_again_keeps_its_first_place(topic):
     assert [first_place(record) for record in topic.brokers.read(topic.name)] == [(1000, 0, 7)] * 2
 
 
-@pytest.mark.parametrize("client", list(Client), ids=str)
+@pytest.mark.parametrize("client", CLIENTS, ids=str)
 @pytest.mark.parametrize("policy", ["compact", "delete,compact"])
 def test_nothing_is_re_sent_over_the_newer_records_of_a_compacted_topic(
     kafka, new_topic, client, policy

@@ -89,8 +89,26 @@ def test_systemd_accepts_a_unit(unit, tmp_path):
     instance = tmp_path / unit.name.replace("@", "@1")
     # The program has to exist. A mistyped setting is only a warning, so those are errors here.
     instance.write_text(unit.read_text().replace("/opt/stream-nb/bin/stream-nb", sys.executable))
+    drop_in = tmp_path / "stream-nb-.service.d" / "credentials.conf"
+    drop_in.parent.mkdir()
+    drop_in.write_text(re.sub(r"#(?=\w)", "", (unit.parent / drop_in.name).read_text()))
+    complaints = run("systemd-analyze", "verify", instance).stderr
 
-    assert instance.name not in run("systemd-analyze", "verify", instance).stderr
+    assert instance.name not in complaints
+    assert drop_in.name not in complaints
+
+
+def test_systemd_hands_over_each_secret_that_a_setting_names():
+    drop_in = (DEPLOY / "systemd" / "credentials.conf").read_text()
+    loaded = set(re.findall(r"LoadCredential=([\w.]+):/etc/stream-nb/", drop_in))
+
+    assert loaded == set(re.findall(r"%d/([\w.]+)", drop_in)) >= {"kafka.key"}
+
+
+def test_keda_is_given_a_name_that_resolves_from_any_namespace():
+    triggers = [scaled["spec"]["triggers"][0] for scaled in of_kind("ScaledObject").values()]
+
+    assert [".svc." in t["metadata"]["bootstrapServers"] for t in triggers] == [True, True]
 
 
 def test_every_alert_fires_when_it_should_and_has_a_section():

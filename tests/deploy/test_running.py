@@ -54,7 +54,7 @@ def pods(kafka, redis_url, name) -> Iterator[dict[str, Pod]]:
             port = free_port()
             ours = {topic: f"{name}-{topic}" for topic in ("labels", "events", "predictions")} | {
                 "default": name,
-                "kafka:9092": kafka,
+                "kafka.default.svc.cluster.local:9092": kafka,
                 "redis://redis:6379/0": redis_url,
                 "0.0.0.0": "127.0.0.1",
                 "8000": str(port),
@@ -117,7 +117,7 @@ def check_autoscalers(kafka: str, name: str) -> None:
         for scaler in scalers:
             trigger = scaler["spec"]["triggers"][0]["metadata"]
             assert scaler["spec"]["scaleTargetRef"]["name"] in shipped.of_kind("Deployment")
-            assert trigger["bootstrapServers"] == "kafka:9092"
+            assert trigger["bootstrapServers"] == "kafka.default.svc.cluster.local:9092"
             group = re.sub("labels|events|predictions", rf"{name}-\g<0>", trigger["consumerGroup"])
             await_commit(admin, group.replace("default", name), f"{name}-{trigger['topic']}")
 

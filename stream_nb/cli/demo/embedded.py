@@ -1,7 +1,6 @@
 """The same learner and scorer in this process, with lists for topics."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -10,8 +9,8 @@ from stream_nb.learning.trainer import Trainer
 from stream_nb.serde.codecs import decode
 from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore
-from stream_nb.store.protocol import Store, now
-from stream_nb.transport.protocol import Batch, Headers, Positions, Record
+from stream_nb.store.protocol import Store
+from stream_nb.transport.memory import MemoryBroker
 from stream_nb.workers.dead_letters import DeadLetters
 from stream_nb.workers.follower import Follower
 from stream_nb.workers.learner.learner import Learner
@@ -19,72 +18,23 @@ from stream_nb.workers.monitor import Monitor
 from stream_nb.workers.scorer.scorer import Output, Scorer
 
 
-class Topics(defaultdict[str, list[Record]]):
-    """A `Sink`."""
-
-    def send(self, topic: str, key: bytes | None, value: bytes | None, headers: Headers) -> None:
-        self[topic].append(Record(topic, 0, len(self[topic]), now(), key, value, headers))
-
-    def flush(self) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
-
-
-class Reader:
-    """A `Source` on one of those topics."""
-
-    def __init__(self, topics: Topics, topic: str) -> None:
-        self._records, self._name = topics[topic], f"{topic}:0"
-        self._polled = self._committed = 0
-
-    def poll(self, *, max_records: int, max_bytes: int, timeout: float) -> Batch:
-        start = self._polled
-        records = self._records[start : start + max_records]
-        self._polled += len(records)
-        return Batch(
-            records, {self._name: start or None}, {self._name: self._polled} if records else {}
-        )
-
-    def rewind(self) -> None:
-        self._polled = self._committed
-
-    def commit(self, positions: Mapping[str, int | None]) -> None:
-        self._committed = positions.get(self._name) or self._committed
-
-    def ends(self) -> Positions:
-        return {self._name: len(self._records)}
-
-    def lag(self) -> int:
-        return len(self._records) - self._polled
-
-    def caught_up(self) -> bool:
-        return not self.lag()
-
-    def topic_ids(self) -> Mapping[str, str]:
-        return {}
-
-    def close(self) -> None:
-        pass
-
-
 class Embedded:
-    def __init__(self, learner: Learner, scorer: Scorer, topics: Topics, store: Store) -> None:
+    def __init__(
+        self, learner: Learner, scorer: Scorer, broker: MemoryBroker, store: Store
+    ) -> None:
         self.store = store
-        self._learner, self._scorer, self._topics = learner, scorer, topics
+        self._learner, self._scorer, self._broker = learner, scorer, broker
 
     def teach(self, records: Sequence[bytes]) -> None:
         self._work(self._learner, "labels", records)
 
     def ask(self, records: Sequence[bytes]) -> list[dict[str, Any]]:
-        self._topics["predictions"].clear()
+        self._broker.topics["predictions"].clear()
         self._work(self._scorer, "events", records)
-        return [decode(record.value) for record in self._topics["predictions"]]
+        return [decode(record.value) for record in self._broker.topics["predictions"]]
 
     def _work(self, worker: Learner | Scorer, topic: str, records: Sequence[bytes]) -> None:
-        for value in records:
-            self._topics.send(topic, None, value, ())
+        self._broker.sink().send_many(topic, [None] * len(records), records)
         while not worker.caught_up():
             worker.step()
         worker.finish()
@@ -92,10 +42,10 @@ class Embedded:
 
 @contextmanager
 def embedded(model: str, overrides: Overrides) -> Iterator[Pipeline]:
-    store, topics = MemoryStore(model), Topics(list)
-    trainer, refusals = Trainer(store, overrides), DeadLetters(topics)
-    learner = Learner(trainer, Reader(topics, "labels"), refusals, Monitor("learner", model))
+    store, broker = MemoryStore(model), MemoryBroker()
+    trainer, refusals = Trainer(store, overrides), DeadLetters(broker.sink())
+    learner = Learner(trainer, broker.source("labels"), refusals, Monitor("learner", model))
     with closing(Follower(store, overrides)) as follower:
-        events, monitor = Reader(topics, "events"), Monitor("scorer", model)
-        scorer = Scorer(follower, events, topics, Output("predictions"), monitor)
-        yield Embedded(learner, scorer, topics, store)
+        events, monitor = broker.source("events"), Monitor("scorer", model)
+        scorer = Scorer(follower, events, broker.sink(), Output("predictions"), monitor)
+        yield Embedded(learner, scorer, broker, store)

@@ -28,7 +28,7 @@ OPTIONS: dict[str, Any] = {
 
 def connect(location: Location, key: str) -> Any:
     """Give a client of the server that holds a key. It follows a failover or a moved slot."""
-    options = OPTIONS | location.options
+    options = OPTIONS | location.options | (tls.POLICY if location.options["ssl"] else {})
     tls.check_files(options)
     client = _client(location, options)
     try:
@@ -42,7 +42,8 @@ def connect(location: Location, key: str) -> Any:
     if not (info.get("cluster_enabled") and location.hosts):
         return client
     client.close()
-    return SlotClient.from_pool(_following(key, Nodes(location, options), options))
+    nodes = Nodes(location, options)
+    return SlotClient.from_pool(_following(key, nodes, nodes.options))
 
 
 def check_server(info: Mapping[str, Any], address: str) -> None:

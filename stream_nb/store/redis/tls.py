@@ -1,4 +1,4 @@
-"""Find faults in TLS settings that the client would report as a lost connection."""
+"""How servers are verified, and faults that the client would report as a lost connection."""
 
 import socket
 import ssl
@@ -10,6 +10,10 @@ from stream_nb.errors import StreamNBError
 from stream_nb.store.redis.faults import tls_refusal
 
 PROBE_SECONDS = 2
+
+# Python 3.13 turned these on by default. librdkafka has neither, and a certificate that passes for
+# Kafka must pass for Redis, on any Python.
+POLICY = {"ssl_exclude_verify_flags": [ssl.VERIFY_X509_STRICT, ssl.VERIFY_X509_PARTIAL_CHAIN]}
 
 
 def check_files(options: Mapping[str, Any]) -> None:

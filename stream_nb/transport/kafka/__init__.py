@@ -1,5 +1,6 @@
 """Kafka as a `Source` and a `Sink`, on kafka-python or confluent-kafka."""
 
-from stream_nb.transport.kafka.connection import Client, Kafka
+from stream_nb.transport.kafka.adapter import GroupState
+from stream_nb.transport.kafka.connection import CLIENTS, Client, Kafka
 
-__all__ = ["Client", "Kafka"]
+__all__ = ["CLIENTS", "Client", "GroupState", "Kafka"]

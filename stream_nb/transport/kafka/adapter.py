@@ -24,13 +24,20 @@ class Partition(NamedTuple):
 
 
 class Topic(NamedTuple):
-    id: str
+    id: str  # empty where the broker has no topic ids
     partitions: int
+
+
+class Assignment(NamedTuple):
+    """What one rebalance gave a consumer."""
+
+    partitions: list[Partition]
+    membership: object  # the client's group metadata, by which a broker knows a stale member
 
 
 def topic_id(uuid: bytes) -> str:
     """Spell an id as Kafka's own tools do, so that a stored one suits either client."""
-    return urlsafe_b64encode(uuid).decode().rstrip("=")
+    return urlsafe_b64encode(uuid).decode().rstrip("=") if any(uuid) else ""
 
 
 class Mark(Enum):
@@ -45,6 +52,22 @@ class OutOfRange(Exception):
     """The broker does not hold an offset that the consumer asked for."""
 
 
+class Truncated(Exception):
+    """Logs no longer hold records that the consumer has passed.
+
+    `cuts` gives the first offset at which each differs, or None where the broker cannot tell.
+    """
+
+    def __init__(self, cuts: Mapping[Partition, int | None]) -> None:
+        self.cuts = cuts
+
+
+class GroupState(Enum):
+    UNKNOWN = auto()  # never used, or dropped with its expired offsets
+    EMPTY = auto()
+    IN_USE = auto()  # It has members or offsets.
+
+
 class Admin(Protocol):
     def brokers(self) -> list[tuple[str, int]]:
         """Ask for the host and port of each broker."""
@@ -55,10 +78,13 @@ class Admin(Protocol):
     def setting(self, topic: str, name: str) -> str:
         """Ask for one of a topic's settings, which takes the permission DescribeConfigs."""
 
-    def offsets(self, partitions: Collection[Partition], mark: Mark) -> dict[Partition, int]: ...
+    def offsets(self, partitions: Collection[Partition], mark: Mark) -> dict[Partition, int]:
+        """Give each mark as an `Offset`. That of `HIGH_WATER` has the present leader's epoch."""
 
     def assigned(self, group: str) -> set[Partition]:
         """List the partitions that the group's members hold: none while it rebalances."""
+
+    def group_state(self, group: str) -> GroupState: ...
 
     def create(self, topic: str, partitions: int | None) -> None:
         """Create the topic, unless it exists."""
@@ -67,13 +93,13 @@ class Admin(Protocol):
 
 
 class Consumer(Protocol):
-    assignment: list[Partition] | None
-    """A new list after each rebalance, and None during one. Each rebalance stops all reading."""
+    assignment: Assignment | None
+    """A new one after each rebalance, and None during one. Each rebalance stops all reading."""
 
     def subscribe(self, topics: Sequence[str]) -> None: ...
 
     def read_from(self, offsets: Mapping[Partition, int]) -> None:
-        """Read these partitions from these offsets, and no others."""
+        """Read these partitions from these offsets, and no others, checking any leader epochs."""
 
     def fetch(self, max_records: int, timeout: float) -> tuple[list[Record], dict[Partition, int]]:
         """Return the next records, and offsets before which no other record is still to come."""
@@ -88,12 +114,28 @@ class Consumer(Protocol):
 
 
 class Producer(Protocol):
+    """No call waits longer than its `timeout`, in seconds."""
+
     def send(
-        self, topic: str, key: bytes | None, value: bytes | None, headers: Headers
+        self,
+        topic: str,
+        keys: Sequence[bytes | None],
+        values: Sequence[bytes | None],
+        headers: Sequence[Headers] | None,
     ) -> None: ...
 
     def flush(self, timeout: float) -> None:
         """Return once every record is acknowledged; raise if one was not in time."""
+
+    def start_transactions(self, timeout: float) -> None:
+        """Fence any other producer with this transactional id, and end its transaction."""
+
+    def begin(self) -> None: ...
+
+    def commit(self, offsets: Mapping[Partition, int], membership: object, timeout: float) -> None:
+        """Commit the transaction, and in it the offsets of the member's group."""
+
+    def abort(self, timeout: float) -> None: ...
 
     def close(self) -> None:
         """Drop whatever is unsent."""
@@ -106,4 +148,4 @@ class Adapter(Protocol):
 
     def consumer(self, servers: str, group: str | None) -> Consumer: ...
 
-    def producer(self, servers: str) -> Producer: ...
+    def producer(self, servers: str, transactional_id: str | None) -> Producer: ...

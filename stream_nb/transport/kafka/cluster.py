@@ -7,12 +7,13 @@ from typing import NamedTuple, TypeVar
 
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_exponential
 
-from stream_nb.errors import Unavailable
+from stream_nb.errors import StreamNBError, Unavailable
 from stream_nb.transport.kafka.adapter import (
     REQUEST_SECONDS,
     Adapter,
     Admin,
     Consumer,
+    GroupState,
     Mark,
     Partition,
     Producer,
@@ -33,7 +34,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Survey:
+class Snapshot:
     """Topics and partitions as they were at one moment. Those that do not exist are left out."""
 
     topics: Mapping[str, Topic]
@@ -66,9 +67,19 @@ class Cluster:
     def consumer(self, group: str | None) -> Consumer:
         return self._in_time(lambda: self._adapter.consumer(self._servers, group))
 
-    def producer(self) -> Producer:
-        self._ask(self._note_brokers)  # A producer retries a refused login silently.
-        return self._in_time(lambda: self._adapter.producer(self._servers))
+    def producer(self, transactional_id: str | None = None) -> Producer:
+        self.ping()  # A producer retries a refused login silently.
+        producer = self._in_time(lambda: self._adapter.producer(self._servers, transactional_id))
+        if transactional_id:
+            try:
+                producer.start_transactions(2 * REQUEST_SECONDS)
+            except StreamNBError:
+                close_promptly(producer.close)
+                raise
+        return producer
+
+    def ping(self) -> None:
+        self._ask(self._note_brokers)
 
     def describe(self, topics: Sequence[str]) -> dict[str, Topic]:
         return self._ask(lambda admin: admin.describe(topics))
@@ -76,24 +87,29 @@ class Cluster:
     def setting(self, topic: str, name: str) -> str:
         return self._ask(lambda admin: admin.setting(topic, name))
 
-    def survey(self, topics: Sequence[str], only: Collection[Partition] | None = None) -> Survey:
+    def snapshot(
+        self, topics: Sequence[str], only: Collection[Partition] | None = None
+    ) -> Snapshot:
         """Describe the topics, and measure all their partitions or only some."""
 
-        def measure(admin: Admin) -> Survey:
+        def measure(admin: Admin) -> Snapshot:
             found = admin.describe(topics)
             wanted = partitions_of(found)
             if only is not None:
                 wanted.intersection_update(only)
             marks = [admin.offsets(wanted, mark) for mark in Mark] if wanted else []
-            return Survey(found, {p: Span(*(offsets[p] for offsets in marks)) for p in wanted})
+            return Snapshot(found, {p: Span(*(offsets[p] for offsets in marks)) for p in wanted})
 
         return self._ask(measure)
 
     def ends(self, topics: Sequence[str]) -> dict[str, int]:
-        return {str(partition): end for partition, end in self.survey(topics).ends().items()}
+        return {str(partition): end for partition, end in self.snapshot(topics).ends().items()}
 
     def assigned(self, group: str) -> set[Partition]:
         return self._ask(lambda admin: admin.assigned(group))
+
+    def group_state(self, group: str) -> GroupState:
+        return self._ask(lambda admin: admin.group_state(group))
 
     def create(self, topic: str, partitions: int | None) -> None:
         """Create the topic if it is missing, and wait until the brokers know it."""

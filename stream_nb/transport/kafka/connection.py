@@ -4,24 +4,31 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from enum import StrEnum
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
 from stream_nb.errors import StreamNBError
-from stream_nb.transport.kafka.adapter import Adapter
+from stream_nb.transport.kafka.adapter import Adapter, GroupState
 from stream_nb.transport.kafka.cluster import Cluster, partitions_of
 from stream_nb.transport.kafka.reader import read
 from stream_nb.transport.kafka.settings import Settings
 from stream_nb.transport.kafka.sink import KafkaSink
 from stream_nb.transport.kafka.source import KafkaSource
+from stream_nb.transport.kafka.transactions import TransactionalSink, TransactionalSource
 from stream_nb.transport.protocol import Positions, Record, Sink, Source, StoredPositions
 
 _TOPIC_NAME = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
 
 
 class Client(StrEnum):
+    AUTO = "auto"  # confluent where it is installed
     KAFKA_PYTHON = "kafka-python"
     CONFLUENT = "confluent"
+
+
+CLIENTS = Client.KAFKA_PYTHON, Client.CONFLUENT
+OLDEST_CONFLUENT = 2, 8  # as in pyproject.toml
 
 
 class Kafka:
@@ -32,8 +39,9 @@ class Kafka:
     """
 
     def __init__(
-        self, servers: str, client: Client = Client.KAFKA_PYTHON, config: Path | None = None
+        self, servers: str, client: Client = Client.AUTO, config: Path | None = None
     ) -> None:
+        self.servers = servers
         settings = Settings.load(servers, config)
         self._cluster = Cluster(_adapter(client, settings), settings)
 
@@ -59,6 +67,34 @@ class Kafka:
 
     def sink(self) -> Sink:
         return KafkaSink(self._cluster)
+
+    def transactional(
+        self,
+        topics: Sequence[str],
+        group: str,
+        *,
+        from_latest: bool = False,
+        skip_gap: bool = False,
+    ) -> tuple[Source, Sink]:
+        """Give a source and a sink that share a transaction.
+
+        The source's `commit` commits what was sent together with its positions, and its `rewind`
+        aborts it. After any call on either has raised, call `rewind`: all that was sent since the
+        last commit is gone. A rebalance raises `Aborted`.
+        """
+        _check_names(*topics)
+        sink = TransactionalSink(self._cluster, group)
+        try:
+            source = TransactionalSource(
+                self._cluster, topics, group, sink, from_latest=from_latest, skip_gap=skip_gap
+            )
+        except StreamNBError:
+            sink.close()
+            raise
+        return source, sink
+
+    def group_state(self, group: str) -> GroupState:
+        return self._cluster.group_state(group)
 
     def create_topic(self, topic: str, partitions: int | None = None) -> None:
         """Create the topic unless it exists, with the broker's defaults for all that is unsaid."""
@@ -88,25 +124,39 @@ class Kafka:
         with closing(self._cluster.consumer(group)) as consumer:
             return {str(p): offset for p, offset in consumer.committed(partitions).items()}
 
-    def read(self, topic: str) -> Iterator[Record]:
-        """Read all that is committed in the topic now, in order within each partition."""
+    def was_written(self, topic: str) -> bool:
+        """Tell whether the topic has ever held a record."""
         _check_names(topic)
-        return read(self._cluster, topic, self._cluster.survey([topic]))
+        return any(span.high_water for span in self._cluster.snapshot([topic]).spans.values())
+
+    def read(self, topic: str, *, last: int | None = None) -> Iterator[Record]:
+        """Read what is committed in the topic now, in order within each partition.
+
+        With `last`, only that many offsets at the end of each partition are read.
+        """
+        _check_names(topic)
+        return read(self._cluster, topic, self._cluster.snapshot([topic]), last)
 
     def close(self) -> None:
         self._cluster.close()
 
 
 def _adapter(client: Client, settings: Settings) -> Adapter:
-    if client == Client.KAFKA_PYTHON:
+    if client == Client.KAFKA_PYTHON or (client == Client.AUTO and not _has_confluent()):
         from stream_nb.transport.kafka.kafka_python import KafkaPython
 
         return KafkaPython(settings)
-    if find_spec("confluent_kafka") is None:
+    if not _has_confluent():
         raise StreamNBError("the confluent client needs the `fast` extra")
     from stream_nb.transport.kafka.confluent import Confluent
 
     return Confluent(settings)
+
+
+def _has_confluent() -> bool:
+    if find_spec("confluent_kafka") is None:
+        return False
+    return tuple(map(int, re.findall(r"\d+", version("confluent-kafka")))) >= OLDEST_CONFLUENT
 
 
 def _check_names(*topics: str) -> None:

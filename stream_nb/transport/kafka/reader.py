@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from stream_nb.errors import Gap
-from stream_nb.transport.kafka.adapter import REQUEST_SECONDS, OutOfRange, Partition
-from stream_nb.transport.kafka.cluster import Cluster, Survey
+from stream_nb.transport.kafka.adapter import REQUEST_SECONDS, OutOfRange, Partition, Truncated
+from stream_nb.transport.kafka.cluster import Cluster, Snapshot
 from stream_nb.transport.kafka.deadline import close_promptly
 from stream_nb.transport.protocol import Record
 
@@ -13,10 +13,12 @@ FETCH_SECONDS = 0.1
 IDLE_FETCHES = int(REQUEST_SECONDS / FETCH_SECONDS)
 
 
-def read(cluster: Cluster, topic: str, survey: Survey) -> Iterator[Record]:
-    """Yield the records that the survey found, less any that retention removes meanwhile."""
-    ends = survey.ends()
-    unread = {partition: survey.spans[partition].oldest for partition in ends}
+def read(cluster: Cluster, topic: str, snapshot: Snapshot, last: int | None) -> Iterator[Record]:
+    """Yield the records that the snapshot found, less any that retention removes meanwhile."""
+    ends = snapshot.ends()
+    unread = {partition: snapshot.spans[partition].oldest for partition in ends}
+    if last is not None:
+        unread = {p: max(oldest, ends[p] - last) for p, oldest in unread.items()}
     if not unread:
         return
     consumer = cluster.consumer(None)
@@ -27,6 +29,8 @@ def read(cluster: Cluster, topic: str, survey: Survey) -> Iterator[Record]:
             try:
                 records, reached = consumer.fetch(FETCH_RECORDS, FETCH_SECONDS)
                 idle = 0 if records else idle + 1
+            except Truncated:
+                raise Gap(f"Topic {topic} was cut short while it was being read") from None
             except OutOfRange:
                 records, reached, idle = [], {}, IDLE_FETCHES
 
@@ -37,9 +41,12 @@ def read(cluster: Cluster, topic: str, survey: Survey) -> Iterator[Record]:
                 reached[partition] = max(reached.get(partition, 0), record.offset + 1)
             unread = {p: max(offset, reached.get(p, 0)) for p, offset in unread.items()}
 
-            if idle == IDLE_FETCHES:  # The survey raises if the broker has gone.
-                now = cluster.survey([topic])
-                if topic not in now.topics or now.topics[topic].id != survey.topics[topic].id:
+            if idle == IDLE_FETCHES:  # The snapshot raises if the broker has gone.
+                now = cluster.snapshot([topic])
+                if topic not in now.topics or snapshot.topics[topic].id not in (
+                    "",
+                    now.topics[topic].id,
+                ):
                     raise Gap(f"Topic {topic} was deleted while it was being read")
                 unread = {p: max(offset, now.spans[p].oldest) for p, offset in unread.items()}
                 consumer.read_from(unread)

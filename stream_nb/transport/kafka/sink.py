@@ -1,11 +1,13 @@
 """An idempotent producer, as a `Sink`."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
-from stream_nb.errors import StreamNBError
+from stream_nb.errors import StreamNBError, Unavailable
 from stream_nb.transport.kafka.adapter import Producer
 from stream_nb.transport.kafka.cluster import Cluster
 from stream_nb.transport.kafka.deadline import CLOSE_SECONDS, close_promptly
+from stream_nb.transport.kafka.settings import EVENT_HUBS_REQUEST_BYTES
 from stream_nb.transport.protocol import Headers
 
 IN_FLIGHT_BYTES = 16 * 2**20
@@ -14,7 +16,7 @@ GRACE_SECONDS = 2.0  # lets the client report why a delivery timed out
 
 
 class KafkaSink:
-    """When `send` or `flush` raises, any record since the last good `flush` may have been lost.
+    """When a call raises, any record since the last good `flush` may have been lost.
 
     The producer is then replaced, since a failure can leave an idempotent one unusable.
     """
@@ -22,43 +24,73 @@ class KafkaSink:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._timeout = cluster.settings.number("delivery.timeout.ms") / 1000 + GRACE_SECONDS
-        self._in_flight = 0
-        self._producer: Producer | None = cluster.producer()
+        self._records = self._bytes = 0  # in flight
+        self._producer: Producer | None = self._connect()
 
     def send(self, topic: str, key: bytes | None, value: bytes | None, headers: Headers) -> None:
-        if self._producer is None:
-            self._producer = self._cluster.producer()
+        self.send_many(topic, [key], [value], [headers])
+
+    def send_many(
+        self,
+        topic: str,
+        keys: Sequence[bytes | None],
+        values: Sequence[bytes | None],
+        headers: Sequence[Headers] | None = None,
+    ) -> None:
+        if not values:
+            return
+        headers = headers if headers and any(headers) else None
+        contents = [content for each in headers or () for _, content in each]
+        self._records += len(values)
+        self._bytes += sum(map(len, filter(None, [*keys, *values, *contents])))
         try:
-            self._producer.send(topic, key, value, headers)
-        except StreamNBError:
-            self._discard()
-            raise
-        self._in_flight += RECORD_BYTES + len(key or b"") + len(value or b"")
-        for _, content in headers:
-            self._in_flight += len(content or b"")
-        if self._in_flight > IN_FLIGHT_BYTES:
+            self._ready().send(topic, keys, values, headers)
+        except StreamNBError as error:
+            raise self._failed(error) from None
+        if self._bytes + RECORD_BYTES * self._records > IN_FLIGHT_BYTES:
             self.flush()
 
     def flush(self) -> None:
-        self._flush(self._timeout)
+        if self._producer and self._records:
+            try:
+                self._producer.flush(self._timeout)
+            except StreamNBError as error:
+                raise self._failed(self._with_advice(error)) from None
+            self._records = self._bytes = 0
 
     def close(self) -> None:
         """Give unsent records a moment to leave. Only `flush` tells whether they arrived."""
-        with suppress(StreamNBError):
-            self._flush(CLOSE_SECONDS)
+        if self._producer and self._records:
+            with suppress(StreamNBError):
+                self._producer.flush(CLOSE_SECONDS)
         self._discard()
 
-    def _flush(self, timeout: float) -> None:
-        if self._producer is None or not self._in_flight:
-            return
-        try:
-            self._producer.flush(timeout)
-        except StreamNBError:
-            self._discard()
-            raise
-        self._in_flight = 0
+    def _connect(self) -> Producer:
+        return self._cluster.producer()
+
+    def _ready(self) -> Producer:
+        self._producer = self._producer or self._connect()
+        return self._producer
+
+    def _failed(self, error: StreamNBError) -> StreamNBError:
+        """Get ready to send again, and give the error to raise."""
+        self._discard()
+        return error
 
     def _discard(self) -> None:
-        producer, self._producer, self._in_flight = self._producer, None, 0
-        if producer is not None:
+        producer, self._producer, self._records, self._bytes = self._producer, None, 0, 0
+        if producer:
             close_promptly(producer.close)
+
+    def _with_advice(self, error: StreamNBError) -> StreamNBError:
+        """A server that hangs up on a large request looks like one that is away."""
+        largest = min(self._bytes, self._cluster.settings.number("message.max.bytes"))
+        if isinstance(error, Unavailable) and largest > EVENT_HUBS_REQUEST_BYTES:
+            with suppress(Unavailable):
+                self._cluster.ping()
+                return Unavailable(
+                    f"{error}. It answers other requests, so it may be hanging up on large ones, "
+                    f"as Event Hubs does above {EVENT_HUBS_REQUEST_BYTES:,} bytes. If so, set "
+                    "message.max.bytes=1000000."
+                )
+        return error

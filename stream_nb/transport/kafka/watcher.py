@@ -1,19 +1,19 @@
-"""Keeps a survey of a source's topics fresh, so that polling never waits on a slow broker."""
+"""Keeps a snapshot of a source's topics fresh, so that polling never waits on a slow broker."""
 
 from collections.abc import Iterable, Sequence
 from threading import Condition, Thread
 
 from stream_nb.transport.kafka.adapter import Partition
-from stream_nb.transport.kafka.cluster import Cluster, Survey
+from stream_nb.transport.kafka.cluster import Cluster, Snapshot
 
 INTERVAL_SECONDS = 1.0
 
 
 class Watcher:
-    """Surveys the cluster on a thread of its own. `survey` is the last one that succeeded."""
+    """Measures the topics on a thread of its own. `snapshot` is the last one that succeeded."""
 
-    def __init__(self, cluster: Cluster, topics: Sequence[str], first: Survey) -> None:
-        self.survey = first
+    def __init__(self, cluster: Cluster, topics: Sequence[str], first: Snapshot) -> None:
+        self.snapshot = first
         self._failure: Exception | None = None
         self._cluster = cluster
         self._topics = topics
@@ -31,13 +31,13 @@ class Watcher:
             self._fresh = False
             self._changed.notify_all()
 
-    def fresh(self, timeout: float) -> Survey | None:
-        """Wait for a survey begun since the last call of `follow`."""
+    def fresh(self, timeout: float) -> Snapshot | None:
+        """Wait for a snapshot begun since the last call of `follow`."""
         with self._changed:
-            return self.survey if self._changed.wait_for(lambda: self._fresh, timeout) else None
+            return self.snapshot if self._changed.wait_for(lambda: self._fresh, timeout) else None
 
     def check(self) -> None:
-        """Raise what stopped the last survey, if anything did."""
+        """Raise what stopped the last snapshot, if anything did."""
         if failure := self._failure:
             raise failure.with_traceback(None)
 
@@ -49,18 +49,18 @@ class Watcher:
 
     def _run(self) -> None:
         while not self._closed:
-            self._survey_and_rest(self._partitions)
+            self._measure_and_rest(self._partitions)
 
-    def _survey_and_rest(self, partitions: list[Partition]) -> None:
-        survey = failure = None
+    def _measure_and_rest(self, partitions: list[Partition]) -> None:
+        snapshot = failure = None
         try:
-            survey = self._cluster.survey(self._topics, partitions)
+            snapshot = self._cluster.snapshot(self._topics, partitions)
         except Exception as error:
             failure = error
         with self._changed:
             self._failure = failure
-            if survey and partitions is self._partitions:
-                self.survey, self._fresh = survey, True
+            if snapshot and partitions is self._partitions:
+                self.snapshot, self._fresh = snapshot, True
                 self._changed.notify_all()
             self._changed.wait_for(
                 lambda: self._closed or partitions is not self._partitions, INTERVAL_SECONDS

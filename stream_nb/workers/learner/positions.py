@@ -11,6 +11,8 @@ from stream_nb.transport import protocol
 log = logging.getLogger(__name__)
 
 DELETED_TOPICS = "deleted-topics"  # the id that a topic had before it was recreated -> its name
+LEADER_EPOCHS = "leader-epochs"  # <topic>:<partition> -> <offset>:<leader epoch>
+ZERO_ID = "A" * 22  # was stored for a topic on a broker that has no topic ids
 
 
 def stored_positions(store: Store) -> protocol.Positions:
@@ -22,7 +24,19 @@ def stored_positions(store: Store) -> protocol.Positions:
                 f"Repair it in {store.address}, or restore a backup with "
                 "`stream-nb import --overwrite`."
             )
-    return {name: int(offset) for name, offset in stored.items()}
+    epochs = read_all(store, LEADER_EPOCHS)
+    return {name: _with_epoch(offset, epochs.get(name, "")) for name, offset in stored.items()}
+
+
+def _with_epoch(offset: str, entry: str) -> int:
+    """An entry repeats its offset, so that it lapses when the offset is set by hand."""
+    epoch = re.fullmatch(rf"{offset}:([0-9]{{1,9}})", entry)
+    return protocol.Offset(int(offset), int(epoch[1]) if epoch else None)
+
+
+def _epoch_entry(offset: int | None) -> str | None:
+    epoch = protocol.leader_epoch(offset)
+    return None if epoch == protocol.NO_EPOCH else f"{offset}:{epoch}"
 
 
 class PositionKeeper:
@@ -47,15 +61,18 @@ class PositionKeeper:
             {name: None if offset is None else str(offset) for name, offset in positions.items()}
             for positions in (batch.start, batch.end)
         )
+        put: Values = {OFFSETS: end}
+        if epochs := {n: entry for n, at in batch.end.items() if (entry := _epoch_entry(at))}:
+            put[LEADER_EPOCHS] = {**epochs}
         ids = {topic: id for topic, id in self._source.topic_ids().items() if id}
-        return Write({OFFSETS: start, TOPICS: {**ids}}, put={OFFSETS: end})
+        return Write({OFFSETS: start, TOPICS: {**ids}}, put=put)
 
     def check_topics(self, epoch: str) -> bool:
         """Refuse offsets into a topic that was since recreated. Tell whether any were dropped."""
         ids = self._source.topic_ids()
         stored = self._store.read({TOPICS: list(ids)})[TOPICS] if ids else {}
         changed = [topic for topic, id in ids.items() if id and stored[topic] != id]
-        recreated = [topic for topic in changed if stored[topic]]
+        recreated = [topic for topic in changed if stored[topic] not in (None, ZERO_ID)]
         if recreated and not self._skip_gap:
             raise Gap(
                 f"the topic {recreated[0]} was deleted and recreated since this model read it, so "
@@ -73,6 +90,7 @@ class PositionKeeper:
                 TOPICS: {topic: ids[topic] for topic in changed},
                 DELETED_TOPICS: {str(stored[topic]): topic for topic in recreated},
                 OFFSETS: dict.fromkeys(obsolete),
+                LEADER_EPOCHS: dict.fromkeys(obsolete),
             }
             self._store.write(Write({META: {"epoch": epoch}, TOPICS: stored}, put=put))
         for topic in recreated:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import ssl
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -110,12 +111,13 @@ def test_a_missing_permission_never_leaves_half_a_write(server, connect):
 
 @pytest.fixture(scope="module")
 def keys(tmp_path_factory) -> Path:
-    """An authority, a server and a client that it signed, and a stranger."""
+    """An authority with no key usage, two servers and a client that it signed, and a stranger."""
     directory, openssl = tmp_path_factory.mktemp("keys"), require_program("openssl")
     signed = f"-CA ca.crt -CAkey ca.key -addext subjectAltName=IP:{HOST}"
     signed += " -addext basicConstraints=CA:FALSE"
-    authority = "-addext keyUsage=keyCertSign"
-    for name, more in {"ca": authority, "stranger": "", "server": signed, "client": signed}.items():
+    named = signed.replace(f"IP:{HOST}", "DNS:localhost")
+    holders = {"ca": "", "stranger": "", "server": signed, "client": signed, "named": named}
+    for name, more in holders.items():
         command = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
         command += f" -subj /CN={name} -keyout {name}.key -out {name}.crt {more}"
         subprocess.run([openssl, *command.split()], cwd=directory, check=True, capture_output=True)
@@ -124,10 +126,11 @@ def keys(tmp_path_factory) -> Path:
 
 @pytest.fixture
 def start_tls(start, keys):
-    def start_(*options: object, clients: str = "no"):
+    def start_(*options: object, clients: str = "no", holder: str = "server"):
         port = free_port()
         options += ("--port", 0, "--tls-port", port, "--tls-auth-clients", clients)
-        options += ("--tls-cert-file", keys / "server.crt", "--tls-key-file", keys / "server.key")
+        options += ("--tls-cert-file", keys / f"{holder}.crt")
+        options += ("--tls-key-file", keys / f"{holder}.key")
         return start((*options, "--tls-ca-cert-file", keys / "ca.crt"), port=port)
 
     return start_
@@ -154,6 +157,31 @@ def test_tls_verifies_the_server_unless_told_not_to(start_tls, connect, keys):
         connect(by_name + trusting(keys))
     assert counts(connect(f"{by_name}{trusting(keys)}&ssl_check_hostname=false"))
     assert counts(connect(f"{url}?ssl_cert_reqs=none"))
+
+
+def test_an_authority_that_passes_for_kafka_passes_on_any_python(
+    start_tls, connect, keys, monkeypatch
+):
+    def as_in_python_3_13(make=ssl.create_default_context):
+        context = make()
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
+    assert_works(connect(f"rediss://{start_tls().address}{trusting(keys)}"))
+
+
+def test_a_cluster_node_may_announce_an_address_that_its_certificate_lacks(
+    start_tls, connect, keys
+):
+    options = ("--cluster-enabled", "yes", "--cluster-port", free_port(), "--tls-cluster", "yes")
+    node = start_tls(*options, "--cluster-announce-ip", HOST, holder="named")
+    client = admin(node, ssl=True, ssl_cert_reqs="none")
+    client.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
+    eventually(lambda: client.cluster("INFO")["cluster_state"] == "ok")
+    assert_works(connect(f"rediss://localhost:{node.port}{trusting(keys)}"))
+    with refused("TLS .* failed: IP address mismatch"):
+        connect(f"rediss://{node.address}{trusting(keys)}")
 
 
 def test_mutual_tls(start_tls, connect, keys):
@@ -197,7 +225,7 @@ def test_sentinels_over_tls(start_tls, connect, keys):
 def test_a_cluster_over_tls_with_the_documented_rules(start_tls, connect, keys):
     options = ("--cluster-enabled", "yes", "--cluster-port", free_port(), "--tls-cluster", "yes")
     node = start_tls(*options)
-    client = admin(node, ssl=True, ssl_ca_certs=keys / "ca.crt")
+    client = admin(node, ssl=True, ssl_cert_reqs="none")
     client.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
     eventually(lambda: client.cluster("INFO")["cluster_state"] == "ok")
     url = f"rediss://learner:{PASSWORD}@{node.address}{trusting(keys)}"

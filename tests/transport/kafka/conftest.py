@@ -6,11 +6,11 @@ from contextlib import ExitStack, closing
 import pytest
 from kafka import KafkaAdminClient
 
-from stream_nb.transport.kafka import Client, Kafka
+from stream_nb.transport.kafka import CLIENTS, Client, Kafka
 from tests.transport.kafka.helpers import Worker, write
 
 
-@pytest.fixture(params=list(Client), ids=str)
+@pytest.fixture(params=CLIENTS, ids=str)
 def client(request) -> Client:
     return request.param
 

@@ -16,7 +16,7 @@ from kafka.record import MemoryRecords
 
 from deploy.local import KafkaServer
 from stream_nb.errors import Unavailable
-from stream_nb.transport.kafka import Client, Kafka
+from stream_nb.transport.kafka import CLIENTS, Client, Kafka
 from tests.faults.proxy import Proxy
 from tests.servers import running
 from tests.transport.kafka.helpers import PATIENCE_SECONDS, Worker, together, until, write
@@ -62,7 +62,7 @@ def refusing():
 @pytest.fixture
 def clusters(broker, connect, name) -> dict[str, Kafka]:
     """A topic for each client, and that client. They wait out each fault side by side."""
-    clusters = {f"{name}-{client}": connect(broker.address, client, **QUICK) for client in Client}
+    clusters = {f"{name}-{client}": connect(broker.address, client, **QUICK) for client in CLIENTS}
     for topic, cluster in clusters.items():
         cluster.create_topic(topic, 1)
     return clusters
@@ -119,7 +119,7 @@ def test_a_transaction_marker_emptied_by_compaction_is_passed(broker, connect, n
     plain = Producer({"bootstrap.servers": broker.address, "linger.ms": 20})
     send(plain, b"second", b"kept")
     until(a_marker_is_empty, lambda: send(plain, b"tombstone", None))
-    for client in Client:
+    for client in CLIENTS:
         values = [record.value for record in connect(broker.address, client).read(name)]
         assert list(filter(None, values)) == [b"kept"]
 
@@ -223,7 +223,7 @@ def test_brokers_once_found_are_reached_without_the_address_given(
 def test_a_wrongly_advertised_address_is_named(refusing, opened, tmp_path):
     server = KafkaServer(tmp_path, None, {"advertised.listeners": f"PLAINTEXT://{refusing}"})
     with running(server), pytest.raises(Unavailable, match=refusing):
-        opened(Kafka(server.address)).ends(["labels"])
+        opened(Kafka(server.address, Client.KAFKA_PYTHON)).ends(["labels"])
 
 
 def test_refused_sockets_do_not_wait_for_the_garbage_collector(refusing, opened, monkeypatch):
@@ -235,7 +235,7 @@ def test_refused_sockets_do_not_wait_for_the_garbage_collector(refusing, opened,
 
     monkeypatch.setattr(KafkaNetSocket, "socket", make_and_keep)
     with pytest.raises(Unavailable):
-        opened(Kafka(refusing)).partitions("labels")
+        opened(Kafka(refusing, Client.KAFKA_PYTHON)).partitions("labels")
     assert made
     until(lambda: all(each.fileno() == -1 for each in made))
 
@@ -249,7 +249,7 @@ def test_an_unreachable_server_is_named_in_one_line(refusing, opened, capfd):
 
     with socket.create_server(("127.0.0.1", 0)) as silent:
         addresses = [refusing, f"127.0.0.1:{silent.getsockname()[1]}"]
-        cases = [(address, client) for address in addresses for client in Client]
+        cases = [(address, client) for address in addresses for client in CLIENTS]
         with ThreadPoolExecutor(len(cases)) as pool:
             complaints = list(pool.map(complaint, cases))
     for (address, _), message in zip(cases, complaints, strict=True):

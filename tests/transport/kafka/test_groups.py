@@ -1,6 +1,6 @@
 """Several members in one group, and partitions that come and go."""
 
-from stream_nb.transport.kafka import Client
+from stream_nb.transport.kafka import CLIENTS
 from tests.transport.kafka.helpers import Worker, together, until
 
 
@@ -29,7 +29,7 @@ def test_a_member_of_either_client_with_no_partition_is_caught_up(
 ):
     topic = new_topic(1)
     values = fill(topic, 5)
-    (other,) = set(Client) - {client}
+    (other,) = set(CLIENTS) - {client}
     cluster = connect(kafka, other, heartbeat_interval_ms=200)
     workers = scorer(topic), opened(Worker(cluster, topic, name, None))
     until(lambda: all(worker.source.caught_up() for worker in workers), together(*workers))

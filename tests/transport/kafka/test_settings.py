@@ -85,3 +85,10 @@ def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "confluent_kafka", None)
     with pytest.raises(StreamNBError, match="needs the `fast` extra"):
         Kafka("localhost:9092", Client.CONFLUENT)
+
+
+def test_auto_takes_confluent_where_it_is_installed(connect, kafka, monkeypatch):
+    with pytest.raises(StreamNBError, match=r"max\.request\.size.*use --client kafka-python"):
+        connect(kafka, Client.AUTO, max_request_size=5).partitions("any")
+    monkeypatch.setitem(sys.modules, "confluent_kafka", None)
+    assert connect(kafka, Client.AUTO, max_request_size=5).partitions("any") == 0

@@ -4,7 +4,7 @@ import pytest
 from kafka.partitioner.default import murmur2
 
 from stream_nb.errors import StreamNBError, Unavailable
-from stream_nb.transport.kafka import Client, sink
+from stream_nb.transport.kafka import CLIENTS, Client, sink
 
 
 def test_records_arrive_as_sent(cluster, opened, new_topic):
@@ -105,6 +105,15 @@ def test_read_stops_where_the_topic_ended(cluster, new_topic, fill):
 
 def test_both_clients_spell_a_topic_id_alike(kafka, connect, opened, new_topic, name):
     topic = new_topic()
-    ids = [opened(connect(kafka, c).source([topic], name)).topic_ids()[topic] for c in Client]
+    ids = [opened(connect(kafka, c).source([topic], name)).topic_ids()[topic] for c in CLIENTS]
     assert ids[0] == ids[1]
     assert len(ids[0]) == 22
+
+
+def test_a_batch_larger_than_the_clients_queue_is_sent_whole(connect, kafka, opened, new_topic):
+    topic, values = new_topic(), [b"%d" % n for n in range(100)]
+    cluster = connect(kafka, Client.CONFLUENT, queue_buffering_max_messages=7)
+    out = opened(cluster.sink())
+    out.send_many(topic, values, values)
+    out.flush()
+    assert [record.value for record in cluster.read(topic)] == values

@@ -1,15 +1,22 @@
 """The adapter for confluent-kafka, which wraps librdkafka."""
 
 import logging
+import time
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
+from stream_nb.errors import StreamNBError
 from stream_nb.transport.kafka.confluent.admin import Admin
 from stream_nb.transport.kafka.confluent.consumer import Consumer
 from stream_nb.transport.kafka.confluent.producer import Producer
-from stream_nb.transport.kafka.settings import FIXED, Settings
+from stream_nb.transport.kafka.settings import FIXED, MSK_IAM, Settings
+from stream_nb.transport.kafka.tokens import Tokens, msk_token
 
 log = logging.getLogger("stream_nb.librdkafka")
 log.addHandler(logging.NullHandler())
+
+RETRY_SECONDS = 5.0  # before a token that could not be had is asked for again
 
 _DEFAULTS = {
     "fetch.queue.backoff.ms": "10",  # librdkafka rests a whole second once its queue is full
@@ -21,6 +28,7 @@ _DEFAULTS = {
 class Confluent:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._msk_tokens = Tokens(partial(msk_token, settings))
 
     def admin(self, servers: str) -> Admin:
         return Admin(self._options(servers), self._settings)
@@ -28,11 +36,24 @@ class Confluent:
     def consumer(self, servers: str, group: str | None) -> Consumer:
         return Consumer(self._options(servers), group, self._settings)
 
-    def producer(self, servers: str) -> Producer:
+    def producer(self, servers: str, transactional_id: str | None) -> Producer:
         # As with kafka-python, the broker decides whether writing may create a topic.
         options = self._options(servers) | {"allow.auto.create.topics": "true"}
+        if transactional_id:
+            options["transactional.id"] = transactional_id
+            options["transaction.timeout.ms"] = self._settings.transaction_timeout_ms
         return Producer(options, self._settings)
 
     def _options(self, servers: str) -> dict[str, Any]:
-        chosen = _DEFAULTS | self._settings.values | FIXED
-        return {**chosen, "bootstrap.servers": servers, "logger": log}
+        options: dict[str, Any] = _DEFAULTS | self._settings.values | FIXED
+        if self._settings.mechanism == MSK_IAM:
+            self._msk_tokens.current()  # A fault is raised here, since the callback cannot.
+            options |= {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": self._msk_token}
+        return options | {"bootstrap.servers": servers, "logger": log}
+
+    def _msk_token(self, _config: str | None) -> tuple[str, float]:
+        """Always give a token: after an exception, older clients never ask again."""
+        with suppress(StreamNBError):
+            self._msk_tokens.current()
+        text, expires = self._msk_tokens.last
+        return text, max(expires, time.time() + RETRY_SECONDS)

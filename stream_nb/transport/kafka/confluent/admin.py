@@ -1,5 +1,6 @@
 """`adapter.Admin` on confluent-kafka."""
 
+import re
 import struct
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, wait
@@ -7,6 +8,7 @@ from typing import Any
 
 from confluent_kafka import (
     ConsumerGroupState,
+    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -21,16 +23,27 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 from confluent_kafka.cimpl import NewTopic
 
-from stream_nb.transport.kafka.adapter import REQUEST_SECONDS, Mark, Partition, Topic, topic_id
+from stream_nb.transport.kafka.adapter import (
+    REQUEST_SECONDS,
+    GroupState,
+    Mark,
+    Partition,
+    Topic,
+    topic_id,
+)
 from stream_nb.transport.kafka.confluent.faults import build, explain
 from stream_nb.transport.kafka.settings import Settings, is_tls_refusal
+from stream_nb.transport.kafka.tokens import token_fault
+from stream_nb.transport.protocol import Offset
 
 
 class Admin:
     def __init__(self, options: dict[str, Any], settings: Settings) -> None:
         self._settings = settings
         self._troubles: list[KafkaError] = []  # why connections failed, during this request
-        self._client = build(AdminClient, options | {"error_cb": self._troubles.append}, settings)
+        self._client: Any = build(
+            AdminClient, options | {"error_cb": self._troubles.append}, settings
+        )
 
     def brokers(self) -> list[tuple[str, int]]:
         request = self._client.describe_cluster(request_timeout=REQUEST_SECONDS)
@@ -69,14 +82,14 @@ class Admin:
             ),
             request_timeout=REQUEST_SECONDS,
         )
+        found = {p: self._answer(request, "list offsets") for p, request in requests.items()}
         return {
-            Partition(p.topic, p.partition): self._answer(request, "list offsets").offset
-            for p, request in requests.items()
+            Partition(p.topic, p.partition): Offset(answer.offset, answer.leader_epoch)
+            for p, answer in found.items()
         }
 
     def assigned(self, group: str) -> set[Partition]:
-        requests = self._client.describe_consumer_groups([group], request_timeout=REQUEST_SECONDS)
-        description = self._answer(requests[group], f"describe group {group}")
+        description = self._describe_group(group)
         if description.state != ConsumerGroupState.STABLE:
             return set()
         return {
@@ -85,13 +98,27 @@ class Admin:
             for p in member.assignment.topic_partitions
         }
 
+    def group_state(self, group: str) -> GroupState:
+        state = self._describe_group(group).state
+        if state != ConsumerGroupState.EMPTY:
+            return GroupState.UNKNOWN if state == ConsumerGroupState.DEAD else GroupState.IN_USE
+        requests = self._client.list_consumer_group_offsets(
+            [ConsumerGroupTopicPartitions(group)], request_timeout=REQUEST_SECONDS
+        )
+        offsets = self._answer(requests[group], f"describe group {group}").topic_partitions
+        return GroupState.IN_USE if offsets else GroupState.EMPTY
+
     def create(self, topic: str, partitions: int | None) -> None:
         new = NewTopic(topic, -1 if partitions is None else partitions)
         requests = self._client.create_topics([new], request_timeout=REQUEST_SECONDS)
         self._answer(requests[topic], f"create topic {topic}", KafkaError.TOPIC_ALREADY_EXISTS)
 
     def close(self) -> None:
-        self._client.__exit__(None, None, None)
+        self._client = None  # Older releases have no `close`, and all of them close when freed.
+
+    def _describe_group(self, group: str) -> Any:
+        requests = self._client.describe_consumer_groups([group], request_timeout=REQUEST_SECONDS)
+        return self._answer(requests[group], f"describe group {group}")
 
     def _answer(self, request: Future[Any], action: str, harmless: int | None = None) -> Any:
         """Wait for the result, which is None after the harmless error."""
@@ -114,6 +141,9 @@ class Admin:
         """Raise on a wrong password or certificate, which librdkafka would retry for ever."""
         self._client.poll(0)
         for trouble in self._troubles:
+            if "Failed to acquire SASL OAUTHBEARER token" in trouble.str():
+                status = re.search(r"\b[45]\d\d\b", trouble.str())
+                raise token_fault(trouble.str(), int(status[0]) if status else None, self._settings)
             # A login that a lost connection cut short has the same code, but a "Local:" cause.
             if trouble.code() == KafkaError._AUTHENTICATION and "Local:" not in trouble.str():
                 raise self._settings.refused("log in", trouble.str())

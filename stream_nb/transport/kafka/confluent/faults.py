@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
 
-from stream_nb.errors import StreamNBError
+from stream_nb.errors import Aborted, StreamNBError
 from stream_nb.transport.kafka.settings import Settings
 
 T = TypeVar("T")
@@ -30,11 +30,13 @@ _LASTING = {
     KafkaError.INVALID_REQUEST,
     KafkaError.INVALID_SESSION_TIMEOUT,
     KafkaError.INVALID_TIMESTAMP,
+    KafkaError.INVALID_TRANSACTION_TIMEOUT,
     KafkaError.POLICY_VIOLATION,
     KafkaError.RECORD_LIST_TOO_LARGE,
     KafkaError.TOPIC_EXCEPTION,
     KafkaError.UNSUPPORTED_VERSION,
 }
+_STALE_MEMBER = KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID
 
 
 def explain(error: KafkaError, action: str, settings: Settings) -> StreamNBError:
@@ -45,6 +47,10 @@ def explain(error: KafkaError, action: str, settings: Settings) -> StreamNBError
         return settings.refused(action, cause)
     if error.code() in _LASTING:
         return settings.refused(action, error.str())
+    if error.txn_requires_abort() and error.code() in _STALE_MEMBER:
+        return Aborted(
+            f"the partitions changed hands, so the transaction was aborted ({error.name()})"
+        )
     return settings.unavailable(error.str().removeprefix("Local: "))
 
 
@@ -61,6 +67,9 @@ def build(kind: Callable[[dict[str, Any]], T], options: dict[str, Any], settings
     try:
         return kind(options)
     except KafkaException as error:
-        raise settings.invalid(error.args[0].str()) from None
+        problem = error.args[0].str()
+        if "No such configuration property" in problem:
+            problem += ". If kafka-python has it, use --client kafka-python."
+        raise settings.invalid(problem) from None
     except (TypeError, ValueError) as error:
         raise settings.invalid(error) from None

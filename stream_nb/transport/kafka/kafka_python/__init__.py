@@ -1,8 +1,4 @@
-"""The adapter for kafka-python.
-
-It reaches into the client in a few places, each to mend a fault that is described there. That is
-why the dependency is pinned to one minor version.
-"""
+"""The adapter for kafka-python."""
 
 import logging
 from typing import Any
@@ -11,23 +7,17 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
 from stream_nb.transport.kafka.kafka_python.admin import Admin
 from stream_nb.transport.kafka.kafka_python.consumer import Consumer
-from stream_nb.transport.kafka.kafka_python.headers import tolerate_bad_names
-from stream_nb.transport.kafka.kafka_python.markers import tolerate_empty_markers
-from stream_nb.transport.kafka.kafka_python.naps import skip_needless_naps
 from stream_nb.transport.kafka.kafka_python.network import connect
 from stream_nb.transport.kafka.kafka_python.options import translate
+from stream_nb.transport.kafka.kafka_python.patches import patch_the_library
 from stream_nb.transport.kafka.kafka_python.producer import Producer
-from stream_nb.transport.kafka.kafka_python.sockets import close_failed_sockets
 from stream_nb.transport.kafka.settings import Settings
 
 # At DEBUG these log passwords, login requests and the contents of records.
 for _name in ("admin.client", "net.connection", "protocol.parser", "producer"):
     logging.getLogger(f"kafka.{_name}").setLevel(logging.INFO)
 
-close_failed_sockets()
-skip_needless_naps()
-tolerate_bad_names()
-tolerate_empty_markers()
+patch_the_library()
 
 
 class KafkaPython:
@@ -42,9 +32,17 @@ class KafkaPython:
         client = self._connect(KafkaConsumer, servers, group_id=group)
         return Consumer(client, group, self._settings)
 
-    def producer(self, servers: str) -> Producer:
-        return Producer(self._connect(KafkaProducer, servers), self._settings)
+    def producer(self, servers: str, transactional_id: str | None) -> Producer:
+        client = self._connect(
+            KafkaProducer,
+            servers,
+            transactional_id=transactional_id,
+            transaction_timeout_ms=self._settings.transaction_timeout_ms,
+        )
+        return Producer(client, self._settings)
 
     def _connect(self, kind: Any, servers: str, **options: object) -> Any:
+        if provider := self._options.get("sasl_oauth_token_provider"):
+            provider.tokens.current()  # The client would report a fault as a lost connection.
         options |= self._options | {"bootstrap_servers": servers}
         return connect(kind, options, self._settings)

@@ -9,9 +9,10 @@ from kafka import TopicPartition, errors
 from kafka.admin import ConfigResource
 from kafka.protocol.consumer import OffsetSpec
 
-from stream_nb.transport.kafka.adapter import Mark, Partition, Topic, topic_id
+from stream_nb.transport.kafka.adapter import GroupState, Mark, Partition, Topic, topic_id
 from stream_nb.transport.kafka.kafka_python.network import explained
 from stream_nb.transport.kafka.settings import Settings
+from stream_nb.transport.protocol import Offset
 
 
 class Admin:
@@ -53,7 +54,7 @@ class Admin:
             found = self._client.list_partition_offsets(
                 {TopicPartition(*partition): spec for partition in partitions}, isolation
             )
-        return {Partition(*partition): answer.offset for partition, answer in found.items()}
+        return {Partition(*p): Offset(at.offset, at.leader_epoch) for p, at in found.items()}
 
     def assigned(self, group: str) -> set[Partition]:
         with explained(f"describe group {group}", self._settings):
@@ -67,6 +68,13 @@ class Admin:
             for topic in member["member_assignment"]["assigned_partitions"]
             for number in topic["partitions"]
         }
+
+    def group_state(self, group: str) -> GroupState:
+        with explained(f"describe group {group}", self._settings):
+            state = self._client.describe_groups([group])[group]["group_state"]
+            if state == "Empty" and not self._client.list_group_offsets(group)[group]:
+                return GroupState.EMPTY
+        return GroupState.UNKNOWN if state == "Dead" else GroupState.IN_USE
 
     def create(self, topic: str, partitions: int | None) -> None:
         request = {topic: {"num_partitions": -1 if partitions is None else partitions}}

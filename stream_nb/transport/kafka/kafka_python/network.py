@@ -11,6 +11,7 @@ from kafka.net.selector import NetworkSelector
 
 from stream_nb.errors import StreamNBError
 from stream_nb.transport.kafka.adapter import REQUEST_SECONDS
+from stream_nb.transport.kafka.kafka_python.patches import read_before_closing
 from stream_nb.transport.kafka.settings import Settings, is_tls_refusal
 
 _ATTEMPT_MS = REQUEST_SECONDS * 1000 / 2  # for one address, while others have yet to be tried
@@ -114,7 +115,7 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
             advertised = f"the broker advertised as {node.host}:{node.port}"
             raise errors.KafkaConnectionError(f"{_detail(error)}, from {advertised}") from None
         if not self.bootstrapped:
-            _read_before_closing(transport)
+            read_before_closing(transport)
         return transport
 
     def _note(self, error: Exception) -> None:
@@ -123,17 +124,6 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
             self._refusal = self._settings.refused("log in", _detail(error))
         elif is_tls_refusal(error):
             self._refusal = self._settings.refused("set up TLS", _detail(error))
-
-
-def _read_before_closing(transport: Any) -> None:
-    """A broker refuses a login and hangs up. The client would drop the refusal unread."""
-    receive = transport._sock_recv
-
-    def receive_what_came() -> tuple[bytes, Exception | None]:
-        data, error = receive()
-        return data, None if data else error
-
-    transport._sock_recv = receive_what_came
 
 
 def _detail(error: Exception) -> object:

@@ -8,7 +8,8 @@ from kafka import KafkaConsumer, KafkaProducer
 
 from stream_nb.errors import StreamNBError
 from stream_nb.transport.kafka.adapter import REQUEST_SECONDS
-from stream_nb.transport.kafka.settings import Settings
+from stream_nb.transport.kafka.kafka_python import oauth
+from stream_nb.transport.kafka.settings import MSK_IAM, Settings
 
 _FIXED = {
     "acks": "all",
@@ -32,7 +33,8 @@ _RENAMED = {
 _CHOICES: dict[str, dict[str, object]] = {
     "check.crcs": {"true": True, "false": False},
     "compression.type": {"none": None} | {c: c for c in ("gzip", "snappy", "lz4", "zstd")},
-    "sasl.mechanism": {m.lower(): m for m in ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")},
+    "sasl.mechanism": {m.lower(): m for m in ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")}
+    | {"oauthbearer": "OAUTHBEARER", MSK_IAM.lower(): "OAUTHBEARER"},
     "security.protocol": {p.lower(): p for p in ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")},
     "ssl.endpoint.identification.algorithm": {"https": True, "none": False},
     "enable.ssl.certificate.verification": {"true": True, "false": False},
@@ -63,7 +65,7 @@ def translate(settings: Settings) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for name, value in settings.values.items():
         option = _RENAMED.get(name, name.replace(".", "_"))
-        if name in _TLS:
+        if name in _TLS or name in oauth.SETTINGS:
             continue
         if name in _CHOICES:
             options[option] = _choose(name, value)
@@ -77,6 +79,8 @@ def translate(settings: Settings) -> dict[str, Any]:
             )
     if options.get("security_protocol", "").endswith("SSL"):
         options["ssl_context"] = _tls_context(settings)
+    if settings.mechanism in ("OAUTHBEARER", MSK_IAM):
+        options["sasl_oauth_token_provider"] = oauth.TokenProvider(settings)
     return options | _FIXED
 
 
@@ -88,7 +92,10 @@ def _choose(name: str, value: str) -> object:
 
 
 def _tls_context(settings: Settings) -> ssl.SSLContext:
-    """Load the files now: the client would take a bad one for a network fault, and retry."""
+    """Load the files now: the client would take a bad one for a network fault, and retry.
+
+    A bare context verifies as librdkafka does, where Python's default one is stricter from 3.13.
+    """
     get = settings.values.get
 
     def enabled(name: str) -> bool:

@@ -1,0 +1,77 @@
+"""Notice a scorer whose group has lost its offsets, before it takes itself for a new one.
+
+Kafka drops a group that has had no member for `offsets.retention.minutes`, a week by default, and
+keeps no trace of it. The only evidence left is in the output topic.
+"""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from stream_nb.errors import BadEvent, Gap, StreamNBError, Unavailable
+from stream_nb.serde.codecs import decode
+from stream_nb.transport.kafka import GroupState, Kafka
+from stream_nb.transport.protocol import Record
+
+log = logging.getLogger(__name__)
+
+LAST_RECORDS = 100  # that are looked at, in each partition of the output
+
+
+def check_offsets(
+    brokers: Kafka, group: str, topics: Sequence[str], output: str, model: str, *, stop: bool
+) -> None:
+    """Warn if the group may have lost its offsets. With `stop`, raise `Gap` if it clearly has.
+
+    That is clear only for a default group, whose name follows from the model and the topics.
+    """
+    try:
+        if brokers.group_state(group) is GroupState.IN_USE or not brokers.was_written(output):
+            return
+        last = _last_prediction(brokers, topics, output, model)
+        state = brokers.group_state(group)  # A scorer that started with this one has joined by now.
+    except Unavailable as error:
+        log.warning("cannot tell whether the offsets of %s have expired: %s", group, error)
+        return
+    if state is GroupState.IN_USE:
+        return
+    when = f"{last:%Y-%m-%dT%H:%M:%S}.000" if last else "TIME"
+    resetting = (
+        f"run `kafka-consumer-groups.sh --bootstrap-server {brokers.servers} --group {group} "
+        f"{' '.join(f'--topic {topic}' for topic in topics)} --reset-offsets "
+        f"--to-datetime {when} --execute`, with an earlier time if it was behind"
+    )
+    if stop and last and state is GroupState.UNKNOWN:
+        raise Gap(
+            f"the group {group} has no offsets, yet {output} holds its predictions: Kafka lets an "
+            f"idle group's offsets expire. To go on from where it stopped, {resetting}. Or start "
+            "once with --skip-gap to score every event again, or with --skip-gap --from-latest to "
+            "score only new ones."
+        )
+    log.warning(
+        "the group %s has no offsets, so it starts as a new one, though %s has been written to. "
+        "If it has run before, its offsets have expired. To go on from where it was, stop it and "
+        "%s",
+        group,
+        output,
+        resetting,
+    )
+
+
+def _last_prediction(
+    brokers: Kafka, topics: Sequence[str], output: str, model: str
+) -> datetime | None:
+    times = []
+    with suppress(StreamNBError):  # A scorer need not be allowed to read its output.
+        records = brokers.read(output, last=LAST_RECORDS)
+        times = [record.timestamp for record in records if _is_from(record, topics, model)]
+    return datetime.fromtimestamp(max(times) / 1000, UTC) if times else None
+
+
+def _is_from(record: Record, topics: Sequence[str], model: str) -> bool:
+    with suppress(BadEvent):
+        match decode(record.value):
+            case {"model": name, "source": {"topic": topic}}:
+                return name == model and topic in topics
+    return False
