@@ -30,6 +30,8 @@ _KINDS = [
 _COMBINING = regex.compile(r"\p{NFKC_Quick_Check=Maybe}")
 _HALF_FLAG = regex.compile(r"\p{Regional_Indicator}")
 _UNASSIGNED = regex.compile(r"[[\p{Cn}\p{Co}]--[\p{Extended_Pictographic}\p{DI}]]", regex.V1)
+# w: is in a word; k: is another token; f: is half a flag; m: is a mark; e: is spelled as nothing.
+_STRETCH = regex.compile(r"w[wme]*|fe*f|k[me]*")
 _ROOM = 2**21  # cells; all of Unicode takes about a third of them
 
 
@@ -55,13 +57,38 @@ class Alphabet:
                 if not self.entries[point]:
                     self.entries[point] = self._entry(chr(point))
 
+    def token_spans(self, text: str) -> list[tuple[int, int]]:
+        """Find the stretches of a text, as it was written, that give tokens. No token spans two."""
+        points = set(map(ord, text))
+        self.learn(points)
+        roles = text.translate({point: self._role(point) for point in points})
+        return [match.span() for match in _STRETCH.finditer(roles)]
+
+    def _role(self, point: int) -> str:
+        """Give the letter that stands for a character in _STRETCH."""
+        entry = int(self.entries[point])
+        start, length = entry >> k.START_SHIFT, entry >> k.LENGTH_SHIFT & 0xFF
+        kinds = [cell >> 8 for cell in self.cells[start : start + length].tolist()]
+        if not kinds:
+            return "e"
+        if entry & k.HALF_FLAG:
+            return "f"
+        if any(kind & k.WORD for kind in kinds):
+            return "w"
+        if kinds[0] & k.MARK:
+            return "m"
+        return "k" if any(kind & k.KEPT for kind in kinds) else " "
+
     def _entry(self, character: str) -> int:
         if _UNASSIGNED.match(character) and unicodedata.category(character) in ("Cn", "Co"):
             return int(self.entries[ord("?")])  # Most code points are such, and only separate.
         cells = [cell for letter in self.normalize(character) for cell in _cells(letter)]
         start, self._filled = self._filled, self._filled + len(cells)
         self.cells[start : self._filled] = cells
-        return start << k.START_SHIFT | len(cells) << k.LENGTH_SHIFT | self._traits(character)
+        traits = self._traits(character)
+        if len(cells) <= 4 and not (traits & k.HALF_FLAG or any(c >> 8 & k.MARK for c in cells)):
+            traits |= k.SIMPLE
+        return start << k.START_SHIFT | len(cells) << k.LENGTH_SHIFT | traits
 
     def _traits(self, character: str) -> int:
         parts = unicodedata.normalize("NFKD", character)
@@ -70,8 +97,10 @@ class Alphabet:
         is_half = not character.isascii() and composed[-1] in _halves_of_vowels()
         if is_half:
             traits |= k.HALF_VOWEL
-        if unicodedata.combining(composed[-1]):
+        if unicodedata.combining(parts[0]):
             traits |= k.STACKS
+        if unicodedata.combining(parts[-1]):
+            traits |= k.ENDS_IN_STACK
         if _COMBINING.match(parts) and not (is_half and parts == character):
             traits |= k.COMBINES
         if unicodedata.combining(parts[0]) and parts != character:

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
-
-import regex
+from typing import cast
 
 from stream_nb import limits
 from stream_nb.kernels.masks import MASKED_CUT
@@ -12,23 +11,10 @@ from stream_nb.kernels.streams import MISSING, NAME_END, VALUE_END
 from stream_nb.kernels.tokens import tokenize
 from stream_nb.text import markup
 from stream_nb.text.alphabet import alphabet
-from stream_nb.text.characters import INVISIBLE, SPACED
 
 _MISSING, _NAME_END, _VALUE_END = (bytes([byte]) for byte in (MISSING, NAME_END, VALUE_END))
 _CUT, _MASKED_CUT = bytes([CUT]), bytes([MASKED_CUT])
 _PADDING = PADDING.decode()
-
-# A stretch of text as it was written, at whose edges no token can go on. It may give several.
-_ATTACHED = rf"[\p{{M}}{INVISIBLE}\uff9e\uff9f\u0e33\u0eb3]"
-_BECOMES_LETTER = r"[[[\p{So}\p{Sc}]&&\p{NFKC_Quick_Check=No}]\U0001f150-\U0001f189\u0345]"
-_PIECE = regex.compile(
-    rf"""
-      [{SPACED}{_BECOMES_LETTER}] [{SPACED}{_BECOMES_LETTER}{_ATTACHED}]*
-    | \p{{Regional_Indicator}} {_ATTACHED}* \p{{Regional_Indicator}}?
-    | [\p{{L}}\p{{N}}\p{{Extended_Pictographic}}\p{{Sc}}] {_ATTACHED}*
-    """,
-    regex.V1 | regex.VERBOSE,
-)
 
 
 class Tokenizer:
@@ -46,13 +32,14 @@ class Tokenizer:
         """Give a name stream of each text's tokens. None is a missing text."""
         if self._html:
             texts = [text and markup.shown(text) for text in texts]
+        strings = cast(Sequence[str], texts)  # They nearly always are, and the errors tell if not.
         try:
-            if "".join(texts).isascii():  # type: ignore[arg-type]
-                joined = chr(VALUE_END).join([*texts, _PADDING]).encode("latin-1")  # type: ignore[list-item]
+            if all(map(str.isascii, strings)):
+                joined = chr(VALUE_END).join([*strings, _PADDING]).encode("latin-1")
                 return self._tokenize(joined, len(joined))
-        except TypeError:  # A text is missing.
-            pass
-        encoded = [_MISSING if text is None else text.encode("utf-8", "replace") for text in texts]
+            encoded = list(map(str.encode, strings))
+        except (TypeError, UnicodeEncodeError):
+            encoded = [_MISSING if text is None else _utf8(text) for text in texts]
         encoded.append(PADDING)
         joined = _VALUE_END.join(encoded)
         size, entangled = self._survey(joined)
@@ -68,8 +55,8 @@ class Tokenizer:
 
     def pieces(self, text: str) -> Iterator[tuple[str, list[str]]]:
         """Cut a text, as it was written, into pieces, each with the tokens that it gives."""
-        shown = (markup.shown(text) if self._html else text).encode("utf-8", "replace").decode()
-        edges = [edge for piece in _PIECE.finditer(shown) for edge in piece.span()]
+        shown = _utf8(markup.shown(text) if self._html else text).decode()
+        edges = [edge for span in self._alphabet.token_spans(shown) for edge in span]
         # Masks and look-alikes depend on context, so the text is read whole, with the cuts in it.
         cut = _CUT.decode(errors="surrogateescape")
         whole = cut.join(shown[start:end] for start, end in pairwise([0, *edges, len(shown)]))
@@ -101,6 +88,11 @@ class Tokenizer:
         entries, cells = self._alphabet.entries, self._alphabet.cells
         longest = limits.TOKEN_LENGTH
         return tokenize(joined, size, entries, cells, self._addresses, self._numbers, longest)
+
+
+def _utf8(text: str) -> bytes:
+    """Encode a text, with a question mark for each lone surrogate."""
+    return text.encode(errors="replace")
 
 
 def _names(stream: bytes) -> list[str]:

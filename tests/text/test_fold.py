@@ -3,7 +3,7 @@ import unicodedata
 from hashlib import sha256
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from stream_nb.text import lookalikes
@@ -81,8 +81,10 @@ def test_every_apostrophe_separates():
 
 @settings(max_examples=700)
 @given(st.lists(TEXTS, max_size=4))
+@example(["ᾳ\u094d", "ё\u0e49"])
 def test_the_table_gives_what_folding_a_whole_text_does(texts):
-    expected = [reference.split(folded(text.encode(errors="replace").decode())) for text in texts]
+    whole = [folded(text.encode(errors="replace").decode()) for text in texts]
+    expected = [reference.split("".join(map(folded, text))) for text in whole]
     assert FOLD.stream(texts).tobytes() == reference.stream(expected)
 
 

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.text.helpers import AWKWARD, DEFAULT, HTML, PLAIN
@@ -36,6 +36,7 @@ def test_a_piece_is_a_word_as_it_was_written():
 @pytest.mark.parametrize("tokenizer", [PLAIN, DEFAULT, HTML], ids=["plain", "default", "html"])
 @settings(max_examples=300)
 @given(st.text() | st.lists(st.sampled_from(PARTS)).map("".join))
+@example("s\u1099 \u0f20\u0f20 ❤\u3164i カ\u0345z 🇫\u0301🇫🇷 aʼΙ")
 def test_pieces_add_up_to_the_text_and_to_its_tokens(tokenizer, text):
     pieces = list(tokenizer.pieces(text))
     assert "".join(piece for piece, _ in pieces) == text
