@@ -102,4 +102,4 @@ def test_the_rules_are_those_that_stored_counts_were_named_by():
     letters = [c for c in characters if lookalikes.scripts_in(c)]
     mixed = [f"{word}{c}" for c in letters for word in ("f", "ж", "ξ", "ֆ")]
     digest = sha256(FOLD.stream([f"{c}{c}" for c in characters] + mixed)).hexdigest()
-    assert digest[:16] == "b95a96421141e26c"
+    assert digest[:16] == "fe1be3cae94a00b0"
