@@ -2,19 +2,17 @@
 
 import base64
 import hashlib
-import os
 import re
 import subprocess
-import sys
 import uuid
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
-from deploy.local import programs
+from deploy.local import maven, programs
 from deploy.local.cache import cached
-from deploy.local.errors import LaunchError, Missing
+from deploy.local.errors import LaunchError
 from deploy.local.ports import HOST, free_port
 from deploy.local.server import Server
 
@@ -167,13 +165,6 @@ def jars() -> Path:
     """The directory of the broker's jars, which Maven fills once for each version of the pom."""
 
     def fetch(directory: Path) -> None:
-        maven = programs.find("mvn")
-        path = f"{programs.find('java').parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
-        goal = ("dependency:copy-dependencies", f"-DoutputDirectory={directory}")
-        print(f"Fetching Apache Kafka with Maven into {directory}", file=sys.stderr)
-        try:
-            programs.run(maven, "--batch-mode", "--quiet", "-f", POM, *goal, env={"PATH": path})
-        except Missing as error:
-            raise Missing(f"Apache Kafka's jars could not be fetched. {error}") from error
+        maven.run("Apache Kafka", directory, "-f", POM, "dependency:copy-dependencies")
 
     return cached(f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}", fetch)

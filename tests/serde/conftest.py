@@ -1,6 +1,6 @@
 import pytest
 
-from deploy.local.registry import RegistryServer
+from deploy.local import RegistryServer
 from tests.servers import running
 from tests.workers.conftest import pipeline  # noqa: F401
 

@@ -96,6 +96,24 @@ def test_a_login_comes_from_the_url_a_file_or_the_environment(serve, config, mon
     assert Registry(f"http://{serve(accepting(f'Bearer {SECRET}'))}").schema(1)
 
 
+def test_a_token_comes_from_an_oauth_provider(serve, config):
+    def grant(request):
+        form = request.rfile.read(int(request.headers["Content-Length"]))
+        status, _ = accepting(f"Basic {b64encode(f'app:{SECRET}'.encode()).decode()}")(request)
+        return status, {"access_token": form.decode().rpartition("scope=")[2], "expires_in": 60}
+
+    def registry(provider, secret=SECRET):
+        login = {"client_id": "app", "client_secret": secret, "scope": "read"}
+        login["issuer_endpoint_url"] = f"http://{serve(provider)}"
+        settings = config(**{f"bearer_auth_{name}": value for name, value in login.items()})
+        return Registry(f"http://{serve(accepting('Bearer read'))}", settings)
+
+    assert registry(grant).schema(1)
+    stops(registry(grant, "s3cr"), "no token")
+    with pytest.raises(Unavailable, match="no token"):
+        registry(lambda _: (503, b"")).schema(1)
+
+
 @pytest.mark.parametrize(
     ("url", "settings", "cause"),
     [

@@ -1,12 +1,11 @@
 """The registry's HTTP API, and what each of its failures means for a worker."""
 
-import ssl
 import time
 from collections.abc import Sequence
 from http.client import HTTPException
 from pathlib import Path
 from typing import TypeVar
-from urllib.error import HTTPError
+from urllib.error import HTTPError, URLError
 from urllib.parse import quote
 from urllib.request import Request, urlopen
 from uuid import UUID
@@ -15,11 +14,12 @@ import msgspec
 from msgspec import Struct
 
 from stream_nb.errors import StreamNBError, Unavailable
-from stream_nb.serde.registry.settings import Settings
+from stream_nb.oauth import is_passing
+from stream_nb.serde.registry.settings import TIMEOUT_SECONDS, Settings
+from stream_nb.tls import is_tls_refusal
 
 T = TypeVar("T")
 
-TIMEOUT_SECONDS = 5
 LAG_SECONDS = 3  # for a new schema to reach every node of the registry
 RECHECK_SECONDS = 60
 _NO_SUCH_SCHEMA = 40403  # Apicurio says only 404, as it does for a wrong path.
@@ -123,7 +123,7 @@ class Registry:
             msgspec.json.encode(body) if body else None,
             {"Accept": f"{_MEDIA_TYPE}, application/json", "Content-Type": _MEDIA_TYPE},
         )
-        for name, value in self._settings.headers.items():
+        for name, value in self._settings.headers().items():
             request.add_unredirected_header(name, value)
         try:
             try:
@@ -133,7 +133,7 @@ class Registry:
                 with error:
                     raise self._refusal(path, error.code, error.read()) from None
         except (OSError, HTTPException) as error:
-            raise self._failure(getattr(error, "reason", error), error) from None
+            raise self._failure(error.reason if isinstance(error, URLError) else error) from None
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise self._stranger() from None
         self._has_answered = True
@@ -145,16 +145,15 @@ class Registry:
                 f"{self.name} refused the login for {path} (HTTP {status}); "
                 "give it in the URL, or in --schema-registry-config"
             )
-        if status >= 500 or status in (408, 429):
+        if is_passing(status):
             return Unavailable(f"{self.name} is unavailable: HTTP {status}")
         refusal = msgspec.json.decode(body, type=_Refusal)
         if status == 404:
             return _NotFound(refusal.error_code)
         return StreamNBError(f"{self.name} refused {path}: {refusal.message[:500]}")
 
-    def _failure(self, cause: object, error: Exception) -> StreamNBError:
-        """A handshake that one side rejected needs a person; one cut short may be a restart."""
-        if any(type(e) in (ssl.SSLError, ssl.SSLCertVerificationError) for e in (cause, error)):
+    def _failure(self, cause: object) -> StreamNBError:
+        if is_tls_refusal(cause):
             return StreamNBError(f"TLS with {self.name} failed: {cause}")
         return Unavailable(f"{self.name} is unavailable: {cause}")
 
