@@ -28,7 +28,8 @@ from stream_nb.analysis.evaluation import Evaluation, Report
 from stream_nb.analysis.propose import propose
 from stream_nb.analysis.sampling import sample
 from stream_nb.cli.specs import SAMPLE
-from stream_nb.spec import TRAITS, Overrides
+from stream_nb.spec import Overrides
+from stream_nb.variants import VARIANTS
 
 TEXTS, TABLE = ("sms", "20news", "banking77", "rtpolarity"), "adult"
 SOLVER = {"dual": True, "tol": 0.1, "max_iter": 2000, "random_state": 0}  # LIBLINEAR's own tol
@@ -67,7 +68,7 @@ def ours(name: str, train: Events, test: Events) -> Figures:
     default = evaluate(propose(sample(train, SAMPLE).items) if name == TABLE else {}, train, test)
     yield "`weighted` (default)", default.accuracy
     yield "its calibration error (ECE)", default.ece
-    for variant in TRAITS:
+    for variant in VARIANTS:
         if name != TABLE and variant != "weighted":
             yield f"`{variant}`", evaluate({"variant": variant}, train, test).accuracy
 

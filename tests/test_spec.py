@@ -3,14 +3,15 @@ import math
 import pytest
 
 from stream_nb.errors import SpecError
-from stream_nb.spec import TRAITS, Overrides, Spec
+from stream_nb.spec import Overrides, Spec
+from stream_nb.variants import VARIANTS
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"varient": "tfidf"}, "unknown field `varient`"),
-        ({"variant": "svm"}, "no variant is called 'svm'; use weighted"),
+        ({"variant": "svm"}, "no variant is called 'svm'; use stacked, weighted"),
         *(({"alpha": alpha}, "alpha") for alpha in (0, -1, math.nan, math.inf, "1", True)),
         *(({"prior": prior}, "prior") for prior in ("flat", {}, {"a": 0})),
         ({"min_confidence": 90}, "min_confidence"),
@@ -20,7 +21,7 @@ from stream_nb.spec import TRAITS, Overrides, Spec
         ({"fields": {}}, "fields"),
         ({"fields": {"a": "txet"}}, "txet"),
         ({"fields": {"a": {"type": "text", "ngrams": 3}}}, "ngrams"),
-        ({"fields": {"a": {"type": "number", "ngrams": 1}}}, "only a text field"),
+        ({"fields": {"a": {"type": "number", "ngrams": 1}}}, "number field 'a'.*`ngrams`"),
         ({"label": "text"}, "cannot also be a field"),
         ({"label": "id"}, "cannot also be the id"),
         ({"variant": "nbsvm", "window": 100}, "nbsvm cannot take an event back"),
@@ -31,7 +32,7 @@ def test_an_invalid_spec_says_what_is_wrong(settings, message):
         Spec.parse(settings)
 
 
-@pytest.mark.parametrize("variant", TRAITS)
+@pytest.mark.parametrize("variant", VARIANTS)
 def test_a_spec_survives_being_stored(variant):
     spec = Spec.parse({"variant": variant, "prior": {"a": 2}, "corrections": False})
     assert Spec.parse(spec.settings()) == spec
@@ -46,7 +47,7 @@ def test_a_spec_survives_being_stored(variant):
         ({"fields": {"text": "text", "n": "number"}}, "'n' is absent in the model, number here"),
         (
             {"fields": {"text": {"type": "text", "ngrams": 1}}},
-            r"2\) in the model, text \(ngrams = 1",
+            r"ngrams = 2.* in the model, text \(ngrams = 1",
         ),
     ],
 )

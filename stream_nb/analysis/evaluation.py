@@ -11,7 +11,6 @@ from msgspec.structs import asdict
 from stream_nb.errors import BadEvent, Reason, StreamNBError
 from stream_nb.learning.ledger import key_of
 from stream_nb.learning.local import Labelled, LocalModel
-from stream_nb.model import descent
 from stream_nb.model.predictor import Predictor
 from stream_nb.model.quality import Outcome, Quality, RunningQuality
 from stream_nb.model.scores import batches
@@ -108,8 +107,10 @@ class Evaluation:
         )
 
     def _batches(self, rows: Iterator[Labelled], size: int | None) -> Iterator[list[Labelled]]:
-        if not size and self.spec.traits.descends:
-            size = descent.BATCH  # Its weights depend on the batches, so take those of `train`.
+        if not size and not self.spec.formula.reversible:
+            size = (
+                self.spec.formula.batch_size
+            )  # Its weights depend on the batches, so take those of `train`.
         done = 0
         while part := list(islice(rows, size or min(int(done * BATCH_SHARE) + 1, LARGEST_BATCH))):
             done += len(part)

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from stream_nb.errors import BadEvent
-from stream_nb.fields.fields import FIELD_TYPES
-from stream_nb.fields.text import tokenize
-from stream_nb.spec import FieldType
+from stream_nb.fields import Text
+from stream_nb.fields.numbers import parse_number
 
 _TEXT_NAMES = {"text", "body", "message", "subject", "description", "comment", "review"}
 _FEW_VALUES = 20
@@ -29,7 +28,7 @@ def could_be_label(values: list[Any]) -> bool:
     return 1 < len(set(values)) <= most and _mostly_repeat(values)
 
 
-def guess_type(path: str, values: list[Any]) -> FieldType | None:
+def guess_type(path: str, values: list[Any]) -> str | None:
     """Give the field type that suits the values, or None if they would teach a model nothing."""
     if all(value == values[0] for value in values):
         return None
@@ -66,7 +65,7 @@ def _numbers(values: list[Any]) -> list[float]:
     numbers = []
     for value in values:
         with suppress(BadEvent):
-            if (parsed := FIELD_TYPES["number"].content(value)) is not None:
+            if (parsed := parse_number(value)) is not None:
                 numbers.append(parsed)
     return numbers
 
@@ -80,11 +79,11 @@ def _is_text(path: str, values: list[str]) -> bool:
 
 def _count_words(value: str) -> int:
     """Count runs with a letter. Only where spaces cannot tell, as in Chinese, ask the tokenizer."""
-    runs = value[:200].split() if value.isascii() else tokenize(value[:200])
+    runs = value[:200].split() if value.isascii() else Text().tokenizer.tokens(value[:200])
     return sum(any(map(str.isalpha, run)) for run in runs)
 
 
-def _numeric_type(numbers: list[float]) -> FieldType | None:
+def _numeric_type(numbers: list[float]) -> str | None:
     values, counts = np.unique(numbers, return_counts=True)
     if len(values) == 1 or _are_serial_numbers(numbers):
         return None

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from msgspec import Struct
 
+from stream_nb.counts.table import escaped
 from stream_nb.learning import live_quality
-from stream_nb.model import names
 from stream_nb.model.quality import Quality
 from stream_nb.spec import Spec
 from stream_nb.store.protocol import (
@@ -78,11 +78,8 @@ class Overview(Struct):
                 spec=spec.settings(),
                 events=events,
                 classes=dict(sorted(tables.classes.items(), key=lambda item: (-item[1], item[0]))),
-                coverage={
-                    name: float(tables.events_with(name).sum()) / max(events, 1)
-                    for name in spec.fields
-                },
-                features=sum(len(t) for f, t in tables.families.items() if f.startswith("counts:")),
+                coverage={name: n / max(events, 1) for name, n in tables.coverage().items()},
+                features=tables.features,
                 counts=tables.size,
                 budget=replica.spec.budget,
                 pruned=int(replica.meta.get("pruned", 0)),
@@ -107,7 +104,7 @@ class Overview(Struct):
 
 def redis_command(model: str, field: str, label: str, feature: str, url: str = "") -> str:
     """Give the shell command that reads one count. It names the server, but no credentials."""
-    key = f"snb:{{{model}}}:{names.family('counts', field)}:{label}"
+    key = f"snb:{{{model}}}:counts:{escaped(field)}:{label}"
     server = "".join(match.groups()) if (match := _ONE_SERVER.fullmatch(url)) else ""
     options = ["-u", server] if server and not _DEFAULT_SERVER.fullmatch(server) else []
     return " ".join(map(_quoted, ["redis-cli", *options, "HGET", key, feature]))

@@ -1,5 +1,6 @@
 """Choose a variant and α by cross-validation."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
@@ -7,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_nb.analysis.sampling import Sample, sample
-from stream_nb.arrays import Ints
 from stream_nb.errors import StreamNBError
-from stream_nb.fields.events import Event
+from stream_nb.kernels.types import Ints
 from stream_nb.learning.ledger import key_of
 from stream_nb.learning.local import Labelled, LocalModel
-from stream_nb.model.counting import count
-from stream_nb.model.delta import Delta
-from stream_nb.model.scores import Scores, batches
+from stream_nb.model import fitting
+from stream_nb.model.events import Event
+from stream_nb.model.scores import Scorer, Weights, batches
 from stream_nb.model.tables import Tables
-from stream_nb.spec import TRAITS, Overrides, Spec
+from stream_nb.spec import Overrides, Spec
+from stream_nb.variants import VARIANTS
 
 FOLDS = 4
 
@@ -34,12 +35,12 @@ def candidates(overrides: Overrides) -> list[Spec]:
     types = {field.type for field in base.fields.values()}
     variants = [base.variant]
     if "variant" not in overrides.settings and types & {"text", "tokens"}:  # Others score alike.
-        variants = [name for name in TRAITS if not (TRAITS[name].descends and base.window)]
+        variants = [name for name in VARIANTS if VARIANTS[name].reversible or not base.window]
 
     def alphas(variant: str) -> Iterable[float]:
         if "alpha" in overrides.settings or types == {"number"}:
             return [base.smoothing]
-        return dict.fromkeys([TRAITS[variant].alpha, *TRAITS[variant].alphas])
+        return dict.fromkeys([VARIANTS[variant].alpha, *VARIANTS[variant].alphas])
 
     return [
         Spec.parse(settings | {"variant": variant, "alpha": alpha})
@@ -66,7 +67,7 @@ def cross_validate(specs: Sequence[Spec], examples: Sequence[Example]) -> Iterat
     fold = np.random.default_rng(0).permutation(len(examples)) % FOLDS
     folds = [list(compress(examples, fold == number)) for number in range(FOLDS)]
     for group in _counting_alike(specs):
-        if group[0].traits.descends:
+        if not group[0].formula.reversible:
             for spec in group:
                 right = 0
                 for number, held in enumerate(folds):
@@ -102,17 +103,24 @@ def _counting_alike(specs: Sequence[Spec]) -> list[list[Spec]]:
 def _right_on_shared_counts(specs: Sequence[Spec], folds: Sequence[Sequence[Example]]) -> Ints:
     """Add up all the folds, take each out in turn, and read the rest under every spec."""
 
-    def counted(fold: Sequence[Example], sign: int) -> Delta:
+    tables, deltas, packed = Tables(specs[0]), [], []
+    for fold in folds:
         events, labels = zip(*fold, strict=True)
-        return count(specs[0], events, labels, [sign] * len(fold))
-
-    tables, deltas = Tables(specs[0]), [counted(fold, 1) for fold in folds]
-    for delta in deltas:
-        tables.add(delta)
-    right = np.zeros(len(specs), np.int64)
-    for fold, delta in zip(folds, deltas, strict=True):
-        tables.add(counted(fold, -1))
-        right += [_right(spec, tables, fold) for spec in specs]
+        bag, places = tables.encode(events, learn=True), range(len(fold))
+        deltas.append(tables.count(bag, places, labels, [1] * len(fold)))
+        packed.append(Counter(zip(tables.pack(bag, places), labels, strict=True)))
+        tables.add(deltas[-1])
+    right, everything = np.zeros(len(specs), np.int64), sum(packed, Counter())
+    for fold, delta, held_out in zip(folds, deltas, packed, strict=True):
+        tables.add(-delta)
+        rest = [fitting.Example(*example, n) for example, n in (everything - held_out).items()]
+        for place, spec in enumerate(specs):
+            fit = (
+                fitting.finished(fitting.fit(spec, tables, rest))
+                if spec.formula.fitted_words
+                else None
+            )
+            right[place] += _right(spec, tables, fold, fit.weights if fit else None)
         tables.add(delta)
     return right
 
@@ -124,11 +132,13 @@ def _descended(spec: Spec, examples: Iterable[Example]) -> Tables:
     return model.predictor(calibrated=False).tables
 
 
-def _right(spec: Spec, tables: Tables, examples: Sequence[Example]) -> int:
-    right = 0
+def _right(
+    spec: Spec, tables: Tables, examples: Sequence[Example], weights: Weights | None = None
+) -> int:
+    right, scorer = 0, Scorer(spec, tables, weights)
     for batch in batches(examples, tables):
         events, labels = zip(*batch, strict=True)
-        scores = Scores(spec, tables, events)
+        scores = scorer.scores(tables.encode(events))
         right += int(
             (np.array(scores.classes, object)[scores.best] == np.array(labels, object)).sum()
         )

@@ -59,8 +59,7 @@ class Classifier(Verbs):
         return self._model.predictor(calibrated=calibrated)
 
     def _held(self, *, labels_only: bool = False) -> AbstractContextManager[Predictor]:
-        abstains = bool(self._learner.reader.spec.min_confidence)
-        return self._model.held(calibrated=abstains or not labels_only)
+        return self._model.held(calibrated=self._learner.reader.spec.needs_fit or not labels_only)
 
     def _learning(self) -> AbstractContextManager[LocalModel]:
         return self._model.learning()

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from stream_nb.api.model import Model
-from stream_nb.fields.events import as_label
+from stream_nb.model.events import as_label
 
 STORED_AS = "labels"  # in the model's `meta`
 

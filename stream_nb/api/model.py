@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from stream_nb.analysis.overview import Overview
+from stream_nb.counts import CLASSES
 from stream_nb.errors import Conflict, NoModel, StreamNBError
 from stream_nb.learning import pruning
 from stream_nb.learning.local import LocalModel
-from stream_nb.model.names import CLASSES
+from stream_nb.model.features import FeatureCounts, TopFeature, look_up, top_features
 from stream_nb.model.predictor import Predictor
 from stream_nb.model.tables import Tables
-from stream_nb.model.telling import FeatureCounts, Telling, look_up, telling
 from stream_nb.spec import Overrides
 from stream_nb.store import modelfile, open_store
 from stream_nb.store.protocol import Snapshot, Store, Write
@@ -103,14 +103,12 @@ class Model:
     def overview(self) -> Overview:
         return Overview.of(self.store, self.store.replica())
 
-    def telling(self, most: int) -> dict[str, list[Telling]]:
+    def telling(self, most: int) -> dict[str, list[TopFeature]]:
         """List each class's strongest features."""
-        replica = self.store.replica()
-        return telling(replica.spec, replica.tables, most)
+        return top_features(self.store.replica().tables, most)
 
     def look_up(self, token: str) -> list[FeatureCounts]:
-        replica = self.store.replica()
-        return look_up(replica.spec, replica.tables, token)
+        return look_up(self.store.replica().tables, token)
 
     def export(self, path: Path) -> Copied:
         """Write one consistent version to a file, which replaces nothing but a model."""
@@ -131,8 +129,7 @@ class Model:
         replica = self.store.replica()
         epoch, before = replica.epoch, replica.tables.size
         plan = pruning.plan(replica, keep(before))
-        features = sum(map(len, plan.features.values()))
-        outcome = Pruned(features, before, before - plan.counts, plan.commonest)
+        outcome = Pruned(plan.features, before, before - plan.counts, plan.commonest)
         while not dry_run:
             with suppress(Conflict):
                 pruning.prune(self.store, replica, plan)

@@ -8,7 +8,7 @@ from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.terminal import print_json, say, start_logging, warn
 from stream_nb.errors import BadEvent, Reason, StreamNBError
-from stream_nb.fields.events import EventReader, find
+from stream_nb.model.events import EventReader, find
 from stream_nb.serde import Format, unchanged
 from stream_nb.serde.codecs import encoder
 from stream_nb.spec import Spec

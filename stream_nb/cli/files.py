@@ -80,7 +80,9 @@ class InputFile:
 
     def rows(self, spec: Spec, on_progress: Callable[[int], None]) -> Iterator[Row]:
         names = dict(zip(spec.names, self._decoder.names(spec), strict=True))
-        return self._rows(Schema([*names.values()], names.get(spec.id)), spec, on_progress)
+        return self._rows(
+            Schema([*names.values()], names.get(spec.id_path or "")), spec, on_progress
+        )
 
     def read(
         self,

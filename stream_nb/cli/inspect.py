@@ -17,7 +17,7 @@ from stream_nb.cli import options as o
 from stream_nb.cli.reports import quality_tables
 from stream_nb.cli.terminal import Rows, out, print_json, printable, say, start_logging, warn
 from stream_nb.errors import StreamNBError, Unavailable
-from stream_nb.model.telling import Telling
+from stream_nb.model.features import TopFeature
 from stream_nb.transport.kafka import Kafka
 
 WATCH_SECONDS = 1.0
@@ -126,7 +126,7 @@ def _held(held: Held, allowed: str | bool) -> str:
     return f"{held.events:,} events, reaching back {age} of at most {allowed}"
 
 
-def _classes(overview: Overview, tokens: dict[str, list[Telling]]) -> Iterator[RenderableType]:
+def _classes(overview: Overview, tokens: dict[str, list[TopFeature]]) -> Iterator[RenderableType]:
     table = Rows("class", ">events", "telling tokens")
     several = len(overview.spec["fields"]) > 1
     for label, events in overview.classes.items():

@@ -9,10 +9,11 @@ import typer
 
 from stream_nb import serde
 from stream_nb.serde.registry import Registry
-from stream_nb.spec import TRAITS, Overrides
+from stream_nb.spec import Overrides
 from stream_nb.store import open_store
 from stream_nb.store.protocol import Store as OpenStore
 from stream_nb.transport import kafka
+from stream_nb.variants import VARIANTS
 
 MODEL, STORE, KAFKA = "default", "redis://localhost:6379/0", "localhost:9092"
 CLIENT = kafka.Client.AUTO
@@ -44,7 +45,7 @@ Text = Annotated[
     list[str] | None,
     option("text", "A text field; repeat for more.", "Spec", callback=_split_at_commas),
 ]
-Variant = Annotated[str | None, option("variant", f"One of {', '.join(TRAITS)}.", "Spec")]
+Variant = Annotated[str | None, option("variant", f"One of {', '.join(VARIANTS)}.", "Spec")]
 Alpha = Annotated[float | None, option("alpha", "Additive smoothing.", "Spec")]
 
 Kafka = Annotated[str, option("kafka", "Bootstrap servers.", "Kafka")]

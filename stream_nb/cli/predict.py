@@ -8,12 +8,13 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
+from stream_nb import fields
 from stream_nb.api.model import Model
 from stream_nb.batching import batches, size_of
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.terminal import Rows, out, print_json, printable, say
-from stream_nb.fields.events import Event, EventReader
+from stream_nb.model.events import Event, EventReader
 from stream_nb.model.explanation import Explanation
 from stream_nb.model.predictor import Prediction, Predictor
 from stream_nb.serde.codecs import decode
@@ -109,8 +110,8 @@ def _show_words(predictor: Predictor, event: Event) -> None:
     """Print each text with its words in blue for the winner, and underlined yellow against."""
     explanation = Explanation.of(predictor.scores([event]), 0)
     for (name, field), content in zip(predictor.spec.fields.items(), event.content, strict=True):
-        if field.type == "text" and content:
-            pieces = list(explanation.shade(name, content))
+        if isinstance(field, fields.Text) and content:
+            pieces = list(explanation.shade(name, field.tokenizer.pieces(content)))
             strongest = max(abs(weight) for _, weight in pieces) or math.inf
             line = Text()
             for piece, weight in pieces:

@@ -13,8 +13,8 @@ from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.reports import merged_rows
 from stream_nb.cli.terminal import Rows, err, print_json, progress, warn
-from stream_nb.fields.events import EventReader
 from stream_nb.learning.local import Labelled
+from stream_nb.model.events import EventReader
 from stream_nb.spec import Spec
 
 SAMPLE = 10_000
@@ -77,7 +77,7 @@ def tune(
     if merged:
         warn(merged_rows(merged))
     err.print(_table(results, best))
-    if best.spec.traits.descends:
+    if not best.spec.formula.reversible:
         warn("nbsvm depends on the order of events, and cannot wholly undo one that it learned.")
     settings = tuning.proposal(overrides, best.spec)
     _print_spec(settings, as_json=json)

@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from stream_nb.analysis.overview import redis_command
 from stream_nb.api.live_model import LiveModel
+from stream_nb.model.features import TopFeature, commonest, look_up, top_features
 from stream_nb.model.predictor import Predictor
 from stream_nb.model.tables import Tables
-from stream_nb.model.telling import CountsCopy, Telling, look_up
 
 TELLING = 6  # for each class
 CHOICES = 50  # for each category field
@@ -20,7 +20,7 @@ RANKING_TIME = 0.02  # the share of the time that may go to ranking
 
 class Highlights(Struct):
     version: int = 0
-    telling: dict[str, list[Telling]] = {}
+    telling: dict[str, list[TopFeature]] = {}
     choices: dict[str, list[str]] = {}  # the commonest values of each category field
 
 
@@ -45,22 +45,19 @@ class Glossary:
         self._ranking = threading.Lock()
 
     def highlights(self) -> Highlights:
-        """Rank the model if it has changed; the longer that took last time, the less often.
-
-        Predictions wait only while the counts are copied.
-        """
+        """Rank the model if it has changed; the longer that took last time, the less often."""
         with self._ranking:
             started = time.monotonic()
             with self._model.held() as predictor:
                 if predictor.absent or self._still_serves(predictor):
                     return self._highlights
-                copy = CountsCopy(predictor.spec, predictor.tables)
-            choices = {
-                field.name: field.commonest(CHOICES)
-                for field in copy.fields
-                if predictor.spec.fields[field.name].type == "category"
-            }
-            self._highlights = Highlights(predictor.version, copy.telling(TELLING), choices)
+                fields, tables = predictor.spec.fields, predictor.tables
+                categories = [name for name, field in fields.items() if field.type == "category"]
+                telling, choices = (
+                    top_features(tables, TELLING),
+                    commonest(tables, categories, CHOICES),
+                )
+            self._highlights = Highlights(predictor.version, telling, choices)
             self._ranked = WeakSet([predictor.tables])
             self._due = started + (time.monotonic() - started) / RANKING_TIME
             return self._highlights
@@ -68,7 +65,7 @@ class Glossary:
     def look_up(self, token: str) -> list[Found]:
         """Give a token's counts in each field that knows it."""
         with self._model.held() as predictor:
-            fields = look_up(predictor.spec, predictor.tables, token)
+            fields = look_up(predictor.tables, token)
         return [
             Found(
                 found.field,

@@ -9,7 +9,7 @@ import msgspec
 from stream_nb.api.live_model import LiveModel
 from stream_nb.console.refusal import Refusal
 from stream_nb.errors import BadEvent, Reason
-from stream_nb.fields.events import EventReader
+from stream_nb.model.events import EventReader
 from stream_nb.model.predictor import Prediction
 from stream_nb.serde.codecs import decode
 

@@ -6,7 +6,8 @@ from typing import Self
 
 from msgspec import Struct
 
-from stream_nb.fields.events import EventReader
+from stream_nb.fields import Text
+from stream_nb.model.events import EventReader
 from stream_nb.model.explanation import Explanation
 from stream_nb.model.predictor import Prediction, Predictor
 from stream_nb.serde.codecs import decode
@@ -32,11 +33,11 @@ class Trial(Struct):
         chances = zip(scores.classes, predictor.probabilities(scores)[0].tolist(), strict=True)
         explanation = Explanation.of(scores, 0)
         texts = {
-            name: list(islice(explanation.shade(name, text), PIECES))
+            name: list(islice(explanation.shade(name, field.tokenizer.pieces(text)), PIECES))
             for (name, field), text in zip(
                 predictor.spec.fields.items(), event.content, strict=True
             )
-            if field.type == "text" and text
+            if isinstance(field, Text) and text
         }
         likeliest = nlargest(CLASSES, chances, key=lambda chance: chance[1])
         return cls(prediction, likeliest, explanation.shortened(REASONS), texts)

@@ -1,1 +1,17 @@
-"""From events to features. Nothing here does I/O."""
+"""The field types. Each is one class that reads a value, counts it and names what scores it."""
+
+from stream_nb.fields.category import Binned, Category
+from stream_nb.fields.field import Field
+from stream_nb.fields.number import Number
+from stream_nb.fields.text import Text
+from stream_nb.fields.tokens import Tokens
+
+FIELD_TYPES: dict[str, type[Field]] = {
+    "text": Text,
+    "tokens": Tokens,
+    "category": Category,
+    "binned": Binned,
+    "number": Number,
+}
+
+__all__ = ["FIELD_TYPES", "Binned", "Category", "Field", "Number", "Text", "Tokens"]

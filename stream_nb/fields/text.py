@@ -1,58 +1,83 @@
-"""Split text into tokens."""
+"""The `text` field: a string, counted as its tokens."""
 
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any, Literal, Self
 
-import regex
+from msgspec.structs import replace
 
-START, END = "<s>", "</s>"  # No token holds an angle bracket, so these collide with none.
+from stream_nb import limits
+from stream_nb.counts import END, START, Table
+from stream_nb.errors import BadEvent, Reason
+from stream_nb.fields.counted import Words
+from stream_nb.fields.field import Field, Stream
+from stream_nb.fields.tokens import check_number_of_tokens
+from stream_nb.fields.values import as_text, is_blank, kind
+from stream_nb.kernels.streams import NAME_END
+from stream_nb.text import Tokenizer
+from stream_nb.variants import Variant
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_LETTER = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]]"
-TOKEN = regex.compile(
-    rf"""
-      {_LETTER} [{_LETTER}\p{{M}}]*          # a run of letters, marks and digits
-    | [\p{{L}}\p{{N}}] \p{{M}}*              # one character of a script without spaces
-    | \p{{Regional_Indicator}}{{2}}          # a flag
-    | [\p{{Extended_Pictographic}}\p{{Sc}}]  # an emoji or a currency sign
-    """,
-    regex.VERBOSE | regex.VERSION1,
-)
-
-# Maps an ASCII byte to its lower case if it can be in a token, and to a space if not.
-_BYTES = bytes(ord(c.lower() if TOKEN.match(c) else " ") for c in map(chr, range(128)))
-_BYTES += bytes(range(128, 256))
+SURELY_SHORT = limits.TOKENS_PER_EVENT // 18  # characters; normalising turns one into up to 18
 
 
-def tokenize(text: str) -> list[str]:
-    """Give the tokens of a text, NFKC-normalised and case-folded.
+class Text(Field, tag="text", frozen=True):
+    ngrams: Literal[1, 2] | None = None
+    fold: bool | None = None
+    mask: tuple[Literal["email", "number"], ...] | None = None
+    html: bool = False
 
-    >>> tokenize("WIN £100, don't wait!")
-    ['win', '£', '100', 'don', 't', 'wait']
-    """
-    return spaced(text).decode().split()
+    evidence = Words
+
+    @property
+    def counting(self) -> str:
+        mask = f"mask = {list(self.mask)}" if self.mask else ""
+        options = [f"ngrams = {self.ngrams}", "fold" * bool(self.fold), mask, "html" * self.html]
+        return f"text ({', '.join(filter(None, options))})"
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return _tokenizer(bool(self.fold), self.mask or (), self.html)
+
+    def settled(self, variant: Variant, like: Field | None) -> Self:
+        usual = like if isinstance(like, Text) else Text(variant.ngrams, True, ("email", "number"))
+        return replace(
+            self,
+            ngrams=self.ngrams or usual.ngrams,
+            fold=usual.fold if self.fold is None else self.fold,
+            mask=usual.mask if self.mask is None else tuple(sorted(set(self.mask))),
+        )
+
+    def read(self, value: Any) -> str | None:
+        if type(value) is str and value.isascii() and len(value) <= limits.TOKENS_PER_EVENT:
+            return value
+        if is_blank(value):
+            return None
+        parts = value if isinstance(value, list | tuple) else [value]
+        for part in parts:
+            if not (isinstance(part, str | bytes) or is_blank(part)):
+                raise BadEvent(Reason.BAD_FIELD, f"is {kind(part)}, not text")
+        text = "\n".join([as_text(part) for part in parts if not is_blank(part)])
+        if len(text) > SURELY_SHORT:
+            check_number_of_tokens(int((self.tokenizer.stream([text]) == NAME_END).sum()))
+        return text
+
+    def tables(self, name: str, variant: Variant) -> list[Table]:
+        return [Words.table(name, variant, pairs=self.ngrams == 2)]
+
+    def streams(self, values: Sequence[Any]) -> Iterable[Stream]:
+        return (self.tokenizer.stream(values),)
+
+    def feature(self, typed: str) -> str:
+        parts = (
+            [part] if _is_shape(part) else self.tokenizer.tokens(part) for part in typed.split()
+        )
+        return " ".join(word for part in parts for word in part)
 
 
-def spaced(text: str) -> bytes:
-    """Give a text's tokens in UTF-8, with nothing but spaces around them."""
-    if text.isascii():
-        return _spaced_at_ascii(text)
-    # The pattern is slow, so it sees only the runs that need it.
-    runs = _spaced_at_ascii(unicodedata.normalize("NFKC", text).casefold()).decode().split()
-    return " ".join([r if r.isascii() else " ".join(TOKEN.findall(r)) for r in runs]).encode()
+def _is_shape(word: str) -> bool:
+    return word in (START, END, "<email>") or (word.startswith("<number:") and word.endswith(">"))
 
 
-def _spaced_at_ascii(text: str) -> bytes:
-    return text.encode().translate(_BYTES).replace(b"$", b" $ ")
-
-
-def pieces(text: str) -> Iterator[tuple[str, list[str]]]:
-    """Cut a text, as it was written, into pieces, each with the tokens that it gives."""
-    done = 0
-    for match in TOKEN.finditer(text):
-        if done < match.start():
-            yield text[done : match.start()], []
-        yield match[0], tokenize(match[0])
-        done = match.end()
-    if done < len(text):
-        yield text[done:], []
+@cache
+def _tokenizer(fold: bool, mask: tuple[str, ...], html: bool) -> Tokenizer:
+    return Tokenizer(fold=fold, mask=mask, html=html)

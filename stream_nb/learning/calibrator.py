@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 import msgspec
 import numpy as np
 
-from stream_nb.fields.events import EventReader
 from stream_nb.learning.ledger import entry_of
 from stream_nb.learning.lessons import Move
-from stream_nb.model.calibration import Calibration, Trials
+from stream_nb.model.calibration import Fit, Trials
 from stream_nb.model.class_mix import represents
-from stream_nb.model.scores import Scores, batches
+from stream_nb.model.events import Event
+from stream_nb.model.fitting import Example, finished, fit
 from stream_nb.store.protocol import LEDGER, Store, Values, Write
 from stream_nb.store.replica import META, Replica
 
@@ -70,7 +70,7 @@ class Calibrator:
 
     def observe_tests(self, trials: Trials, moves: Sequence[Move]) -> None:
         self._tests.append((trials, Counter(move.label for move in moves if move.sign > 0)))
-        while sum(len(test.right) for test, _ in self._tests) > LATEST_TESTS:
+        while sum(len(test.truth) for test, _ in self._tests) > LATEST_TESTS:
             self._tests.popleft()
 
     def refit(self, store: Store, replica: Replica) -> None:
@@ -83,31 +83,32 @@ class Calibrator:
         if len(classes) < 2:
             return
         outgrown = stored is not None and _is_outgrown(stored, classes)
-        parts = self._trials(store, replica)
-        size, least = sum(len(part.right) for part in parts), LEAST_TRIALS
+        found, least = self._fit(store, replica), LEAST_TRIALS
         if stored and stored.holds_for(replica.spec) and not outgrown:
             least = max(least, stored.trials // 2)
         expect: Values = {META: {"epoch": replica.epoch}}
-        if size >= least:
-            fit = msgspec.json.encode(Calibration.fit(replica.spec, Trials.join(parts), classes))
-            store.write(Write(expect, put={META: {"calibration": fit.decode()}}))
+        if found and found.trials >= least:
+            text = msgspec.json.encode(found).decode()
+            store.write(Write(expect, put={META: {"calibration": text}}))
         elif outgrown:
             expect[META]["calibration"] = replica.meta["calibration"]  # Another learner's may come.
             store.write(Write(expect, put={META: {"calibration": None}}))
 
-    def _trials(self, store: Store, replica: Replica) -> list[Trials]:
-        """Give the trials to fit on, or none if their classes do not represent the model's."""
-        labels: Counter[str] = Counter()
-        if replica.spec.traits.descends:
-            parts = [trials for trials, _ in self._tests]
-            for _, tested in self._tests:
-                labels.update(tested)
-        else:
-            parts = self._leave_each_out(store, replica)
-            labels.update(sampled.label for sampled in self._sample)
-        return parts if represents(labels, replica.tables.classes, SAMPLE_SLACK) else []
+    def _fit(self, store: Store, replica: Replica) -> Fit | None:
+        """Give a fit, unless the classes that it would rest on do not represent the model's."""
+        spec, classes = replica.spec, replica.tables.classes
+        if spec.formula.reversible:
+            examples = self._examples(store, replica)
+            labels = Counter(sampled.label for sampled in self._sample)
+            fits = represents(labels, classes, SAMPLE_SLACK)
+            return finished(fit(spec, replica.tables, examples)) if fits else None
+        parts, labels = [trials for trials, _ in self._tests], Counter()
+        for _, tested in self._tests:
+            labels.update(tested)
+        fits = any(len(part.truth) for part in parts) and represents(labels, classes, SAMPLE_SLACK)
+        return Fit.of(spec, Trials.join(parts), classes) if fits else None
 
-    def _leave_each_out(self, store: Store, replica: Replica) -> list[Trials]:
+    def _examples(self, store: Store, replica: Replica) -> list[Example]:
         if len(self._sample) < LEAST_TRIALS:
             return []
         self._shrink(SAMPLE_SCORES // len(replica.tables.columns))
@@ -119,13 +120,10 @@ class Calibrator:
             return not moved and sampled.label in replica.tables.classes
 
         self._keep(list(filter(still_counts, self._sample)))
-        reader, parts = EventReader(replica.spec), []
-        for batch in batches(self._sample, replica.tables, most=256):
-            contents = (msgspec.json.decode(sampled.content) for sampled in batch)
-            events = [reader.event(dict(zip(reader.spec.fields, c, strict=True))) for c in contents]
-            labels = [sampled.label for sampled in batch]
-            parts.append(Trials.of(Scores(replica.spec, replica.tables, events, labels), labels))
-        return parts
+        events = [Event(None, msgspec.json.decode(sampled.content)) for sampled in self._sample]
+        packed = replica.tables.pack(replica.tables.encode(events, True), range(len(events)))
+        copies = Counter(zip(packed, (sampled.label for sampled in self._sample), strict=True))
+        return [Example(content, label, n) for (content, label), n in copies.items()]
 
     def _put(self, place: int, sampled: Sampled) -> None:
         self._bytes += len(sampled.content)
@@ -146,7 +144,7 @@ class Calibrator:
         self._sample, self._bytes = sample, sum(len(sampled.content) for sampled in sample)
 
 
-def _is_outgrown(fit: Calibration, classes: Mapping[str, int]) -> bool:
+def _is_outgrown(fit: Fit, classes: Mapping[str, int]) -> bool:
     """Tell whether the model has more than doubled since the fit, or has other classes now."""
     if sum(classes.values()) > 2 * fit.events:
         return True

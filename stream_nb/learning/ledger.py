@@ -6,9 +6,9 @@ from hashlib import blake2b
 import msgspec
 from msgspec import Struct
 
-from stream_nb.fields.events import Event
 from stream_nb.learning.lessons import Lesson, Move
 from stream_nb.learning.window import Window
+from stream_nb.model.events import Event
 from stream_nb.spec import Spec, milliseconds
 from stream_nb.store.protocol import LEDGER, Shelf, Store, Write, from_shelf, now, shelved
 

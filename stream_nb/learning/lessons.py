@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from stream_nb.fields.events import Event
+from stream_nb.model.events import Event
 
 
 class Lesson(Struct, gc=False):

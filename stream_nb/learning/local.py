@@ -3,9 +3,9 @@
 from itertools import count
 from typing import NamedTuple
 
-from stream_nb.fields.events import Event, EventReader
 from stream_nb.learning.lessons import Lesson
 from stream_nb.learning.trainer import Trainer
+from stream_nb.model.events import Event, EventReader
 from stream_nb.model.predictor import Predictor
 from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore

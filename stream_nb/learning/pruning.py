@@ -5,17 +5,13 @@ appears, and the ledger the round in which an event was counted. A count younger
 holds nothing of that event, so a retraction leaves it alone.
 """
 
-from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.arrays import Ints
-from stream_nb.fields.numbering import Features
 from stream_nb.learning import slices
-from stream_nb.model import names
-from stream_nb.model.delta import Cells, Delta, Grid
+from stream_nb.store import cells as names
+from stream_nb.store.cells import Cells
 from stream_nb.store.protocol import BORN, Store, Write
 from stream_nb.store.replica import META, Replica
 
@@ -23,7 +19,8 @@ STEP = 20_000  # deletions in one write
 
 
 class Plan(NamedTuple):
-    features: dict[str, Features]  # by field
+    steps: list[Cells]
+    features: int
     counts: int  # stored counts that go with them
     commonest: int  # the total count of the commonest feature that goes
 
@@ -33,31 +30,19 @@ def plan(replica: Replica, target: int) -> Plan:
 
     Of features that are as rare, pairs go before words, and old ones before new.
     """
-    features: dict[str, Features] = {}
-    rarity: list[Ints] = [np.zeros(0, int)]
-    sizes: list[Ints] = [np.zeros(0, int)]
-    for field in replica.spec.fields:
-        if tables := list(replica.tables.families_of(field).values()):
-            features[field], rows = tables[0].everything()
-            others = (table.take(features[field]) for table in tables[1:])
-            rarity.append(2 * rows.sum(axis=1) + ~features[field].is_pair)
-            sizes.append(np.sum([np.diff(matrix.indptr) for matrix in (rows, *others)], axis=0))
-    rank = np.concatenate(rarity)
-    order = np.argsort(rank, kind="stable")
-    freed = np.concatenate([[0], np.cumsum(np.concatenate(sizes)[order])])
-    going = order[: np.searchsorted(freed, replica.tables.size - target)]
-    chosen, start = {}, 0
-    for field, held in features.items():
-        chosen[field] = held.only(going[(start <= going) & (going < start + len(held))] - start)
-        start += len(held)
-    return Plan(chosen, int(freed[len(going)]), int(rank[going].max(initial=0)) // 2)
+    tables = replica.tables
+    deltas = list(tables.rarest(target, STEP // 12))
+    rows = np.unique(np.concatenate([np.zeros(0, int), *(delta.rows for delta in deltas)]))
+    steps = [tables.amounts(delta).dicts() for delta in deltas]
+    commonest = int(tables.row_counts()[rows].max(initial=0))
+    return Plan(steps, len(rows), sum(map(len, deltas)), commonest)
 
 
 def prune(store: Store, replica: Replica, plan: Plan) -> None:
     """Carry out a plan. A `Conflict` means that another process got in the way."""
     epoch, round = replica.epoch, replica.meta.get("round")
     pruned = int(replica.meta.get("pruned", 0))
-    for cells in _steps(replica, plan, STEP // (1 + len(slices.held(store)))):
+    for cells in plan.steps:
         following = str(int(round or 0) + 1)
         pruned += sum(map(len, cells.values()))
         write = Write(
@@ -86,15 +71,3 @@ def surviving(store: Store, cells: Cells, round: int) -> Cells:
         }
         for table, held in tables.items()
     }
-
-
-def _steps(replica: Replica, plan: Plan, size: int) -> Iterator[Cells]:
-    for field, features in plan.features.items():
-        classes, tables = list(replica.tables.columns), replica.tables.families_of(field)
-        rows = {family: counts.take(features) for family, counts in tables.items()}
-        step_of = sum(matrix.indptr[:-1] for matrix in rows.values()) // max(size, 1)
-        edges = [*np.unique(step_of, return_index=True)[1].tolist(), len(features)]
-        for start, end in pairwise(edges):
-            some = features.only(np.arange(start, end))
-            grids = {family: Grid(some, classes, held[start:end]) for family, held in rows.items()}
-            yield Delta(grids).flat()

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from stream_nb.model.delta import Cells, Delta
-from stream_nb.model.names import PER_FEATURE
+from stream_nb.store.cells import PER_FEATURE, Cells, Delta
 from stream_nb.store.protocol import Store, Write, damaged, new_stamp, read_all
 from stream_nb.store.replica import META
 

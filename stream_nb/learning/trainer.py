@@ -7,23 +7,20 @@ from contextlib import suppress
 
 from stream_nb import limits
 from stream_nb.errors import BadEvent, Conflict, NoModel, Reason
-from stream_nb.fields.events import EventReader
 from stream_nb.learning import ledger, live_quality, pruning, slices
 from stream_nb.learning.calibrator import Calibrator
 from stream_nb.learning.lessons import Lesson, Move
 from stream_nb.learning.setup import open_model
 from stream_nb.learning.window import Window
-from stream_nb.model import descent
 from stream_nb.model.calibration import Trials
-from stream_nb.model.counting import count
-from stream_nb.model.delta import Delta
+from stream_nb.model.events import EventReader
 from stream_nb.spec import Overrides
+from stream_nb.store.cells import Delta
 from stream_nb.store.protocol import Store, Write
 from stream_nb.store.replica import META, Replica
 
 log = logging.getLogger(__name__)
 
-BATCH = 2048
 PRUNE_TO = 0.9  # of the budget
 
 
@@ -41,7 +38,7 @@ class Trainer:
 
     @property
     def batch_size(self) -> int:
-        return descent.BATCH if self.reader.spec.traits.descends else BATCH
+        return self.reader.spec.formula.batch_size
 
     @property
     def unfitted_share(self) -> float:
@@ -137,7 +134,7 @@ class Trainer:
         moves = [move for move in moves if move.slice >= window.horizon]
         window.record(lessons, self.store, write)
         self._count(moves, window, write)
-        trials = self._descend(moves, write) if spec.traits.descends else None
+        trials = self._descend(moves, write) if not spec.formula.reversible else None
         if self._judges:
             live_quality.judge(moves, replica, write)
         write.versioned = bool(moves) or any(write.put.values())
@@ -150,7 +147,10 @@ class Trainer:
     def _count(self, moves: Sequence[Move], window: Window, write: Write) -> None:
         def counted(moves: Sequence[Move]) -> Delta:
             events, labels = [m.lesson.event for m in moves], [m.label for m in moves]
-            return count(self.reader.spec, events, labels, [m.sign for m in moves])
+            tables, signs = self.replica.tables, [m.sign for m in moves]
+            with self.replica.lock:
+                delta = tables.count(tables.encode(events, True), range(len(moves)), labels, signs)
+                return Delta(tables.amounts(delta).dicts())
 
         if not window.length and all(move.round == write.round for move in moves):
             write.add = counted(moves)
@@ -177,7 +177,7 @@ class Trainer:
         if predictor.untrained or not added:
             return None
         scores = predictor.scores([move.lesson.event for move in added])
-        write.add.grids |= descent.step(predictor.tables, predictor.spec.smoothing, scores, labels)
+        write.add.cells |= predictor.tables.amounts(scores.step(labels)).dicts()
         return Trials.of(scores, labels)
 
     def _keep_to_budget(self) -> None:

@@ -1,8 +1,9 @@
 """Turn scores into a confidence that can be trusted.
 
-A temperature τ softens the scores, `softmax(score / (τ · sqrt(max(1, weight))))`, and then an
-isotonic curve maps the top probability to how often such a prediction was right. The curve's
-steps lean towards the temperature's answer, as strongly as cross-validation finds best.
+1. A temperature τ softens the scores: `softmax(score · scale / τ)`.
+2. An isotonic curve maps the chosen class's probability to how often such a choice was right. Its
+   steps lean towards the temperature's answer, as strongly as cross-validation finds best.
+3. Each class shifts the log-odds of that, so that a rare class is not judged by the common ones.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,67 +12,107 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from msgspec import Struct
 
-from stream_nb.arrays import Floats, Mask
-from stream_nb.model.scores import Scores
+from stream_nb.kernels import posteriors
+from stream_nb.kernels.types import Floats, Ints, Mask
+from stream_nb.model.scores import Scores, Weights
 from stream_nb.spec import Spec
 
 LEANS = (10, 30, 100, 300, 1000, 3000)  # how many trials the temperature's answer is worth
 FOLDS = 5
+SHIFT_PENALTY = 4.0  # A class's shift is thought to be about ±0.5 until its trials say otherwise.
+EXACT, SAMPLED = 24, 8  # A trial keeps so many leading classes, and so many for all the others.
+QUANTILES = np.linspace(0, 1, 201)
 
 
 class Trials(NamedTuple):
-    """Scores of events that the model had not learned, beside their true labels."""
+    """By event: scores from a model that had not learned it, beside its true label."""
 
-    gaps: Floats  # events × classes, as `_gaps` gives them
-    true_gap: Floats  # by event
-    right: Mask  # by event
+    gaps: Floats  # × some classes: how far each is behind the best, scaled
+    stands_for: Floats  # × the same: how many classes each stands for
+    handicaps: Floats  # × the same
+    labels: Any  # × the same
+    truth: Any
+    true_gap: Floats
+    familiarity: Floats
+    weights: Floats
 
     @classmethod
-    def of(cls, scores: Scores, labels: Sequence[str]) -> Self:
+    def of(cls, scores: Scores, labels: Sequence[str], weights: Floats | None = None) -> Self:
         places = {label: place for place, label in enumerate(scores.classes)}
         truth = np.array([places.get(label, -1) for label in labels])
         usable = (truth >= 0) & (scores.evidence > 0)
         gaps, truth = _gaps(scores)[usable], truth[usable]
-        return cls(gaps, gaps[np.arange(len(truth)), truth], scores.best[usable] == truth)
+        ranks, stands_for = _kept_ranks(len(places))
+        kept, names = np.argsort(-gaps, axis=1)[:, ranks], np.array(scores.classes, object)
+        return cls(
+            np.take_along_axis(gaps, kept, axis=1),
+            np.broadcast_to(stands_for, kept.shape),
+            handicaps(scores)[kept],
+            names[kept],
+            names[truth],
+            gaps[np.arange(len(truth)), truth],
+            familiarity(scores)[usable],
+            np.ones(len(truth)) if weights is None else weights[usable],
+        )
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        classes = max(part.gaps.shape[1] for part in parts)
-        gaps = [
-            np.pad(part.gaps, ((0, 0), (0, classes - part.gaps.shape[1])), constant_values=-np.inf)
-            for part in parts
-        ]
+        """If classes came or went between parts, the narrower get some that stand for none."""
+        width = max(part.gaps.shape[1] for part in parts)
+
+        def widened(array: Any, fill: float) -> Any:
+            missing = width - array.shape[1] if array.ndim == 2 else 0
+            return np.pad(array, ((0, 0), (0, missing)), constant_values=fill) if missing else array
+
+        columns = zip(*parts, strict=True)
+        fills = [-np.inf] + [0] * (len(cls._fields) - 1)
         return cls(
-            np.concatenate(gaps),
-            np.concatenate([part.true_gap for part in parts]),
-            np.concatenate([part.right for part in parts]),
+            *(
+                np.concatenate([widened(a, f) for a in c])
+                for c, f in zip(columns, fills, strict=True)
+            )
         )
 
 
-class Calibration(Struct, frozen=True):
-    settings: list[Any]  # the variant, α and prior for which it holds
+class Fit(Struct, frozen=True):
+    """All that is fitted for one model: its calibration, its scale of novelty and any weights."""
+
+    settings: list[Any]  # the variant, α, prior and any balance for which it holds
     trials: int
     events: int  # in the model when it was fitted
     temperature: float
-    top: list[float]  # the curve's knots: a softened top probability …
+    top: list[float]  # the curve's knots: a softened probability …
     accuracy: list[float]  # … and how often it was right
     classes: dict[str, int] = {}  # the model's events by class when it was fitted, if recorded
+    shifts: dict[str, float] = {}
+    familiarity: list[float] = []  # its quantiles among the events learned
+    weights: Weights | None = None
 
     @classmethod
-    def fit(cls, spec: Spec, trials: Trials, classes: Mapping[str, int]) -> Self:
-        from scipy.optimize import minimize_scalar  # slow to import
-
-        def log_loss(log_temperature: float) -> float:
-            sharpness = np.exp(-log_temperature)
-            p = np.exp(trials.true_gap * sharpness) / np.exp(trials.gaps * sharpness).sum(axis=1)
-            return float(-np.log(p + 1e-6).mean())  # Bounded, so that no outlier sets τ alone.
-
-        search = minimize_scalar(log_loss, bounds=(-4, 5), options={"xatol": 0.02})
-        temperature = float(np.exp(search.x))
-        tops = _tops(trials.gaps, temperature)
-        top, accuracy = _Steps.fit(tops, trials.right).leaning(_best_lean(tops, trials.right))
-        events, curve = sum(classes.values()), (top.tolist(), accuracy.tolist())
-        return cls(_settings(spec), len(tops), events, temperature, *curve, dict(classes))
+    def of(
+        cls, spec: Spec, trials: Trials, classes: Mapping[str, int], weights: Weights | None = None
+    ) -> Self:
+        temperature = best_temperature(
+            trials.gaps, trials.stands_for, trials.true_gap, trials.weights
+        )
+        soft = trials.gaps / temperature
+        chosen = np.arange(len(soft)), (soft - trials.handicaps).argmax(axis=1)
+        chances = np.exp(soft[chosen]) / (np.exp(soft) * trials.stands_for).sum(axis=1)
+        guesses, w = trials.labels[chosen], trials.weights
+        right = guesses == trials.truth
+        top, accuracy = _Steps.fit(chances, right, w).leaning(_best_lean(chances, right, w))
+        return cls(
+            _settings(spec),
+            round(w.sum()),
+            sum(classes.values()),
+            temperature,
+            top.tolist(),
+            accuracy.tolist(),
+            dict(classes),
+            _shifts(_on_curve(chances, top, accuracy), guesses, right, w),
+            np.quantile(trials.familiarity, QUANTILES, weights=w, method="inverted_cdf").tolist(),
+            weights,
+        )
 
     def holds_for(self, spec: Spec) -> bool:
         return self.settings == _settings(spec)
@@ -81,27 +122,68 @@ class Calibration(Struct, frozen=True):
         odds = np.exp(_gaps(scores) / self.temperature)
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
-    def confidence(self, scores: Scores) -> Floats:
-        return self.curve(_tops(_gaps(scores), self.temperature))
+    def choose(self, scores: Scores) -> tuple[Ints, Floats]:
+        """Give each event's class, and the chance that it is right."""
+        sharpness = scores.scale / self.temperature
+        chosen, chances = posteriors.choose(scores.sums, sharpness, handicaps(scores))
+        shifts = np.array([self.shifts.get(label, 0.0) for label in scores.classes])
+        return chosen, _shifted(self.curve(chances), shifts[chosen])
 
-    def curve(self, top: Floats) -> Floats:
-        """Give how often a prediction with this softened top probability is right."""
-        return _along(top, self.top, self.accuracy)
+    def curve(self, chances: Floats) -> Floats:
+        """Give how often a choice with this softened probability is right, over all classes."""
+        return _on_curve(chances, self.top, self.accuracy)
+
+    def novelty(self, scores: Scores) -> Floats | None:
+        """Give the share of learned events that looked more familiar than each of these."""
+        if not self.familiarity:
+            return None
+        found = np.interp(familiarity(scores), self.familiarity, 1 - QUANTILES)
+        return np.where(scores.known[:, 0] > 0, found, 1.0)
+
+
+def familiarity(scores: Scores) -> Floats:
+    """An event like those learned has one class that stands well above the average."""
+    evidence = scores.joint - scores.priors[1]
+    return np.asarray((evidence.max(axis=1) - evidence.mean(axis=1)) * scores.scale)
+
+
+def handicaps(scores: Scores) -> Floats:
+    """Give what `balance` takes from each class when a label is chosen."""
+    return np.asarray(scores.scorer.spec.balance * scores.priors[0])
+
+
+def best_temperature(
+    gaps: Floats, stands_for: Floats | float, true_gap: Floats, weights: Floats
+) -> float:
+    from scipy.optimize import minimize_scalar  # slow to import
+
+    def loss(log_temperature: float) -> float:
+        return float(weights @ losses(gaps, stands_for, true_gap, np.exp(log_temperature)))
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-4, 5), options={"xatol": 0.02}).x))
+
+
+def losses(
+    gaps: Floats, stands_for: Floats | float, true_gap: Floats, temperature: float
+) -> Floats:
+    """Give each event's log loss, bounded so that no outlier decides anything alone."""
+    p = np.exp(true_gap / temperature) / (np.exp(gaps / temperature) * stands_for).sum(axis=1)
+    return np.asarray(-np.log(p + 1e-6))
 
 
 class _Steps(NamedTuple):
     """The flat stretches of an isotonic regression."""
 
-    top: Floats  # the mean top probability of each step's trials
+    top: Floats  # the mean probability of each step's trials
     right: Floats
     size: Floats
 
     @classmethod
-    def fit(cls, tops: Floats, right: Mask) -> Self:
+    def fit(cls, chances: Floats, right: Mask, weights: Floats) -> Self:
         from scipy.optimize import isotonic_regression  # slow to import
 
-        top, place, size = np.unique(tops, return_inverse=True, return_counts=True)
-        hits = np.bincount(place, right)
+        top, place = np.unique(chances.round(9), return_inverse=True)
+        size, hits = np.bincount(place, weights), np.bincount(place, right * weights)
         starts = isotonic_regression(hits / size, weights=size).blocks[:-1]
         top, hits, size = (np.add.reduceat(x, starts) for x in (top * size, hits, size))
         return cls(top / size, np.asarray(hits, float), np.asarray(size, float))
@@ -111,30 +193,56 @@ class _Steps(NamedTuple):
         return self.top, np.maximum.accumulate((self.right + lean * self.top) / (self.size + lean))
 
 
-def _best_lean(tops: Floats, right: Mask) -> int:
+def _best_lean(chances: Floats, right: Mask, weights: Floats) -> int:
     """Choose by Brier score. Where the temperature is enough, the steps add only noise."""
-    fold = np.arange(len(tops)) % FOLDS
+    fold = np.arange(len(chances)) % FOLDS
     errors = np.zeros(len(LEANS))
-    for held in (fold == number for number in range(FOLDS)):
-        steps = _Steps.fit(tops[~held], right[~held])
-        confidence = np.array([_along(tops[held], *steps.leaning(lean)) for lean in LEANS])
-        errors += ((confidence - right[held]) ** 2).sum(axis=1)
+    for held in (fold == number for number in range(FOLDS) if len(chances) > 1):
+        steps = _Steps.fit(chances[~held], right[~held], weights[~held])
+        confidence = np.array([_on_curve(chances[held], *steps.leaning(lean)) for lean in LEANS])
+        errors += (confidence - right[held]) ** 2 @ weights[held]
     return LEANS[errors.argmin()]
 
 
-def _along(top: Floats, knots: Iterable[float], accuracy: Iterable[float]) -> Floats:
-    return np.asarray(np.interp(top, [0, *knots], [0, *accuracy]))
+def _shifts(confidence: Floats, guesses: Any, right: Mask, weights: Floats) -> dict[str, float]:
+    """Fit each class's shift by Newton's method, in steps of at most 1."""
+    numbers: dict[str, int] = {}
+    classes = np.array([numbers.setdefault(label, len(numbers)) for label in guesses])
+    shifts = np.zeros(len(numbers))
+    for _ in range(8):
+        p = _shifted(confidence, shifts[classes])
+        slope = np.bincount(classes, weights * (right - p)) - SHIFT_PENALTY * shifts
+        shifts += (slope / (np.bincount(classes, weights * p * (1 - p)) + SHIFT_PENALTY)).clip(
+            -1, 1
+        )
+    return dict(sorted(zip(numbers, shifts.round(4).tolist(), strict=True)))
 
 
-def _tops(gaps: Floats, temperature: float) -> Floats:
-    """Give the best class's probability after the temperature alone."""
-    return np.asarray(1 / np.exp(gaps / temperature).sum(axis=1))
+def _shifted(p: Floats, shifts: Floats) -> Floats:
+    raised = p * np.exp(shifts)
+    return np.asarray(raised / (raised + (1 - p)))
+
+
+def _on_curve(chances: Floats, knots: Iterable[float], accuracy: Iterable[float]) -> Floats:
+    return np.asarray(np.interp(chances, [0, *knots], [0, *accuracy]))
 
 
 def _gaps(scores: Scores) -> Floats:
     """Give how far each class is behind the best, scaled for the amount of evidence."""
-    return np.asarray(scores.behind / np.sqrt(np.maximum(1, scores.weight))[:, None])
+    return np.asarray(
+        (scores.joint - scores.joint.max(axis=1, keepdims=True)) * scores.scale[:, None]
+    )
+
+
+def _kept_ranks(classes: int) -> tuple[Ints, Floats]:
+    """Give the ranks of the classes that a trial keeps, and how many each stands for."""
+    if classes <= EXACT + SAMPLED:
+        return np.arange(classes), np.ones(classes)
+    edges = np.unique(
+        np.append(np.arange(EXACT), np.geomspace(EXACT, classes, SAMPLED + 1).round())
+    )
+    return ((edges[:-1] + edges[1:] - 1) // 2).astype(np.int64), np.diff(edges)
 
 
 def _settings(spec: Spec) -> list[Any]:
-    return [spec.variant, spec.smoothing, spec.class_prior]
+    return [spec.variant, spec.smoothing, spec.class_prior, *[spec.balance] * bool(spec.balance)]

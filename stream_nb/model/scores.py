@@ -1,78 +1,142 @@
-"""Score a batch of events: the prior plus each field's evidence."""
+"""Score a batch of events: the prior plus each kind of field's evidence."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
+from msgspec import Struct
 
-from stream_nb.arrays import Floats, Ints
-from stream_nb.fields.events import Event
-from stream_nb.model.evidence import CountedEvidence, Evidence, GaussianEvidence
+from stream_nb.counts import Bag, Delta
+from stream_nb.counts.gathering import NOBODY
+from stream_nb.fields.counted import Words
+from stream_nb.fields.field import Fitted
+from stream_nb.kernels import posteriors
+from stream_nb.kernels.types import Floats, Ints
 from stream_nb.model.tables import Tables
 from stream_nb.spec import Spec
 
 T = TypeVar("T")
 
+KEPT_SCORERS = 3
+_NOTHING: Floats = np.zeros(0)
+
+
+class Weights(Struct, frozen=True):
+    """What a fit found, for a variant that has a fitted form."""
+
+    evidence: dict[str, Fitted]
+    prior: float = 1.0  # the power of the learned prior
+    biases: dict[str, float] = {}
+
 
 class Scores:
-    """Log scores of events by class. Classes are in name order, so ties fall the same everywhere.
+    """Log scores of a bag's events by class. They must be used before the tables change."""
 
-    Events given with `learned_as` are scored as if they had not been learned.
-    """
+    __slots__ = ("bag", "best", "classes", "known", "priors", "scorer", "sums")
 
-    def __init__(
-        self,
-        spec: Spec,
-        tables: Tables,
-        events: Sequence[Event],
-        learned_as: Sequence[str] | None = None,
-    ) -> None:
-        self.classes = sorted(tables.classes)
-        self.columns = [tables.columns[label] for label in self.classes]
-        own = np.array([tables.columns[label] for label in learned_as]) if learned_as else None
-        self.fields: dict[str, Evidence] = {}
-        for place, (name, field) in enumerate(spec.fields.items()):
-            values = [event.values[place] for event in events]
-            self.fields[name] = (
-                GaussianEvidence(tables, name, values)
-                if field.type == "number"
-                else CountedEvidence(spec, tables, name, values, own)
-            )
-        parts = self.fields.values()
-        self.prior = _log_prior(spec, tables, self.classes)
-        self.joint: Floats = self.prior + sum(part.scores.take(self.columns, 1) for part in parts)
-        self.evidence: Ints = np.sum([part.known for part in parts], axis=0, dtype=int)
-        self.weight: Floats = np.sum([part.weight for part in parts], axis=0)
+    def __init__(self, scorer: "Scorer", bag: Bag, own: Ints) -> None:
+        self.scorer, self.bag = scorer, bag
+        self.classes, self.priors = scorer.tables.labels, scorer.priors()
+        self.sums = np.zeros((bag.events, len(scorer.tables.order)))  # with any empty columns
+        self.known = np.zeros((bag.events, 2))  # each event's known features, and their weight
+        for evidence in scorer.evidence:
+            evidence.add(bag, own, self.sums, self.known)
+        self.best = posteriors.add_priors(self.sums, self.known, self.priors)
 
-    @cached_property
-    def best(self) -> Ints:
-        return np.asarray(self.joint.argmax(axis=1))
+    @property
+    def joint(self) -> Floats:
+        return self.sums[:, : len(self.classes)]
 
-    @cached_property
-    def behind(self) -> Floats:
-        """Each score less the event's best."""
-        return np.asarray(self.joint - self.joint[np.arange(len(self.best)), self.best, None])
+    @property
+    def evidence(self) -> Ints:
+        """How many of each event's features the model knew."""
+        return self.known[:, 0].astype(np.int64)
 
-    @cached_property
+    @property
+    def scale(self) -> Floats:
+        """What makes each event's scores comparable with those of events with less evidence."""
+        if self.scorer.weights:
+            return np.ones(self.bag.events)
+        return 1 / np.sqrt(np.maximum(1, self.known[:, 1]))
+
+    @property
     def log_posteriors(self) -> Floats:
-        return np.asarray(self.behind - np.log(np.exp(self.behind).sum(axis=1, keepdims=True)))
+        behind = self.joint - self.joint.max(axis=1, keepdims=True)
+        return np.asarray(behind - np.log(np.exp(behind).sum(axis=1, keepdims=True)))
+
+    def leaders(self, top: int) -> tuple[Ints, Floats]:
+        """Give each event's likeliest classes and their log-posteriors, best first."""
+        return posteriors.leaders(self.sums, len(self.classes), min(top, len(self.classes)))
+
+    def step(self, labels: Sequence[str]) -> Delta:
+        """Give what a variant that is not reversible learns from these events' labels."""
+        truth = np.array(labels, object)[:, None] == np.array(self.classes, object)
+        errors = truth - np.exp(self.log_posteriors)
+        words = [evidence for evidence in self.scorer.evidence if isinstance(evidence, Words)]
+        return Delta.sum([evidence.step(self.bag, errors) for evidence in words])
+
+
+class Scorer:
+    """Reads some tables under one variant, α and prior. It keeps terms until the counts change."""
+
+    def __init__(self, spec: Spec, tables: Tables, weights: Weights | None = None) -> None:
+        self.spec, self.tables, self.weights = spec, tables, weights
+        self.evidence = [
+            kind(
+                tables,
+                part,
+                spec.formula,
+                spec.smoothing,
+                weights.evidence[kind.name] if weights else None,
+            )
+            for kind, part in tables.layout.parts.items()
+        ]
+        self._revision, self._labels = -1, list[str]()
+
+    @classmethod
+    def of(cls, spec: Spec, tables: Tables, weights: Weights | None = None) -> Self:
+        """Give the scorer that has served this spec and these weights before, if it is recent."""
+        scorer: Self
+        for scorer in tables.scorers:
+            if scorer.weights is weights and (scorer.spec is spec or scorer.spec == spec):
+                return scorer
+        scorer = cls(spec, tables, weights)
+        tables.scorers = [scorer, *tables.scorers[: KEPT_SCORERS - 1]]
+        return scorer
+
+    def scores(self, bag: Bag, own: Ints = NOBODY) -> Scores:
+        """`own` gives each event's class, by `tables.labels`, and copies to leave out."""
+        return Scores(self, bag, own)
+
+    def priors(self) -> Floats:
+        """Give the log prior, and under it what a fit makes of that."""
+        tables = self.tables
+        if self._labels is not tables.labels:
+            self._labels, self._order = tables.labels, tables.order[: len(tables.labels)]
+            self._given, self._biases = self._given_prior(), _NOTHING
+            if self.weights:
+                self._biases = np.array([self.weights.biases.get(c, 0.0) for c in self._labels])
+        if self._revision != tables.revision:
+            added, power = (
+                self.spec.formula.prior_events,
+                self.weights.prior if self.weights else 1.0,
+            )
+            totals = tables.matrix.totals
+            self._priors = posteriors.priors(
+                totals, self._order, self._given, added, power, self._biases
+            )
+            self._revision = tables.revision
+        return self._priors
+
+    def _given_prior(self) -> Floats:
+        prior = self.spec.class_prior
+        if isinstance(prior, dict):
+            usual = sum(prior.values()) / len(prior)
+            return np.array([prior.get(label, usual) for label in self._labels], float)
+        return np.ones(len(self._labels)) if prior == "uniform" else _NOTHING
 
 
 def batches(events: Sequence[T], tables: Tables, most: int = 2048) -> Iterator[Sequence[T]]:
     """Cut events into batches whose scores stay small, however many classes there are."""
     size = min(most, 1_000_000 // max(len(tables.columns), 1))
     return (events[start : start + size] for start in range(0, len(events), size))
-
-
-def _log_prior(spec: Spec, tables: Tables, classes: Sequence[str]) -> Floats:
-    prior = spec.class_prior
-    if isinstance(prior, dict):
-        usual = sum(prior.values()) / len(prior)
-        weights = np.array([prior.get(label, usual) for label in classes])
-    elif prior == "uniform":
-        weights = np.ones(len(classes))
-    else:
-        weights = np.array([tables.classes[label] for label in classes], float)
-        weights += spec.traits.prior_events
-    return np.asarray(np.log(weights / weights.sum()))

@@ -1,156 +1,173 @@
-"""Everything that a model knows, in memory."""
+"""Everything that a model knows, in memory, and the way from events to its counts."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import compress
+import re
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from stream_nb.arrays import Floats
-from stream_nb.fields.numbering import Features
-from stream_nb.model import names
-from stream_nb.model.counts import Counts
-from stream_nb.model.delta import Cells, Delta, Grid
-from stream_nb.model.moments import Moments
-from stream_nb.spec import Field, Spec
+from stream_nb.counts import Bag, Delta
+from stream_nb.counts.bag import NONE
+from stream_nb.counts.named import NamedCounts
+from stream_nb.counts.vocabulary import Vocabulary
+from stream_nb.kernels import bags
+from stream_nb.kernels.matrix import COUNTS
+from stream_nb.kernels.streams import MISSING, VALUE_END, padded
+from stream_nb.kernels.types import Floats, Ints
+from stream_nb.model.events import Event
+from stream_nb.model.layout import Layout
+from stream_nb.spec import Spec
 
-SPARE_COLUMNS, SPARE_SHARE = 8, 0.25  # Empty columns stay until they exceed both.
+_VALUE = re.compile(b"[^%c%c]*." % (MISSING, VALUE_END), re.DOTALL)
+_SCRATCH_ROWS = 100_000
+_COMMONEST = 1 << 20  # For pruning, totals past this are all the same.
 
 
-class Tables:
-    """The additive tables of one model. Each class has a column, the same in every table.
-
-    `columns` is in column order. Any update may renumber it, to drop classes that hold nothing.
-    """
+class Tables(NamedCounts):
+    """A packed event is the stream of its stored tables, and then its numbers as doubles."""
 
     def __init__(self, spec: Spec) -> None:
-        self.columns: dict[str, int] = {}
-        self.families: dict[str, Counts] = {}  # the tables with a row for each feature
-        self.plain: Cells = {}  # the small ones
-        self._moments: dict[str, Moments] = {}
-        for name, field in spec.fields.items():
-            for kind in _kinds(spec, field):
-                signed = kind == "weights" and spec.traits.descends
-                self.families[names.family(kind, name)] = Counts(signed=signed)
+        self.spec, self.layout = spec, Layout(spec)
+        self.scorers: list[Any] = []  # the last few that read these tables, for `Scorer.of`
+        self._spare: Vocabulary | None = None
+        self._variant, self._number_bytes = spec.formula, 8 * len(self.layout.columns)
+        super().__init__(
+            self.layout.tables, self.layout.presence, signed=not spec.formula.reversible
+        )
 
-    @property
-    def classes(self) -> Mapping[str, int]:
-        """The number of events learned, by class."""
-        return self.plain.get(names.CLASSES, {})
+    def encode(self, events: Sequence[Event], learn: bool = False) -> Bag:
+        """Find the events' features. Only a bag to `learn` can be counted, packed or hashed."""
+        contents = [event.content for event in events]
+        return self.encode_columns(
+            list(zip(*contents, strict=True)) or [()] * len(self.spec.fields), learn
+        )
 
-    @property
-    def size(self) -> int:
-        """The number of stored counts, which the budget limits."""
-        return sum(counts.size for counts in self.families.values())
+    def encode_columns(self, columns: Sequence[Sequence[Any]], learn: bool = False) -> Bag:
+        """Do the same from each field's values, as its `read` gave them."""
+        layout, events = self.layout, len(columns[0])
+        streams, numbers = layout.read(columns)
+        stream = padded(*streams, *layout.derive(streams, numbers, learn=learn))
+        tables = layout.streamed if learn else layout.scored
+        bag = whole = Bag(
+            events, *self.vocabulary.bag(stream, tables, events, learn), NONE, numbers
+        )
+        if self._variant.weighs:
+            if not learn:
+                whole = Bag(
+                    events, *self._scratch().bag(stream, tables, events, True), NONE, numbers
+                )
+            bag.weights = self._variant.weigh(bag, whole, self)
+        return bag
 
-    def families_of(self, field: str) -> dict[str, Counts]:
-        """Give a field's tables that have a row for each feature, its counts first."""
-        families = (names.family(kind.rstrip(":"), field) for kind in names.PER_FEATURE)
-        return {family: self.families[family] for family in families if family in self.families}
+    def count(self, bag: Bag, places: Any, labels: Sequence[str], signs: Any) -> Delta:
+        """Give the delta that adds the event at each place to a class, or with −1 takes it out."""
+        if not len(labels):
+            return Delta.empty()
+        index = self.vocabulary.index
+        found = bags.count(
+            index.tables,
+            index.seen,
+            bag.edges,
+            bag.rows,
+            bag.times,
+            bag.weights,
+            bag.present,
+            bag.events,
+            np.asarray(places, np.int64),
+            self.columns_of(labels),
+            np.asarray(signs, np.int64),
+        )
+        return Delta(*found)
 
-    def events_with(self, field: str) -> Floats:
-        """Count, by column, the events that had this field."""
-        events = self.plain.get(names.family("fields", field), {})
-        return np.array([events.get(label, 0) for label in self.columns], float)
+    def fingerprints(self, bag: Bag) -> Ints:
+        """Hash what is counted of each event. The hashes are stored, so they must never change."""
+        features = self.vocabulary.index.features
+        return bags.fingerprints(features, bag.edges, bag.rows, bag.times, bag.present, bag.events)
 
-    def moments(self, field: str, label: str) -> Moments:
-        table = f"{names.family('moments', field)}:{label}"
-        if table not in self._moments:
-            self._moments[table] = Moments.of(self.plain.get(table, {}))
-        return self._moments[table]
+    def pack(self, bag: Bag, places: Any) -> list[bytes]:
+        """Spell what is counted of some events, with nothing of the order of their words."""
+        places, stored = np.asarray(places, np.int64), self.layout.stored
+        found = bag.edges, bag.rows, bag.times, bag.present
+        stream, ends = bags.pack(self.vocabulary.index, *found, bag.events, stored, places)
+        whole = stream.tobytes()
+        streams = [whole[begin:end] for begin, end in pairwise([0, *ends.tolist()])]
+        if not self._number_bytes:
+            return streams
+        numbers = np.ascontiguousarray(bag.numbers[:, places].T, "<f8")
+        return [stream + row.tobytes() for stream, row in zip(streams, numbers, strict=True)]
 
-    def add(self, delta: Delta) -> None:
-        for family, grid in delta.grids.items():
-            self._update_family(family, grid, replace=False)
-        self._update(delta.cells, replace=False)
+    def unpack(self, packed: Sequence[bytes], learn: bool = True) -> Bag:
+        """Read events that `pack` gave, from these tables or any that count alike."""
+        layout, events, numbers = self.layout, len(packed), self.numbers_of(packed)
+        streams = (
+            list(map(b"".join, zip(*map(self._values, packed), strict=True)))
+            or [b""] * layout.stored
+        )
+        stream = padded(*streams, *layout.derive(streams, numbers, learn=learn))
+        tables = layout.streamed if learn else layout.scored
+        edges, times, present = bags.values_of(stream, tables * events)
+        sizes = np.diff(edges[np.arange(tables + 1) * events])
+        owners = np.repeat(np.arange(tables, dtype=np.int32), sizes)
+        rows = self.vocabulary.rows(stream, tables * events, owners, learn)
+        bag = Bag(events, edges, rows, times, present, NONE, numbers)
+        bag.weights = self._variant.weigh(bag, bag, self)
+        return bag
 
-    def assign(self, cells: Cells) -> None:
-        self._update(cells, replace=True)
+    def numbers_of(self, packed: Sequence[bytes]) -> Floats:
+        tails = b"".join([event[len(event) - self._number_bytes :] for event in packed])
+        return np.frombuffer(tails, "<f8").reshape(len(packed), len(self.layout.columns)).T.copy()
 
-    def get(self, table: str, wanted: Sequence[str]) -> list[int]:
-        if not table.startswith(names.PER_FEATURE):
-            return [self.plain.get(table, {}).get(name, 0) for name in wanted]
-        family, label = names.split(table)
-        if label not in self.columns:
-            return [0] * len(wanted)
-        column = self.families[family].take(Features.named(wanted))[:, [self.columns[label]]]
-        return list(column.toarray().ravel().tolist())
+    def merge(self, old: bytes, new: bytes, fields: Collection[str]) -> bytes:
+        """Give a packed event with these fields as they are in `old`, and the rest as in `new`."""
+        values = zip(self.tables, self._values(old), self._values(new), strict=False)
+        is_old = [field in fields for field in self.layout.columns]
+        before, after = self.numbers_of([old, new]).T
+        numbers: bytes = np.where(is_old, before, after).astype("<f8").tobytes()
+        return b"".join([a if t.field in fields else b for t, a, b in values]) + numbers
 
-    def names(self) -> set[str]:
-        """Name every table that holds something."""
-        return set(self.plain) | {
-            f"{family}:{label}"
-            for family, counts in self.families.items()
-            for label, column in self.columns.items()
-            if counts.totals[column]
+    def coverage(self) -> dict[str, int]:
+        """Count the events that had each field."""
+        events = self.matrix.totals["sum"][self.layout.streamed : -1, COUNTS].sum(axis=1)
+        return dict(zip(self.spec.fields, events.tolist(), strict=True))
+
+    def names(self, events: Sequence[Event]) -> dict[str, list[str]]:
+        """List the events' features, under the prefix of the hashes that may hold them."""
+        rows = np.unique(self.encode(events, learn=True).rows)
+        tables = self.vocabulary.tables_of(rows)
+        return {
+            table.prefix(layer): self.vocabulary.names(rows[tables == number])
+            for number, table in enumerate(self.tables[: self.layout.scored])
+            for layer in range(len(table.kinds))
         }
 
-    def flat(self) -> Cells:
-        grids = {}
-        for family, counts in self.families.items():
-            features, matrix = counts.everything()
-            grids[family] = Grid(features, list(self.columns), matrix)
-        return Delta(grids, self.plain).flat()
+    def rarest(self, target: int, most: int) -> Iterator[Delta]:
+        """Yield the deltas, of about `most` counts each, that prune the model to `target` counts.
 
-    def _update(self, cells: Cells, *, replace: bool) -> None:
-        families: dict[str, Cells] = defaultdict(dict)
-        for table, values in cells.items():
-            if table.startswith(names.PER_FEATURE):
-                family, label = names.split(table)
-                families[family][label] = values
-            elif table.startswith(names.MODEL_TABLES):
-                self._update_plain(table, values, replace=replace)
-        for family, tables in families.items():
-            self._update_family(family, Grid.of(tables), replace=replace)
-        self._drop_empty_columns()
+        Of features that are as rare, pairs go before words, and old ones before new. Each delta
+        takes what its features hold when it is yielded, and after a `compact` there are no more.
+        """
+        features = self.vocabulary.index.features[: len(self.vocabulary)]
+        ranks = np.minimum(self.row_counts(), _COMMONEST).astype(np.int32) * 2 + (
+            features["second"] >= 0
+        )
+        sizes = self.matrix.rows["length"][: len(ranks)] * self.prunable[features["table"]]
+        freed, excess = np.cumsum(np.bincount(ranks, sizes)), self.size - target
+        last = np.searchsorted(freed, excess)
+        tied = np.flatnonzero((ranks == last) & (sizes > 0))
+        before_each = (freed[last - 1] if last else 0) + np.cumsum(sizes[tied]) - sizes[tied]
+        rows = np.concatenate(
+            [np.flatnonzero((ranks < last) & (sizes > 0)), tied[before_each < excess]]
+        )
+        return (-cells for cells in self.pieces(rows, most))
 
-    def _update_plain(self, table: str, values: Mapping[str, int], *, replace: bool) -> None:
-        if table == names.CLASSES:
-            self._make_columns(list(values))
-        held = self.plain.setdefault(table, {})
-        for name, value in values.items():
-            held[name] = value if replace else held.get(name, 0) + value
-            if held[name] <= 0:
-                del held[name]
-        if not held:
-            del self.plain[table]
-        self._moments.pop(table, None)
+    def _values(self, packed: bytes) -> list[bytes]:
+        if self.layout.stored == 1:
+            return [packed[: len(packed) - self._number_bytes]]
+        return _VALUE.findall(packed, 0, len(packed) - self._number_bytes)
 
-    def _update_family(self, family: str, grid: Grid, *, replace: bool) -> None:
-        self._make_columns(grid.classes)
-        columns = np.array([self.columns[label] for label in grid.classes], np.int64)
-        values, shape = grid.values, (len(grid.features), len(self.columns))
-        change = csr_array((values.data.copy(), columns[values.indices], values.indptr), shape)
-        change.sort_indices()
-        self.families[family].update(grid.features, change, replace=replace)
-
-    def _make_columns(self, labels: Sequence[str]) -> None:
-        if new := [label for label in labels if label not in self.columns]:
-            for label in new:
-                self.columns[label] = len(self.columns)
-            for counts in self.families.values():
-                counts.widen(len(self.columns))
-
-    def _drop_empty_columns(self) -> None:
-        """Renumbering takes a pass over every cell, so wait until there are many to drop."""
-        spare = max(SPARE_COLUMNS, SPARE_SHARE * len(self.classes))
-        if len(self.columns) - len(self.classes) <= spare:
-            return
-        families = self.families.values()
-        kept = np.array([label in self.classes for label in self.columns])
-        for counts in families:
-            kept |= counts.totals != 0
-        if np.count_nonzero(~kept) <= spare:
-            return
-        for counts in families:
-            kept |= counts.occupied()
-        for counts in families:
-            counts.narrow(kept)
-        self.columns = {label: n for n, label in enumerate(compress(self.columns, kept))}
-
-
-def _kinds(spec: Spec, field: Field) -> Sequence[str]:
-    if field.type not in ("text", "tokens"):
-        return [] if field.type == "number" else ["counts"]
-    return spec.traits.tables
+    def _scratch(self) -> Vocabulary:
+        """Give a vocabulary that can number unknown words, without the model keeping them."""
+        if self._spare is None or len(self._spare) > _SCRATCH_ROWS:
+            self._spare = Vocabulary(self.tables, self.layout.presence)
+        return self._spare

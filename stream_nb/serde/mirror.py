@@ -3,7 +3,7 @@
 from typing import Any
 
 from stream_nb.errors import BadEvent, Reason
-from stream_nb.fields.events import find
+from stream_nb.model.events import find
 from stream_nb.serde.formats import json
 from stream_nb.serde.mapping import Mapper, column, key_as_id
 from stream_nb.serde.message import Change, Message

@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Literal
 
-from stream_nb.model import names
 from stream_nb.model.tables import Tables
+from stream_nb.store import cells as names
 from stream_nb.store.protocol import SHELVES, TIME_DIGITS, Snapshot
 from stream_nb.store.replica import META, check_format, fault_in, stored_spec
 
@@ -32,9 +32,9 @@ def check_snapshot(snapshot: Snapshot) -> None:
     if fault := fault_in(meta):
         raise ValueError(f"{META} {fault}")
     check_format(meta.get("format"))
-    families = tuple(f"{family}:" for family in Tables(stored_spec(meta["spec"])).families)
+    tables = Tables(stored_spec(meta["spec"]))
     for table, values in snapshot.items():
-        is_foreign = table.startswith(names.PER_FEATURE) and not table.startswith(families)
+        is_foreign = table.startswith(names.PER_FEATURE) and not tables.holds(table)
         if is_foreign or table in RESERVED:
             raise ValueError(f"{table} is not a table of this model")
         if table.startswith(names.MODEL_TABLES):

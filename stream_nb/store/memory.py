@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 from stream_nb.errors import Conflict, NoModel, StreamNBError
-from stream_nb.model.delta import Cells
-from stream_nb.model.names import MODEL_TABLES, PER_FEATURE
+from stream_nb.store.cells import MODEL_TABLES, PER_FEATURE, Cells, apply, values_in
 from stream_nb.store.protocol import (
     BORN,
     REMEMBERED,
@@ -40,7 +39,7 @@ class MemoryStore:
         values: Values = {}
         for table, names in wanted.items():
             if self._replica and table.startswith(MODEL_TABLES):
-                counts = self._replica.tables.get(table, names)
+                counts = values_in(self._replica.tables, table, names)
                 values[table] = {
                     k: str(n) if n else None for k, n in zip(names, counts, strict=True)
                 }
@@ -58,7 +57,7 @@ class MemoryStore:
 
     def tables(self) -> set[str]:
         held = {table for table, notes in self._notes.items() if notes}
-        return held | self._replica.tables.names() if self._replica else held
+        return held | set(self._replica.tables.totals()) if self._replica else held
 
     def size(self, table: str) -> int:
         return len(self._notes.get(table, {}))
@@ -91,8 +90,8 @@ class MemoryStore:
             self._notes[META]["version"] = str(int(self._notes[META].get("version", 0)) + 1)
         if "epoch" in write.put.get(META, {}):
             self._start_replica()
-        self._held().tables.add(write.add)
-        self._held().tables.assign(assigned)
+        apply(self._held().tables, write.add.cells, replace=False)
+        apply(self._held().tables, assigned, replace=True)
 
     def snapshot(self) -> Snapshot:
         counts = self._held().tables.flat()
@@ -141,7 +140,7 @@ class MemoryStore:
             else:
                 self._notes[table] = dict(values)
         self._start_replica()
-        self._held().tables.assign(counts)
+        apply(self._held().tables, counts, replace=True)
 
     def _start_replica(self) -> None:
         self._replica = Replica(self.name, self._notes[META])
@@ -167,7 +166,7 @@ class MemoryStore:
     def _note_births(self, cells: Cells, round: int) -> None:
         for table, amounts in cells.items():
             if table.startswith(PER_FEATURE):
-                before = self._held().tables.get(table, list(amounts))
+                before = values_in(self._held().tables, table, list(amounts))
                 changes = {
                     name: None if old else str(round)
                     for (name, amount), old in zip(amounts.items(), before, strict=True)

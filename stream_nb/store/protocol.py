@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from msgspec.json import Decoder
 
 from stream_nb.errors import StreamNBError
-from stream_nb.model.delta import Delta
+from stream_nb.store.cells import Delta
 from stream_nb.store.replica import Replica
 
 T = TypeVar("T")

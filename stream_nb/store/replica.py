@@ -7,7 +7,7 @@ from functools import lru_cache
 import msgspec
 
 from stream_nb.errors import StreamNBError
-from stream_nb.model.calibration import Calibration
+from stream_nb.model.calibration import Fit
 from stream_nb.model.predictor import Predictor
 from stream_nb.model.tables import Tables
 from stream_nb.spec import Spec
@@ -46,7 +46,7 @@ class Replica:
         return "caught_up" in self.meta
 
     @property
-    def calibration(self) -> Calibration | None:
+    def calibration(self) -> Fit | None:
         stored = self.meta.get("calibration")
         return _calibration(stored) if stored else None
 
@@ -54,7 +54,7 @@ class Replica:
         """Read this version under the stored spec, or under one that counts the same."""
         spec, fit = spec or self.spec, self.calibration
         fit = fit if fit and fit.holds_for(spec) else None
-        return Predictor(self.name, self.version, spec, self.tables, fit)
+        return Predictor(self.name, self.version, spec, self.tables, fit, epoch=self.epoch)
 
 
 def check_format(found: object) -> None:
@@ -79,14 +79,14 @@ def fault_in(meta: Mapping[str, str]) -> str | None:
 @lru_cache(maxsize=8)
 def stored_spec(text: str) -> Spec:
     try:
-        return Spec.parse(msgspec.json.decode(text, type=dict))
+        return Spec.stored(msgspec.json.decode(text, type=dict))
     except ValueError as error:
         raise StreamNBError(f"`spec` in the model's `meta` is damaged: {error}") from None
 
 
 @lru_cache(maxsize=8)
-def _calibration(text: str) -> Calibration | None:
+def _calibration(text: str) -> Fit | None:
     try:
-        return msgspec.json.decode(text, type=Calibration)
+        return msgspec.json.decode(text, type=Fit)
     except ValueError:
         return None  # Predictions say so, and a learner fits it again.

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from stream_nb.errors import BadEvent, Reason, StreamNBError
-from stream_nb.fields.events import find
+from stream_nb.model.events import find
 from stream_nb.serde import Decoder, original
 from stream_nb.spec import Spec
 from stream_nb.spelling import near_name

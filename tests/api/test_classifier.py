@@ -8,13 +8,13 @@ import pytest
 from stream_nb import BadEvent, Classifier, SpecError, StreamNBError, limits
 from stream_nb.errors import Reason
 from stream_nb.learning import local
-from stream_nb.spec import TRAITS
+from stream_nb.variants import VARIANTS
 from tests.model.helpers import MIXED, counts, generated, learned
 
 EVENT = {"id": 1, "text": "win a prize"}
 
 
-@pytest.mark.parametrize("variant", TRAITS)
+@pytest.mark.parametrize("variant", VARIANTS)
 def test_a_saved_model_predicts_the_same_and_learns_on(tmp_path, variant):
     train, test = generated(300), generated(10, seed=1)
     model = learned(train, variant=variant, fields=MIXED)

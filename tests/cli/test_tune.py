@@ -5,9 +5,10 @@ import pytest
 
 from stream_nb import StreamNBError
 from stream_nb.analysis import tuning
-from stream_nb.fields.events import EventReader
 from stream_nb.learning.local import Labelled
-from stream_nb.spec import TRAITS, Overrides
+from stream_nb.model.events import EventReader
+from stream_nb.spec import Overrides
+from stream_nb.variants import VARIANTS
 from tests.model.helpers import command, evaluated, generated, labels_of, learned, written
 
 
@@ -19,7 +20,7 @@ def test_the_printed_spec_is_the_tables_best_and_can_be_used(tmp_path):
     rows = [line.split() for line in result.stderr.splitlines() if "%" in line]
     cells = {(row[0], cell): float(cell.strip("*%")) for row in rows for cell in row[1:]}
     [(variant, cell)] = [key for key in cells if "*" in key[1]]
-    assert {row[0] for row in rows} == set(TRAITS)
+    assert {row[0] for row in rows} == set(VARIANTS)
     assert cells[variant, cell] == max(cells.values())
     assert tomllib.loads(result.stdout)["variant"] == variant
     assert "of 200 events" in result.stderr
@@ -31,7 +32,7 @@ def test_shared_counts_give_what_learning_each_fold_afresh_gives():
     examples = [(EventReader(specs[0]).event(event), event["label"]) for event in events]
     fold = np.random.default_rng(0).permutation(len(events)) % tuning.FOLDS
     results = {spec.variant: a for spec, a in tuning.cross_validate(specs, examples)}
-    for variant in TRAITS:
+    for variant in VARIANTS:
         right = 0
         for held in (fold == number for number in range(tuning.FOLDS)):
             train, test = np.array(events)[~held].tolist(), np.array(events)[held].tolist()
@@ -56,7 +57,7 @@ def test_a_tie_keeps_the_defaults_and_the_rest_of_the_spec_stays(tmp_path):
 def test_only_alpha_is_tuned_where_the_variant_is_fixed_or_idle(overrides):
     specs = tuning.candidates(overrides)
     assert {spec.variant for spec in specs} == {overrides.fresh().variant}
-    assert {spec.alpha for spec in specs} == set(specs[0].traits.alphas)
+    assert {spec.alpha for spec in specs} == set(specs[0].formula.alphas)
 
 
 def test_the_sample_holds_each_events_last_label():

@@ -7,7 +7,7 @@ import pytest
 from stream_nb import Classifier
 from stream_nb.analysis.overview import redis_command
 from stream_nb.console import glossary
-from stream_nb.model.telling import CountsCopy, telling
+from stream_nb.model.features import top_features
 from tests.cli.running import run
 from tests.console.helpers import client_of, eventually, saved
 
@@ -22,24 +22,15 @@ def test_a_telling_token_is_common_in_its_class_and_rare_elsewhere():
     predictor = model_of(
         *[(["the", "prize"], "spam")] * 3, (["the", "win"], "spam"), *[(["the"], "ham")] * 9
     ).predictor()
-    prize, win = telling(predictor.spec, predictor.tables, 5)["spam"]
+    prize, win = top_features(predictor.tables, 5)["spam"]
     assert [(t.feature, t.count) for t in (prize, win)] == [("prize", 3), ("win", 1)]
     assert prize.strength == pytest.approx(math.log(4) * math.log((3 / 8) / (1 / 10)))
-    assert telling(predictor.spec, predictor.tables, 1)["spam"] == [prize]
-
-
-def test_a_copy_is_ranked_as_it_was_made():
-    model = model_of((["prize"], "spam"), (["lunch"], "ham"))
-    predictor = model.predictor()
-    before = telling(predictor.spec, predictor.tables, 5)
-    copy = CountsCopy(predictor.spec, predictor.tables)
-    model.learn_many([{"tags": ["prize", "bill"]}] * 2, ["spam", "invoice"])
-    assert copy.telling(5) == before != telling(predictor.spec, predictor.tables, 5)
+    assert top_features(predictor.tables, 1)["spam"] == [prize]
 
 
 def test_highlights_are_ranked_once_for_a_model_that_stands_still(tmp_path, monkeypatch):
-    copies = []
-    monkeypatch.setattr(glossary, "CountsCopy", lambda *a: copies.append(a) or CountsCopy(*a))
+    rankings = []
+    monkeypatch.setattr(glossary, "top_features", lambda *a: rankings.append(a) or top_features(*a))
     path = saved(tmp_path / "model.snb", {"hello": "ham"})
     with client_of(path) as client:
 
@@ -47,7 +38,7 @@ def test_highlights_are_ranked_once_for_a_model_that_stands_still(tmp_path, monk
             return list(client.get("/api/highlights").json()["telling"])
 
         assert classes() == classes() == ["ham"]
-        assert len(copies) == 1
+        assert len(rankings) == 1
         saved(path)
         assert eventually(classes, lambda found: "spam" in found) == ["ham", "spam"]
 

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from stream_nb.learning.calibrator import SAMPLE_SLACK
-from stream_nb.model.calibration import Calibration
+from stream_nb.model.calibration import Fit
 from stream_nb.model.class_mix import represents
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import Store
 from tests.learning.helpers import teacher_of
 
 
-def run(store: Store, variant: str = "weighted", **classes: int) -> Calibration | None:
+def run(store: Store, variant: str = "weighted", **classes: int) -> Fit | None:
     """Learn so many events of each class with a new trainer, and give the fit that it leaves."""
     teacher = teacher_of(store, variant=variant)
     labels = np.random.default_rng(0).permutation(list(Counter(classes).elements())).tolist()

@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from stream_nb.learning import pruning, slices
 from stream_nb.learning.lessons import Lesson
 from stream_nb.learning.trainer import Trainer
-from stream_nb.model.moments import Moments
 from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import BORN, Store, read_all
 from stream_nb.store.redis import RedisStore
 from tests.learning.helpers import START, Interrupted
 from tests.learning.oracle import Event, Oracle, Record
+from tests.model.reference import moments
 from tests.store.helpers import stored_counts
 
 FIELDS = {"words": "tokens", "amount": "number"}
@@ -99,7 +99,7 @@ class Play:
         for table, expected in self.oracle.tables(horizon).items():
             kind, _, rest = table.partition(":")
             if kind == "moments":
-                assert Moments.of(found.pop(table, {}))._asdict() == expected
+                assert moments(found.pop(table, {})) == expected
             elif kind == "weights" and self._variant == "tfidf":
                 millionths = {word: 1e6 * weight for word, weight in expected.items()}
                 assert found.pop(table) == pytest.approx(millionths, rel=1e-4)

@@ -6,7 +6,6 @@ import pytest
 
 from stream_nb.analysis.overview import Overview
 from stream_nb.errors import Conflict
-from stream_nb.fields.numbering import Features
 from stream_nb.learning import pruning
 from stream_nb.learning.trainer import Trainer
 from stream_nb.spec import Overrides
@@ -49,7 +48,7 @@ def test_an_event_whose_count_was_pruned_never_takes_another_events(reach, leavi
     pruning.prune(
         teacher.store,
         teacher.store.replica(),
-        pruning.Plan({"text": Features.named(["rare"])}, 1, 1),
+        pruning.Plan([{"counts:text:a": {"rare": 1}}], 1, 1, 1),
     )
     teacher.teach(({"id": 2, "text": "rare kept"}, "a"))
     assert teacher.words("a") == {"rare": 1, "kept": 2}

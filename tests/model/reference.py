@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter, defaultdict
+from fractions import Fraction
 from functools import cache
 from itertools import pairwise
 from math import exp, log, log1p, sqrt
@@ -91,3 +92,23 @@ def _normalised(scores: dict[str, float]) -> dict[str, float]:
     best = max(scores.values())
     whole = best + log(sum(exp(score - best) for score in scores.values()))
     return {c: score - whole for c, score in scores.items()}
+
+
+def digit_groups(number: float) -> dict[str, int]:
+    """Give what a number adds to its class's sums: six digits under each power of ten."""
+    exact, groups = Fraction(repr(number)), {}
+    for kind, value in (("-sum" if number < 0 else "sum", abs(exact)), ("squares", exact**2)):
+        whole, power = int(value * 10**720), -720
+        while whole:
+            whole, group = divmod(whole, 10**6)
+            groups |= {f"{kind}*1e{power}": group} if group else {}
+            power += 6
+    return groups
+
+
+def moments(groups: dict[str, int]) -> dict[str, Fraction]:
+    sums = Counter()
+    for name, count in groups.items():
+        kind, unit = name.split("*")
+        sums[kind] += count * Fraction(unit)
+    return {"sum": sums["sum"] - sums["-sum"], "squares": sums["squares"]}

@@ -8,24 +8,26 @@ from sklearn.metrics import f1_score, precision_score, recall_score
 from stream_nb import Classifier
 from stream_nb.learning import calibrator
 from stream_nb.model import calibration
-from stream_nb.model.calibration import Calibration, Trials
+from stream_nb.model.calibration import Fit, Trials
 from stream_nb.model.quality import Outcome, Quality
-from stream_nb.spec import TRAITS, Spec
+from stream_nb.spec import Spec
+from stream_nb.variants import VARIANTS
 from tests.model.helpers import MIXED, generated, learned
 
 SPEC = Spec.parse({})
 MARGINS = np.linspace(0.01, 12, 4000)
 
 
-def fitted(chance_of_being_right) -> Calibration:
+def fitted(chance_of_being_right) -> Fit:
     right = np.random.default_rng(0).random(len(MARGINS)) < chance_of_being_right
     gaps = np.column_stack([np.zeros(len(MARGINS)), -MARGINS])
-    return Calibration.fit(
-        SPEC, Trials(gaps, np.where(right, 0, -MARGINS), right), {"a": 1, "b": 1}
-    )
+    ones, labels = np.ones(len(gaps)), np.tile(np.array(["a", "b"], object), (len(gaps), 1))
+    truth, true_gap = np.where(right, "a", "b").astype(object), np.where(right, 0, -MARGINS)
+    trials = Trials(gaps, np.ones_like(gaps), 0 * gaps, labels, truth, true_gap, MARGINS, ones)
+    return Fit.of(SPEC, trials, {"a": 1, "b": 1})
 
 
-def miss(fit: Calibration, truth) -> float:
+def miss(fit: Fit, truth) -> float:
     return np.abs(fit.curve(1 / (1 + np.exp(-MARGINS / fit.temperature))) - truth).mean()
 
 
@@ -43,7 +45,7 @@ def test_where_it_is_not_the_curve_follows_the_trials():
 
 
 def test_a_fit_holds_for_one_variant_alpha_and_prior():
-    fit = msgspec.json.decode(msgspec.json.encode(fitted(0.8)), type=Calibration)
+    fit = msgspec.json.decode(msgspec.json.encode(fitted(0.8)), type=Fit)
     assert fit.holds_for(Spec.parse({"min_confidence": 0.5, "alpha": 0.03}))
     for other in ({"alpha": 1}, {"prior": "uniform"}, {"variant": "bernoulli", "alpha": 0.03}):
         assert not fit.holds_for(Spec.parse(other))
@@ -54,7 +56,7 @@ def events():
     return generated(2000), generated(2000, seed=1)
 
 
-@pytest.mark.parametrize("variant", TRAITS)
+@pytest.mark.parametrize("variant", VARIANTS)
 def test_confidence_says_how_often_a_prediction_is_right(events, variant):
     train, test = events
     if variant != "nbsvm":

@@ -5,11 +5,11 @@ import math
 import pytest
 
 from stream_nb import Classifier
-from stream_nb.spec import TRAITS
+from stream_nb.variants import VARIANTS
 from tests.model.helpers import MIXED, counts, generated, learned, posteriors
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-every_variant = pytest.mark.parametrize("variant", TRAITS)
+every_variant = pytest.mark.parametrize("variant", VARIANTS)
 
 
 def taught(*pairs, **spec) -> Classifier:
@@ -41,13 +41,15 @@ def test_no_label_is_invented_before_two_classes():
         model.learn_one("hello", "a")
 
 
-@pytest.mark.parametrize("variant", [variant for variant in TRAITS if variant != "bernoulli"])
+@pytest.mark.parametrize("variant", [variant for variant in VARIANTS if variant != "bernoulli"])
 @pytest.mark.parametrize("text", ["", "!!!", "every word new"])
 def test_with_no_evidence_the_prior_decides(variant, text):
     pairs = ("x y z", "a"), ("q", "b"), ("", "b"), ("!!!", "b")
     [prediction] = taught(*pairs, variant=variant, prior="learned").predictions([text])
     assert (prediction.label, prediction.evidence) == ("b", 0)
-    assert prediction.confidence == pytest.approx(4 / 6 if variant == "weighted" else 3 / 4)
+    assert prediction.confidence == pytest.approx(
+        4 / 6 if variant in ("stacked", "weighted") else 3 / 4
+    )
 
 
 @every_variant
@@ -75,8 +77,9 @@ def test_a_constant_says_nothing():
 def test_a_billion_plus_or_minus_one_keeps_its_variance():
     model = numbers(a=[1e9 - 1, 1e9 + 1] * 500, b=[1e9 - 3, 1e9 + 3] * 500)
     assert model.predict_many([{"x": 1e9 + 1}, {"x": 1e9 + 3}]) == ["a", "b"]
-    moments = model.predictor().tables.moments("x", "a")
-    assert moments.mean_and_variance(1000) == (1e9, 1)
+    gap = math.log(3) - (2**2 / 1 - 2**2 / 9) / 2
+    found = posteriors(model, {"x": 1e9 + 2})
+    assert found["a"] - found["b"] == pytest.approx(gap, abs=1e-12)
 
 
 @every_variant

@@ -2,15 +2,15 @@
 
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_nb import Classifier
-from stream_nb.fields.events import EventReader
-from stream_nb.model import evidence
-from stream_nb.model.scores import Scores
-from stream_nb.spec import TRAITS
+from stream_nb.model.events import EventReader
+from stream_nb.model.scores import Scorer
+from stream_nb.variants import VARIANTS
 from tests.model import reference
 from tests.model.helpers import MIXED, counts, generated, labels_of, learned, posteriors
 
@@ -23,7 +23,7 @@ EVENT = st.fixed_dictionaries(
     {"text": TEXT, "label": st.sampled_from(["x", "y", "z:1"])},
     optional={"title": TEXT, "tags": st.lists(TEXT), "plan": TEXT, "amount": NUMBER, "age": NUMBER},
 )
-ADDITIVE = [variant for variant in TRAITS if variant != "nbsvm"]
+ADDITIVE = [variant for variant in VARIANTS if variant != "nbsvm"]
 
 
 def test_the_worked_example():
@@ -46,9 +46,7 @@ def test_scores_equal_the_reference(variant, tolerance, events, text):
     assert found == pytest.approx(expected, abs=tolerance)
 
 
-@pytest.mark.parametrize("dense_cells", [0, evidence.DENSE_CELLS])
-def test_a_batch_of_many_classes_equals_the_reference(monkeypatch, dense_cells):
-    monkeypatch.setattr(evidence, "DENSE_CELLS", dense_cells)
+def test_a_batch_of_many_classes_equals_the_reference():
     train, test = generated(80, classes=12), generated(4, seed=1)
     texts = [event["text"] for event in train]
     for event, prediction in zip(test, learned(train).predictions(test, top=12), strict=True):
@@ -76,7 +74,7 @@ def test_any_batching_or_order_gives_the_same_model(variant, events, data):
     assert all(map(math.isfinite, found.values()))
 
 
-@pytest.mark.parametrize("variant", TRAITS)
+@pytest.mark.parametrize("variant", VARIANTS)
 def test_an_event_scores_alone_as_in_a_batch_and_its_explanation_adds_up(variant):
     model, test = learned(generated(190), variant=variant, fields=MIXED), generated(5, seed=1)
     for event, prediction in zip(test, model.predictions(test), strict=True):
@@ -95,7 +93,9 @@ def test_an_explanation_puts_each_word_on_its_side():
     model.learn_many(["win a prize", "a lunch"], ["spam", "ham"])
     text = "Win a PRIZE, lunch! New"
     explanation = model.explain(text)
-    shades = dict(explanation.shade("text", text))
+    shades = dict(
+        explanation.shade("text", model.predictor().spec.fields["text"].tokenizer.pieces(text))
+    )
     assert min(shades["Win"], shades["PRIZE"]) > 0 == shades["New"] > shades["lunch"]
     assert sum(shades.values()) == pytest.approx(explanation.margin - explanation.prior)
 
@@ -106,7 +106,9 @@ def test_an_event_left_out_scores_much_as_if_it_were_never_learned(variant):
     events[0]["text"] = "w5 w9 " + "unique " * 3
     predictor = learned(events, variant=variant).predictor(calibrated=False)
     event = EventReader(predictor.spec).event(events[0])
-    left_out = Scores(predictor.spec, predictor.tables, [event], labels_of(events[:1]))
-    never = learned(events[1:], variant=variant).predictor(calibrated=False).scores([event])
+    tables, rest = predictor.tables, learned(events[1:], variant=variant).predictor().tables
+    own = np.array([[tables.labels.index(events[0]["label"]), 1]])
+    left_out = Scorer(predictor.spec, tables).scores(tables.encode([event]), own)
+    never = Scorer(predictor.spec, rest).scores(rest.encode([event]))
     assert left_out.evidence == never.evidence < predictor.scores([event]).evidence
     assert left_out.log_posteriors == pytest.approx(never.log_posteriors, abs=0.15)

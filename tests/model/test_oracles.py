@@ -9,12 +9,11 @@ from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, Gaussi
 from sklearn.preprocessing import OrdinalEncoder
 
 from benchmarks.accuracy import load
-from stream_nb.fields.events import EventReader
-from stream_nb.fields.text import tokenize
 from stream_nb.learning.lessons import Lesson
 from stream_nb.learning.local import LocalModel
 from stream_nb.learning.trainer import Trainer
-from stream_nb.spec import Overrides
+from stream_nb.model.events import EventReader
+from stream_nb.spec import Overrides, Spec
 from stream_nb.store import open_store
 from tests.model.helpers import generated, labels_of
 
@@ -74,6 +73,7 @@ def column(events, *names):
 @pytest.mark.parametrize("variant", TEXTBOOK)
 def test_text(log_posteriors, split, variant, source, alpha):
     train, test = split(source)
+    tokenize = Spec.parse({}).fields["text"].tokenizer.tokens
     words = CountVectorizer(analyzer=lambda event: tokenize(event["text"]))
     oracle = TEXTBOOK[variant](alpha=alpha).fit(words.fit_transform(train), labels_of(train))
     expected = oracle.predict_log_proba(words.transform(test))

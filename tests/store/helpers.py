@@ -7,9 +7,8 @@ from typing import TypeVar
 
 from stream_nb.errors import Unavailable
 from stream_nb.learning.setup import open_model
-from stream_nb.model.delta import Cells, Delta
-from stream_nb.model.names import MODEL_TABLES
 from stream_nb.spec import Overrides
+from stream_nb.store.cells import MODEL_TABLES, Cells, Delta
 from stream_nb.store.protocol import OFFSETS, Store, Write
 
 T = TypeVar("T")

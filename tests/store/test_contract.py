@@ -6,7 +6,7 @@ import pytest
 
 from deploy.local import RedisServer
 from stream_nb.errors import Conflict, NoModel, StreamNBError
-from stream_nb.model.delta import Delta, Grid
+from stream_nb.store.cells import Delta
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import (
     BORN,
@@ -117,7 +117,7 @@ def test_only_weights_go_below_zero(empty):
 def test_large_writes_and_large_numbers_are_exact(store):
     words = {f"word{n}": 10**14 + n for n in range(12_000)}
     for _ in range(2):
-        store.write(Write(add=Delta(grids={"counts:text": Grid.of({"spam": words})})))
+        store.write(Write(add=Delta({SPAM: words})))
     doubled = {word: 2 * count for word, count in words.items()}
     assert counts(store) == stored_counts(store) == {SPAM: doubled}
     assert store.read({SPAM: list(words)})[SPAM] == {w: str(n) for w, n in doubled.items()}

@@ -20,8 +20,8 @@ from stream_nb.cli.demo.processes import processes
 from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.terminal import say, start_logging
 from stream_nb.errors import BadEvent, StreamNBError
-from stream_nb.fields.events import EventReader, as_label, find
-from stream_nb.model.telling import telling
+from stream_nb.model.events import EventReader, as_label, find
+from stream_nb.model.features import top_features
 
 MOST_EVENTS, MOST_HELD_BACK = 20_000, 1000
 ROUNDS, SHOWN = 7, 5
@@ -156,7 +156,7 @@ def _show_predictions(questions: Sequence[Example], predictions: Sequence[dict[s
 
 def _show_counts(pipeline: Pipeline, *, url: str) -> None:
     replica = pipeline.store.replica()
-    tokens = {c: found[0] for c, found in telling(replica.spec, replica.tables, 1).items() if found}
+    tokens = {c: found[0] for c, found in top_features(replica.tables, 1).items() if found}
     if not tokens:
         return
     say()

@@ -11,8 +11,7 @@ from typing import Literal
 import msgspec
 
 from stream_nb.errors import NoModel, Unavailable
-from stream_nb.model.delta import Cells
-from stream_nb.model.names import MODEL_TABLES
+from stream_nb.store.cells import MODEL_TABLES, Cells, apply
 from stream_nb.store.checks import counts_of
 from stream_nb.store.protocol import REMEMBERED, Snapshot, Write
 from stream_nb.store.redis.keys import Keys
@@ -89,7 +88,7 @@ def apply_own_write(replica: Replica, write: Write, parent: str, stamp: str) -> 
     only_adds = "epoch" not in meta and not any(map(_is_model_table, write.put))
     if only_adds and parent == replica.meta["stamp"]:
         with replica.lock:
-            replica.tables.add(write.add)
+            apply(replica.tables, write.add.cells, replace=False)
             _merge(replica.meta, meta | {"version": str(replica.version + 1), "stamp": stamp})
 
 
@@ -116,9 +115,9 @@ def _load(keys: Keys) -> Replica:
     for table, page in _pages(keys, feed, _is_model_table):
         held.setdefault(table, {}).update(_integers(keys, table, page))
         if (size := size + len(page)) >= CELLS_AT_ONCE:
-            replica.tables.assign(held)
+            apply(replica.tables, held, replace=True)
             held, size = {}, 0
-    replica.tables.assign(held)
+    apply(replica.tables, held, replace=True)
     _apply(keys, replica, feed.changes)
     return replica
 
@@ -171,7 +170,7 @@ def _apply(keys: Keys, replica: Replica, changes: Changes) -> None:
         return
     cells = {table: _integers(keys, table, changes[table]) for table in changes if table != META}
     with replica.lock:
-        replica.tables.assign(cells)
+        apply(replica.tables, cells, replace=True)
         _merge(replica.meta, changes[META])
 
 

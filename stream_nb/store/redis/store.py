@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from stream_nb.errors import Conflict, StreamNBError, Unavailable
-from stream_nb.model.names import PER_FEATURE
 from stream_nb.store import protocol
+from stream_nb.store.cells import PER_FEATURE
 from stream_nb.store.protocol import BORN, REMEMBERED, SHELVES, Snapshot, Values, Write
 from stream_nb.store.redis import feed
 from stream_nb.store.redis.connection import eviction_policy

@@ -7,10 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_nb.errors import BadEvent, Reason, StreamNBError
-from stream_nb.fields.events import Event
 from stream_nb.learning import remembered
 from stream_nb.learning.lessons import Lesson
 from stream_nb.learning.trainer import Trainer
+from stream_nb.model.events import Event
 from stream_nb.spec import milliseconds
 from stream_nb.store.protocol import WAITING, Values, Write, now
 from stream_nb.transport.protocol import Record

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from stream_nb.errors import Conflict, NoModel, Unavailable
-from stream_nb.fields.events import Event, EventReader
 from stream_nb.learning.remembered import Remembered, remember
+from stream_nb.model.events import Event, EventReader
 from stream_nb.model.predictor import Prediction
 from stream_nb.spec import Spec
 from stream_nb.store.protocol import shelf_bytes

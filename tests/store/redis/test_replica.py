@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from stream_nb.errors import Conflict, NoModel, Unavailable
-from stream_nb.model.delta import Delta
+from stream_nb.store.cells import Delta
 from stream_nb.store.protocol import Write
 from stream_nb.store.redis import keys
 from tests.store.helpers import SPAM, batch, counts, create, stored_counts

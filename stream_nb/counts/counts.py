@@ -1,0 +1,178 @@
+"""All the tables of a model: one vocabulary, and one sparse matrix with a column for each class."""
+
+from collections.abc import Mapping, Sequence
+from itertools import compress
+
+import numpy as np
+
+from stream_nb.counts.delta import Delta
+from stream_nb.counts.histogram import Histogram
+from stream_nb.counts.table import Table
+from stream_nb.counts.vocabulary import Vocabulary, resized
+from stream_nb.kernels import matrix
+from stream_nb.kernels.matrix import COUNTS, FILLED, LAYERS, ROW, TOTAL, TURNS, Matrix
+from stream_nb.kernels.types import Ints, Mask
+
+SPARE_ROWS, SPARE_COLUMNS, SPARE_SHARE = 4096, 8, 0.25  # What is empty stays until past both.
+
+
+class Counts:
+    """Rows and columns keep their numbers until `compact`. The last table is that of the classes.
+
+    Scores list the classes by name, so that ties fall the same everywhere, and after them any
+    columns that have no events. `order` gives their columns, and `ranks` each column's place.
+    """
+
+    def __init__(self, tables: Sequence[Table], presence: dict[int, int], *, signed: bool) -> None:
+        self.tables = tables
+        self.vocabulary = Vocabulary(tables, presence)
+        self.matrix = Matrix(
+            np.zeros(self.vocabulary.capacity, ROW),
+            np.zeros(0, np.int32),
+            np.zeros(0, np.int64),
+            np.zeros((len(tables), LAYERS - 1, 2), TOTAL),
+            np.zeros(len(tables), np.int64),
+            np.zeros(3, np.int64),
+        )
+        self.columns: dict[str, int] = {}
+        self.revision = 0  # changes with any count
+        self.numbering = 0  # changes when rows and columns do
+        self.prunable: Mask = np.array([table.prunable for table in tables])
+        self._signed = signed
+        self._histogram: Histogram | None = None
+        self._empty_rows = 0  # that the last compaction had to keep
+        self._classes: tuple[int, dict[str, int]] = 0, {}
+        self._arrange()
+
+    @property
+    def classes(self) -> Mapping[str, int]:
+        """The number of events learned, by class."""
+        if self._classes[0] != self.revision:
+            events = self.matrix.totals["sum"][-1, COUNTS, self.order].tolist()
+            self._classes = self.revision, dict(zip(self.labels, events, strict=False))
+        return self._classes[1]
+
+    @property
+    def size(self) -> int:
+        """The number of stored counts, which the budget limits."""
+        return int(self.matrix.totals["cells"][self.prunable].sum())
+
+    @property
+    def features(self) -> int:
+        return int(self.matrix.sizes[self.prunable].sum())
+
+    @property
+    def histogram(self) -> Histogram:
+        """It takes a pass over the model the first time; updates then keep it current."""
+        if self._histogram is None:
+            self._histogram = Histogram()
+            cells = self.cells(np.arange(len(self.vocabulary)))
+            self._histogram.change(
+                self.vocabulary.tables_of(cells.rows), cells.columns, 0, cells.amounts
+            )
+        return self._histogram
+
+    def columns_of(self, labels: Sequence[str]) -> Ints:
+        """Give each class's column, making those that are new."""
+        columns = self.columns
+        try:
+            return np.fromiter(map(columns.__getitem__, labels), np.int32, len(labels))
+        except KeyError:
+            for label in labels:
+                columns.setdefault(label, len(columns))
+        if len(columns) > self.matrix.totals.shape[2]:
+            self._keep_totals(np.arange(self.matrix.totals.shape[2]), 2 * len(columns))
+        self._arrange()
+        return self.columns_of(labels)
+
+    def before(self, delta: Delta) -> Ints:
+        """Give the values that a delta's cells have now."""
+        self.cover_rows()
+        return matrix.look_up(self.matrix, delta.rows, delta.columns)
+
+    def sums(self, delta: Delta) -> Ints:
+        """Give the values that adding a delta would leave."""
+        sums = self.before(delta) + delta.amounts
+        is_signed = self._signed and delta.columns % LAYERS == matrix.WEIGHTS
+        return np.where(is_signed, sums, np.maximum(sums, 0))
+
+    def cells(self, rows: Ints) -> Delta:
+        """Give all that some rows hold."""
+        self.cover_rows()
+        return Delta(*matrix.cells_of(self.matrix, np.ascontiguousarray(rows, np.int32)))
+
+    def row_counts(self) -> Ints:
+        self.cover_rows()
+        return matrix.row_counts(self.matrix, len(self.vocabulary))
+
+    def is_feature(self, delta: Delta) -> Mask:
+        """Tell which of a delta's cells belong to features, which can be pruned."""
+        return self.prunable[self.vocabulary.tables_of(delta.rows)]
+
+    def add(self, delta: Delta, *, replace: bool = False) -> None:
+        """Add the amounts, or set them. Only a variant's signed weights go below zero."""
+        self.cover_rows()
+        old = self.before(delta) if self._histogram else None
+        change = self.vocabulary.index.features, delta.rows, delta.columns, delta.amounts
+        done = 0
+        while (done := matrix.update(self.matrix, *change, replace, self._signed, done)) < len(
+            delta
+        ):
+            self._repack(np.ones(len(self.vocabulary), bool), more=2 * (len(delta) - done))
+        self.revision += 1
+        if self._histogram and old is not None:
+            tables = self.vocabulary.tables_of(delta.rows)
+            self._histogram.change(tables, delta.columns, old, self.before(delta))
+        if self.matrix.state[TURNS] != self._turns:
+            self._arrange()
+
+    def compact(self) -> None:
+        """Drop empty rows and columns, once there are many. Bags and deltas are then void."""
+        filled = self.matrix.state[FILLED]
+        empty = len(self.vocabulary) - filled - self._empty_rows
+        spare = max(SPARE_COLUMNS, SPARE_SHARE * len(self.labels))
+        has_spare_rows = empty > max(SPARE_ROWS, SPARE_SHARE * filled)
+        if not has_spare_rows and len(self.columns) - len(self.labels) <= spare:
+            return
+        used = self.matrix.totals["cells"][:, :, : len(self.columns)].any(axis=(0, 1))
+        if not has_spare_rows and np.count_nonzero(~used) <= spare:
+            return
+        self.cover_rows()
+        kept = self.matrix.rows["length"][: len(self.vocabulary)] > 0
+        self.vocabulary.keep(kept)
+        self._repack(kept, classes=np.cumsum(used) - 1)
+        self._keep_totals(np.flatnonzero(used), max(len(self.columns), 2))
+        self.columns = {label: n for n, label in enumerate(compress(self.columns, used))}
+        self._empty_rows, self._histogram = len(self.vocabulary) - filled, None
+        self.numbering += 1
+        self._arrange()
+
+    def cover_rows(self) -> None:
+        """Make the matrix as long as the vocabulary, which grows by itself."""
+        rows, capacity = self.matrix.rows, self.vocabulary.capacity
+        if len(rows) < capacity:
+            self.matrix = self.matrix._replace(rows=resized(rows, len(rows), capacity))
+
+    def _arrange(self) -> None:
+        events = self.matrix.totals["sum"][-1, COUNTS].tolist()
+        live = sorted(item for item in self.columns.items() if events[item[1]])
+        idle = [column for column in self.columns.values() if not events[column]]
+        self.labels = [label for label, _ in live]
+        self.order = np.array([column for _, column in live] + idle, np.int64)
+        self.ranks = np.argsort(self.order)
+        self._turns = self.matrix.state[TURNS]
+        self.revision += 1
+
+    def _repack(self, kept: Mask, *, more: int = 0, classes: Ints | None = None) -> None:
+        """Move the cells to new arrays, with room for as many again, and some more."""
+        classes = np.arange(len(self.columns)) if classes is None else classes
+        cells = int(self.matrix.totals["cells"].sum())
+        size = cells * 5 // 2 + more + 2 * LAYERS * len(self.columns)
+        columns, values = np.empty(size, np.int32), np.empty(size, np.int64)
+        matrix.repack(self.matrix, kept, classes, columns, values)
+        self.matrix = self.matrix._replace(columns=columns, values=values)
+
+    def _keep_totals(self, columns: Ints, room: int) -> None:
+        totals = np.zeros((*self.matrix.totals.shape[:2], room), TOTAL)
+        totals[:, :, : len(columns)] = self.matrix.totals[:, :, columns]
+        self.matrix = self.matrix._replace(totals=totals)

@@ -1,0 +1,49 @@
+"""A change to additive tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_nb.kernels.types import Ints, Mask
+
+
+@dataclass(slots=True)
+class Delta:
+    """Amounts to add to distinct cells of one `Counts`. It lasts until that is compacted."""
+
+    rows: Ints
+    columns: Ints  # as `kernels.matrix` numbers them
+    amounts: Ints
+
+    @staticmethod
+    def empty() -> "Delta":
+        return Delta(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.int64))
+
+    @staticmethod
+    def sum(deltas: Sequence["Delta"]) -> "Delta":
+        parts = [delta for delta in deltas if len(delta)]
+        if len(parts) < 2:
+            return parts[0] if parts else Delta.empty()
+        cells = np.concatenate([part.columns.astype(np.int64) << 32 | part.rows for part in parts])
+        order = np.argsort(cells)
+        cells, amounts = cells[order], np.concatenate([part.amounts for part in parts])[order]
+        firsts = np.flatnonzero(np.diff(cells, prepend=-1))
+        cells, amounts = cells[firsts], np.add.reduceat(amounts, firsts)
+        summed = Delta(cells.astype(np.int32), (cells >> 32).astype(np.int32), amounts)
+        return summed.only(amounts != 0)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __add__(self, other: "Delta") -> "Delta":
+        return Delta.sum([self, other])
+
+    def __neg__(self) -> "Delta":
+        return Delta(self.rows, self.columns, -self.amounts)
+
+    def __sub__(self, other: "Delta") -> "Delta":
+        return self + -other
+
+    def only(self, cells: Mask | Ints | slice) -> "Delta":
+        return Delta(self.rows[cells], self.columns[cells], self.amounts[cells])

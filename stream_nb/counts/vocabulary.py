@@ -1,0 +1,123 @@
+"""The features of all a model's tables, in arrays that grow as they fill."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from hashlib import blake2b
+from typing import Any, TypeVar
+
+import numpy as np
+
+from stream_nb.counts.entries import names_in, stream_of
+from stream_nb.counts.table import END, START, Table
+from stream_nb.kernels import bags, vocabulary
+from stream_nb.kernels.streams import PADDING, padded
+from stream_nb.kernels.types import Bytes, Ints, Mask
+from stream_nb.kernels.vocabulary import FEATURE, LETTERS, REFUSED, ROWS, SLOT, TABLE, Index
+
+T = TypeVar("T")
+
+FIRST_ROWS = 1024
+
+
+class Vocabulary:
+    """The first rows never move: the one of each table that is `by_class`, and `<s>` and `</s>`.
+
+    `presence` gives, for each table that stands for its field, the table of that field's events.
+    """
+
+    def __init__(self, tables: Sequence[Table], presence: dict[int, int]) -> None:
+        described = np.zeros(len(tables), TABLE)
+        described["salt"] = [_salt(table) for table in tables]
+        described["occurrences"] = [table.occurrences for table in tables]
+        features = np.zeros(FIRST_ROWS, FEATURE)
+        self.index = Index(
+            np.zeros(2 * FIRST_ROWS, SLOT),
+            features,
+            np.zeros(16 * FIRST_ROWS, np.uint8),
+            described,
+            np.zeros(FIRST_ROWS, np.int32),
+            np.array([1, 0, 0, secrets.randbits(62)]),
+        )
+        by_class = [t for t in reversed(range(len(tables))) if tables[t].by_class]
+        self.row_of_events = dict(zip(by_class, self._reserve([""], by_class), strict=True))
+        for table, events in presence.items():
+            described["presence"][table] = self.row_of_events[events]
+        paired = [t for t, table in enumerate(tables) if table.pairs]
+        described["opening"][paired] = self._reserve([START, END], paired)[::2]
+        self.reserved = len(self)
+
+    def __len__(self) -> int:
+        return int(self.index.state[ROWS])
+
+    @property
+    def capacity(self) -> int:
+        return len(self.index.features)
+
+    def bag(
+        self, stream: Bytes, tables: int, events: int, learn: bool
+    ) -> tuple[Ints, Ints, Ints, Mask]:
+        if not learn:
+            return bags.bag_of(self.index, stream, tables, events, False)
+        return self._with_room(bags.bag_of, stream, tables, events)
+
+    def rows(self, stream: Bytes, values: int, tables: Ints, learn: bool) -> Ints:
+        """Give the row of each name in a stream, in the table given for it."""
+        if not learn:
+            return vocabulary.find_names(self.index, stream, values, tables, False)
+        return self._with_room(vocabulary.find_names, stream, values, tables)
+
+    def tables_of(self, rows: Ints) -> Ints:
+        return np.asarray(self.index.features["table"][rows])
+
+    def stream(self, rows: Ints) -> bytes:
+        rows = np.ascontiguousarray(rows, np.int32)
+        return vocabulary.spell(self.index.features, self.index.letters, rows).tobytes()
+
+    def names(self, rows: Ints) -> list[str]:
+        return names_in(self.stream(rows))
+
+    def keep(self, kept: Mask) -> None:
+        """Drop the other rows. `kept` gains those that must stay all the same."""
+        kept[: self.reserved] = True
+        vocabulary.keep(self.index, kept)
+        self.resize(min(self.capacity, max(2 * len(self), FIRST_ROWS)))
+
+    def resize(self, capacity: int) -> None:
+        self.index = self.index._replace(slots=None, seen=np.zeros(capacity, np.int32))
+        features = resized(self.index.features, len(self), capacity)
+        self.index = self.index._replace(
+            features=features
+        )  # One copy at a time keeps the peak low.
+        self.index = self.index._replace(slots=np.zeros(2 * capacity, SLOT))
+        vocabulary.reindex(self.index)
+
+    def _with_room(self, find: Callable[..., T], stream: Bytes, *arguments: Any) -> T:
+        """Run a kernel that adds features, again with more room for as long as some do not fit."""
+        state = self.index.state
+        if (needed := state[LETTERS] + len(stream) + len(PADDING)) > len(self.index.letters):
+            letters = resized(self.index.letters, state[LETTERS], needed * 3 // 2)
+            self.index = self.index._replace(letters=letters)
+        while True:
+            found = find(self.index, stream, *arguments, True)
+            if not state[REFUSED]:
+                return found
+            self.resize(self.capacity + max(self.capacity // 2, int(state[REFUSED]) // 2))
+            state[REFUSED] = 0
+
+    def _reserve(self, names: list[str], tables: list[int]) -> list[int]:
+        owners = np.repeat(np.array(tables, np.int32), len(names))
+        rows: list[int] = self.rows(
+            padded(stream_of(names * len(tables))), 0, owners, True
+        ).tolist()
+        return rows
+
+
+def resized(array: Any, used: int, size: int) -> Any:
+    """Copy what is in use to an array of another size. Its zeros take no memory until written."""
+    copy = np.zeros(size, array.dtype)
+    copy[:used].view(np.uint8)[:] = array[:used].view(np.uint8)  # Records copy slowly, by field.
+    return copy
+
+
+def _salt(table: Table) -> int:
+    return int.from_bytes(blake2b(table.prefix().encode(), digest_size=8).digest())

@@ -1,0 +1,68 @@
+"""Read a number as people write it."""
+
+import math
+import re
+from typing import Any, Literal
+
+import regex
+
+from stream_nb import limits
+from stream_nb.errors import BadEvent, Reason
+from stream_nb.fields.values import is_number, kind
+
+Decimal = Literal[".", ","]
+
+_NO_NUMBER = {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "#n/a", "n.a.", "<na>", "\\n"}
+_NO_NUMBER |= {"null", "none", "nil", "missing", "unknown", "undefined"}
+_SIGN = r"(?:[A-Z]{0,2}\p{Sc}|[A-Z]{3}|%)"  # $, US$, EUR, %
+_DRESSED = regex.compile(
+    rf"(?P<minus>[-−(])?\+?\s?{_SIGN}?\s?(?P<minus>[-−])?(?P<digits>[\d.,][\d.,\s'’]*?)\s?{_SIGN}?\)?"
+)
+_WITH_MARK = {
+    mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(?:{group}\d\d\d?)*{group}\d\d\d)(?:[{mark}](\d*))?")
+    for mark, group in ((".", r"[,\s'’]"), (",", r"[.\s'’]"))
+}
+_LONGEST = 400  # characters
+
+
+def parse_number(value: Any, decimal: Decimal | None = None) -> float | None:
+    """Give a number, or None for one that is missing, however that is spelled.
+
+    Once the `decimal` mark is stated, a text may have thousands separators and a currency sign.
+
+    >>> [parse_number(text, ",") for text in ("4,2", "1.250 €", "(12)", "NA")]
+    [4.2, 1250.0, -12.0, None]
+    """
+    if type(value) is float:
+        number = value
+    elif isinstance(value, str):
+        number = _from_text(value.strip(), decimal)
+    elif is_number(value):
+        try:
+            number = float(value)
+        except OverflowError:
+            number = math.inf
+    else:
+        raise BadEvent(Reason.BAD_FIELD, f"is {kind(value)}, not a number")
+    if -limits.NUMBER <= number <= limits.NUMBER:
+        return number + 0.0  # −0.0 is 0.0
+    if math.isnan(number):
+        return None
+    raise BadEvent(Reason.BAD_FIELD, f"is not a finite number within ±{limits.NUMBER}")
+
+
+def _from_text(text: str, decimal: Decimal | None) -> float:
+    try:
+        return float(text.replace(".", "?").replace(",", ".") if decimal == "," else text)
+    except ValueError:
+        if text.casefold() in _NO_NUMBER:
+            return math.nan
+    dressed = _DRESSED.fullmatch(text) if len(text) <= _LONGEST else None
+    if dressed and (digits := _WITH_MARK[decimal or "."].fullmatch(dressed["digits"])):
+        whole = re.sub(r"\D", "", digits[1])
+        if (whole or digits[2]) and (decimal or whole == digits[1]):
+            return float(f"{'-' if dressed['minus'] else ''}{whole}.{digits[2] or 0}")
+    if dressed and not decimal:
+        hint = 'give the field `decimal = "."` for 1,234.5, or `decimal = ","` for 1.234,5'
+        raise BadEvent(Reason.BAD_FIELD, f"is a number with separators; {hint}")
+    raise BadEvent(Reason.BAD_FIELD, f"is text that is not a number such as 1234{decimal or '.'}5")

@@ -1,0 +1,87 @@
+"""Which tables a spec has, and how a batch of events becomes their streams and numbers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stream_nb.counts import CLASSES, Table
+from stream_nb.counts.table import escaped
+from stream_nb.fields.field import Derived, Evidence, Field, Part, Stream
+from stream_nb.kernels.types import Floats
+from stream_nb.spec import Spec
+
+
+class Layout:
+    """Fields are taken kind by kind. The tables come in this order:
+
+    1. `stored`: those of the fields' own features, which an event is packed with;
+    2. up to `scored`: those derived from them that scoring needs;
+    3. up to `streamed`: those derived that only learning needs;
+    4. the events that had each field, and last the events of each class.
+    """
+
+    def __init__(self, spec: Spec) -> None:
+        kinds: dict[type[Evidence], dict[str, Field]] = {}
+        for name, field in spec.fields.items():
+            kinds.setdefault(field.evidence, {})[name] = field
+        places = {name: place for place, name in enumerate(spec.fields)}
+        self._fields = [(places[n], f) for fields in kinds.values() for n, f in fields.items()]
+        self.tables: list[Table] = []
+        self.columns: list[str] = []  # the field of each column of numbers
+
+        spans = {kind: self._add_fields(fields, spec) for kind, fields in kinds.items()}
+        self.stored = len(self.tables)
+        own = {kind: list(range(self.stored)[tables]) for kind, (tables, _) in spans.items()}
+        self._derived: list[tuple[Derived, slice, slice]] = []
+        derived = {
+            kind: kind.derived(fields, crosses=spec.crosses) for kind, fields in kinds.items()
+        }
+        for scored in (True, False):
+            self.scored = len(self.tables)
+            for kind, more in derived.items():
+                if more and more.scored == scored:
+                    own[kind] += range(len(self.tables), len(self.tables) + len(more.tables))
+                    self.tables += more.tables
+                    self._derived.append((more, *spans[kind]))
+        self.streamed = len(self.tables)
+
+        events = {name: self.streamed + place for name, place in places.items()}
+        firsts = {self.tables[t].field: t for t in reversed(range(self.streamed))}
+        self.presence = {firsts[name]: table for name, table in events.items()}
+        self.tables += [
+            Table(n, escaped(n), ("fields",), prunable=False, by_class=True) for n in events
+        ]
+        self.tables.append(Table("", "", (CLASSES,), prunable=False, by_class=True))
+        everyone = len(self.tables) - 1
+        self.parts = {
+            kind: Part(
+                fields,
+                [(t, events.get(self.tables[t].field, everyone)) for t in own[kind]],
+                spans[kind][1],
+            )
+            for kind, fields in kinds.items()
+        }
+
+    def read(self, columns: Sequence[Sequence[Any]]) -> tuple[list[Stream], Floats]:
+        """Give the stored tables' streams and the numbers, from each field's values."""
+        streams: list[Stream] = []
+        numbers: list[Any] = []
+        for place, field in self._fields:
+            streams += field.streams(columns[place])
+            numbers += field.numbers(columns[place])
+        return streams, np.array(numbers, float) if numbers else np.empty((0, len(columns[0])))
+
+    def derive(self, streams: Sequence[Stream], numbers: Floats, *, learn: bool) -> list[Stream]:
+        return [
+            derived.stream(streams[tables], numbers[columns])
+            for derived, tables, columns in self._derived
+            if learn or derived.scored
+        ]
+
+    def _add_fields(self, fields: dict[str, Field], spec: Spec) -> tuple[slice, slice]:
+        tables, columns = len(self.tables), len(self.columns)
+        for name, field in fields.items():
+            self.tables += field.tables(name, spec.formula)
+            self.columns += [name for _ in field.numbers([])]
+        return slice(tables, len(self.tables)), slice(columns, len(self.columns))

@@ -1,0 +1,126 @@
+"""Fit a variant's weights on the sample, and keep them only if they beat its plain formula."""
+
+from collections import Counter
+from collections.abc import Generator
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from stream_nb.fields.counted import Words
+from stream_nb.fields.field import Evidence, Fitted
+from stream_nb.kernels.types import Floats
+from stream_nb.model.calibration import best_temperature, losses
+from stream_nb.model.examples import FOLDS, Examples
+from stream_nb.model.regression import Regression
+from stream_nb.model.scores import Scorer, Weights
+from stream_nb.model.tables import Tables
+from stream_nb.spec import Spec
+from stream_nb.variants.variant import Penalty
+
+LEAST_TRIALS, MANY_CLASSES = 500, 20  # With many classes each trial says more, so fewer will do.
+CANDIDATES = 12  # for each example: its own class, and its strongest rivals
+MOST_TERMS = 25_000_000  # examples × candidates × weights
+LEAST_FOR_BIAS = 10  # examples of a class
+PRIOR_PENALTY = Penalty(0, 3)
+BIAS_PENALTIES = {True: Penalty(0, 3), False: Penalty(0, 0.1)}  # by whether the model has words
+
+
+class Stack(NamedTuple):
+    weights: Weights
+    without: list[Weights]  # each fold
+
+
+def fit(spec: Spec, tables: Tables, sample: Examples) -> Generator[None, None, Stack | None]:
+    if sample.trials < LEAST_TRIALS and len(tables.labels) < MANY_CLASSES:
+        return None
+    plain = Scorer(replace(spec, prior="learned"), tables)
+    spreads = _spreads(plain, sample)
+    penalties = {evidence.name: evidence.penalties() for evidence in _fitted(plain, spreads)}
+    sizes = Counter(
+        example.label for example in sample.all for _ in range(min(example.copies, LEAST_FOR_BIAS))
+    )
+    biased = sorted(label for label, size in sizes.items() if size >= LEAST_FOR_BIAS)
+    all_penalties = [*(p for each in penalties.values() for p in each), PRIOR_PENALTY]
+    measured = yield from _measure(
+        plain, _fitted(plain, spreads), sample, biased, len(all_penalties)
+    )
+    if not measured:
+        return None
+    places, gaps, terms, biases = measured
+    all_penalties += [BIAS_PENALTIES[Words in tables.layout.parts]] * len(biased)
+    regression, weights, folds = (
+        Regression(terms, biases, all_penalties),
+        sample.weights[places],
+        sample.folds[places],
+    )
+
+    whole = yield from regression.solve(weights)
+    without, held_out = [], np.empty(gaps.shape)
+    for fold in range(FOLDS):
+        without.append((yield from regression.solve(weights * (folds != fold), start=whole)))
+        held_out[folds == fold] = regression.scores(without[-1])[folds == fold]
+    if not _is_better(held_out - held_out.max(axis=1, keepdims=True), gaps, weights):
+        return None
+
+    def named(solution: Floats) -> Weights:
+        values = iter(solution.round(5).tolist())
+        evidence = {
+            name: Fitted([next(values) for _ in each], spreads[name])
+            for name, each in penalties.items()
+        }
+        return Weights(evidence, next(values), dict(zip(biased, values, strict=True)))
+
+    return Stack(named(whole), list(map(named, without)))
+
+
+def _spreads(plain: Scorer, sample: Examples) -> dict[str, bytes]:
+    ranks = {label: rank for rank, label in enumerate(plain.tables.labels)}
+    numbers = plain.tables.numbers_of([example.content for example in sample.all])
+    classes = np.array([ranks[example.label] for example in sample.all])
+    return {
+        evidence.name: evidence.study(numbers, classes, sample.weights)
+        for evidence in plain.evidence
+    }
+
+
+def _fitted(plain: Scorer, spreads: dict[str, bytes]) -> list[Evidence]:
+    """Give the evidence in its fitted form, before its weights are known."""
+    blank = Weights({name: Fitted([], spread) for name, spread in spreads.items()})
+    return Scorer(plain.spec, plain.tables, blank).evidence
+
+
+def _measure(
+    plain: Scorer, fitted: list[Evidence], sample: Examples, biased: list[str], width: int
+) -> Generator[None, None, list[np.ndarray] | None]:
+    """For each example's candidates, give the plain formula's gaps, the terms and the biases."""
+    size, found, room = min(CANDIDATES, len(plain.tables.labels)), [], MOST_TERMS
+    numbers = {label: number for number, label in enumerate(biased)}
+    for places, bag, own, _ in sample.chunks():
+        scores = plain.scores(bag, own)
+        if len(scores.classes) < size or room < 0:
+            break
+        joint, rows = scores.joint, np.arange(len(bag))[:, None]
+        ranking = -joint.round(9)
+        ranking[rows[:, 0], own[:, 0]] = -np.inf
+        candidates = np.ascontiguousarray(np.argsort(ranking, axis=1, kind="stable")[:, :size])
+        gaps = (joint[rows, candidates] - joint.max(axis=1, keepdims=True)) * scores.scale[:, None]
+        parts = [evidence.parts(bag, own, candidates) for evidence in fitted]
+        terms = np.concatenate(
+            [*parts, scores.priors[0][candidates, None]], axis=2, dtype=np.float32
+        )
+        terms -= terms[:, :1].copy()  # Only differences matter, and small ones keep more digits.
+        biases = np.array([numbers.get(label, len(biased)) for label in scores.classes])[candidates]
+        found.append([array[scores.evidence > 0] for array in (places, gaps, terms, biases)])
+        room -= len(bag) * size * width
+        yield
+    measured = [np.concatenate(arrays) for arrays in zip(*found, strict=True)]
+    return measured if measured and len(measured[0]) else None
+
+
+def _is_better(fitted: Floats, plain: Floats, weights: Floats) -> bool:
+    """The fit must have the lower loss, and be no less accurate than chance can explain."""
+    temperature = best_temperature(plain, 1.0, plain[:, 0], weights)
+    saved = losses(plain, 1.0, plain[:, 0], temperature) - losses(fitted, 1.0, fitted[:, 0], 1.0)
+    gained = (fitted[:, 0] == 0).astype(float) - (plain[:, 0] == 0)
+    return bool(weights @ saved > 0 and weights @ gained >= -np.sqrt(weights @ gained**2))

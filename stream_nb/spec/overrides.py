@@ -1,0 +1,65 @@
+"""What a user asks of a spec, and how that meets the spec that a model has stored."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Self
+
+from msgspec import Struct
+
+from stream_nb.errors import SpecError
+from stream_nb.spec.spec import Spec
+
+# Lowering one of these deletes data, so a spec file changes only those that it names.
+RETENTION = (
+    *("corrections", "corrections_mb", "counted_mb", "remember", "remember_mb"),
+    *("label_wait", "budget", "sample"),
+)
+# The defaults of these are for new models. One that has learned something keeps its own.
+INHERITED = ("variant", "identity", "missing")
+
+
+class Overrides(Struct, frozen=True):
+    """The spec that a user asked for: a whole one, single settings, both or neither."""
+
+    whole: dict[str, Any] | None = None
+    settings: dict[str, Any] = {}
+
+    @classmethod
+    def from_file(cls, path: Path | None, **settings: Any) -> Self:
+        try:
+            whole = tomllib.loads(path.read_text("utf-8-sig")) if path else None
+        except (OSError, ValueError) as error:
+            raise SpecError(f"cannot read the spec {path}: {error}") from None
+        return cls(whole, {key: value for key, value in settings.items() if value is not None})
+
+    def fresh(self) -> Spec:
+        """Give the spec for a new model."""
+        return Spec.parse((self.whole or {}) | self.settings)
+
+    def replacing(self, stored: Spec) -> Spec:
+        """Give the spec for a model that holds no counts yet."""
+        settings = self._settings_over(stored, RETENTION)
+        if (
+            self.whole is None
+            and "fields" not in self.settings
+            and settings["variant"] != stored.variant
+        ):
+            for options in settings["fields"].values():
+                options.pop("ngrams", None)  # The variant sets it.
+        return Spec.parse(settings)
+
+    def over(self, stored: Spec) -> Spec:
+        """Give the spec for a model that holds counts, refusing one that counts differently."""
+        spec = Spec.parse(self._settings_over(stored, RETENTION + INHERITED), like=stored)
+        if differences := spec.differences(stored):
+            raise SpecError(
+                f"this spec counts differently from the model's: {'; '.join(differences)}. "
+                "Use another model name, or drop this model and learn again."
+            )
+        return spec
+
+    def _settings_over(self, stored: Spec, kept: tuple[str, ...]) -> dict[str, Any]:
+        if self.whole is None:
+            return stored.settings() | self.settings
+        usual = {key: value for key, value in stored.settings().items() if key in kept}
+        return usual | self.whole | self.settings

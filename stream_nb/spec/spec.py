@@ -1,0 +1,209 @@
+"""A valid spec. docs/spec.md describes each key."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from stream_nb.errors import SpecError
+from stream_nb.fields import FIELD_TYPES, Field
+from stream_nb.spec.durations import milliseconds
+from stream_nb.variants import VARIANTS, Variant
+
+Positive = Annotated[float, Meta(ge=1e-10, le=1e12)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Name = Annotated[str, Meta(min_length=1)]
+
+MOST_FIELDS = 10_000
+
+
+class Authority(Struct, frozen=True, forbid_unknown_fields=True):
+    """Where a record names the source of its label. Later sources outrank earlier ones."""
+
+    path: Name
+    order: Annotated[list[Name], Meta(min_length=1, max_length=100)]
+
+
+class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """Build one with `parse`, or read a model's with `stored`."""
+
+    label: Name = "label"
+    id: Name | bool = "id"
+    missing: list[str] = msgspec.field(
+        default_factory=lambda: ["NA", "N/A", "#N/A", "NULL", "\\N", "NaN"]
+    )
+    variant: str = "weighted"
+    alpha: Positive | None = None
+    prior: Literal["learned", "uniform"] | dict[str, Positive] | None = None
+    crosses: bool = False
+    sample: bool = True
+    balance: Share = 0.0
+    min_confidence: Share = 0.0
+    thresholds: dict[str, Share] | None = None
+    fallback: Name | None = None
+    max_novelty: Share | None = None
+    identity: Literal["id+content", "id"] = "id+content"
+    order: Name | None = None
+    authority: Authority | None = None
+    window: str | Annotated[int, Meta(gt=0)] | None = None
+    corrections: str | bool = "30d"
+    corrections_mb: Positive = 1024
+    counted_mb: Positive = 1024
+    remember: str | None = None
+    remember_mb: Positive = 256
+    label_wait: str = "10m"
+    budget: Annotated[int, Meta(gt=0)] = 10_000_000
+    fields: dict[str, Field] = {}
+
+    @classmethod
+    def parse(cls, settings: Mapping[str, Any], *, like: Self | None = None) -> Self:
+        """Check plain data, as TOML gives it.
+
+        A field takes the options that it leaves out from its namesake in `like`, if there is one.
+        """
+        settings = dict(settings)
+        fields, inherited = settings.pop("fields", {"text": "text"}), like.fields if like else {}
+        if settings.get("remember") is False:
+            del settings["remember"]
+        if settings.get("remember") and settings.get("corrections", True):
+            settings.setdefault("identity", "id")  # A label that is only an id can mean no other.
+        try:
+            spec = msgspec.convert(settings, cls)
+            spec._check_variant()
+            spec = replace(
+                spec,
+                fields={
+                    name: _field(name, options).settled(spec.formula, inherited.get(name))
+                    for name, options in sorted(_by_name(fields).items())
+                },
+            )
+            spec._check_names()
+            spec._check_needs()
+        except ValueError as error:
+            raise SpecError(f"invalid spec: {str(error).replace('$.', '')}") from None
+        return spec
+
+    @classmethod
+    def stored(cls, settings: Mapping[str, Any]) -> Self:
+        """Read what `settings` gave. Format 1 lacks the later options, and had none of them on."""
+        fields = {
+            name: {"fold": False, "mask": [], **options}
+            if options.get("type") == "text"
+            else options
+            for name, options in _by_name(settings.get("fields")).items()
+        }
+        return cls.parse({"missing": [], "identity": "id+content", **settings, "fields": fields})
+
+    def settings(self) -> dict[str, Any]:
+        """Give the plain data that `parse` reads."""
+        plain = msgspec.json.decode(msgspec.json.encode(self))
+        return {key: value for key, value in plain.items() if value is not None}
+
+    @property
+    def formula(self) -> Variant:
+        return VARIANTS[self.variant]
+
+    @property
+    def smoothing(self) -> float:
+        return self.alpha or self.formula.alpha
+
+    @property
+    def class_prior(self) -> str | dict[str, float]:
+        return self.prior or self.formula.prior
+
+    @property
+    def id_path(self) -> str | None:
+        return self.id if isinstance(self.id, str) else None
+
+    @property
+    def names(self) -> list[str]:
+        """List what is read from an event: the label, the fields, and last any id."""
+        others = self.order, self.authority.path if self.authority else None, self.id_path
+        return list(dict.fromkeys([self.label, *self.fields, *filter(None, others)]))
+
+    @property
+    def abstains(self) -> bool:
+        """Whether a trained model may give no label, or another than its likeliest."""
+        return bool(self.min_confidence or self.thresholds or self.max_novelty is not None)
+
+    @property
+    def needs_fit(self) -> bool:
+        """Whether a fit changes labels, and not only their confidence."""
+        return bool(self.formula.fitted_words or self.balance or self.abstains)
+
+    def differences(self, stored: Self) -> list[str]:
+        """Describe each way in which this spec would count differently from the stored one."""
+        ours, theirs = self._counting(), stored._counting()
+        windows = self.window, stored.window
+        if len({milliseconds(w) if isinstance(w, str) else (w,) for w in windows}) == 1:
+            ours["window"] = theirs["window"]
+        return [
+            f"{key} is {theirs.get(key, 'absent')} in the model, {ours.get(key, 'absent')} here"
+            for key in {**theirs, **ours}
+            if ours.get(key) != theirs.get(key)
+        ]
+
+    def _counting(self) -> dict[str, str]:
+        return {
+            "label": repr(self.label),
+            "id": repr(self.id) if self.id else "absent",
+            "identity": repr(self.identity),
+            "order": repr(self.order) if self.order else "absent",
+            "authority": str(msgspec.to_builtins(self.authority) or "absent"),
+            "the variant's counting": self.formula.counting,
+            "crosses": "on" if self.crosses else "off",
+            "window": str(self.window or "absent"),
+        } | {f"field {name!r}": field.counting for name, field in self.fields.items()}
+
+    def _check_variant(self) -> None:
+        if self.variant not in VARIANTS:
+            raise ValueError(f"no variant is called {self.variant!r}; use {', '.join(VARIANTS)}")
+        if self.window and not self.formula.reversible:
+            raise ValueError(
+                f"{self.variant} cannot take an event back out of its weights, so no `window`"
+            )
+        if self.prior == {}:
+            raise ValueError("`prior` gives no class a weight")
+
+    def _check_names(self) -> None:
+        if self.id is True:
+            raise ValueError("`id` is where the id is, or false")
+        if self.label in self.fields:
+            raise ValueError(f"{self.label!r} is the label, so it cannot also be a field")
+        if self.label == self.id:
+            raise ValueError(f"{self.label!r} is the label, so it cannot also be the id")
+
+    def _check_needs(self) -> None:
+        if self.corrections is True:
+            raise ValueError("`corrections` is a duration such as '30d', or false")
+        for duration in (self.window, self.corrections, self.remember, self.label_wait):
+            if isinstance(duration, str):
+                milliseconds(duration)
+        if (self.identity == "id" or self.order or self.authority) and not (
+            self.id and self.corrections
+        ):
+            raise ValueError(
+                '`identity = "id"`, `order` and `authority` need an `id`, and `corrections`'
+            )
+        if self.abstains and not self.sample:
+            raise ValueError("`min_confidence`, `thresholds` and `max_novelty` need the `sample`")
+
+
+def _by_name(fields: object) -> dict[str, dict[str, Any]]:
+    shape = Annotated[dict[Name, str | dict[str, Any]], Meta(min_length=1, max_length=MOST_FIELDS)]
+    try:
+        given = msgspec.convert(fields, shape)
+    except ValueError as error:
+        raise ValueError(f"in `fields`: {error}") from None
+    return {name: {"type": f} if isinstance(f, str) else f for name, f in given.items()}
+
+
+def _field(name: str, options: dict[str, Any]) -> Field:
+    if not isinstance(type := options.get("type"), str) or type not in FIELD_TYPES:
+        raise ValueError(f"field {name!r} has the type {type!r}; use {', '.join(FIELD_TYPES)}")
+    try:
+        return msgspec.convert(options, FIELD_TYPES[type])
+    except ValueError as error:
+        raise ValueError(f"in the {type} field {name!r}: {error}") from None

@@ -1,0 +1,179 @@
+import math
+
+import numpy as np
+import pytest
+
+from stream_nb import limits
+from stream_nb.errors import BadEvent, Reason
+from stream_nb.model.events import EventReader, as_label
+from stream_nb.spec import Spec
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def reader(**settings) -> EventReader:
+    return EventReader(Spec.parse(settings))
+
+
+def counted(type: str, value: object) -> object:
+    return reader(fields={"f": type, "z": "text"}).event({"f": value, "z": ""}).content[0]
+
+
+def refusal(read, *arguments) -> Reason:
+    with pytest.raises(BadEvent) as raised:
+        read(*arguments)
+    return raised.value.reason
+
+
+@pytest.mark.parametrize(
+    ("type", "value", "expected"),
+    [
+        ("text", "", ""),
+        ("text", math.nan, None),
+        ("text", "a\ud800b", "a\ufffdb"),
+        ("text", b"caf\xe9", "caf\ufffd"),
+        ("text", ["a", None, "b"], "a\nb"),
+        ("tokens", ["a", None, "x" * 1001], {"a": 1}),
+        ("text", None, None),
+        ("tokens", ["A b", "A b", 1], {"A b": 2, "1": 1}),
+        ("tokens", {"a": 2.0, "b": 0, "c": np.float16(1)}, {"a": 2, "c": 1}),
+        ("category", 2.0, "2"),
+        ("category", True, "true"),
+        ("category", ["a"], "a"),
+        ("category", b"\xff\x01", "ff01"),
+        *(("category", blank, None) for blank in ("", math.nan, [], "x" * 1001)),
+        ("binned", "0.01251", 0.01251),
+        *(("number", blank, None) for blank in (math.nan, "nan", "NA", "?", "-", "null", "#N/A")),
+        ("number", "$12", 12),
+        ("number", " 1.5 ", 1.5),
+        ("number", 0, 0.0),
+        ("number", " ", None),
+    ],
+)
+def test_what_each_type_counts(type, value, expected):
+    assert counted(type, value) == expected
+
+
+@pytest.mark.parametrize("type", ["number", "binned"])
+@pytest.mark.parametrize(
+    "value",
+    [math.inf, "-inf", 1e101, 10**400, True, "1,5", [1], {}, np.float32("inf")],
+    ids=lambda value: repr(value)[:20],
+)
+def test_only_finite_numbers_are_numbers(type, value):
+    assert refusal(counted, type, value) == Reason.BAD_FIELD
+
+
+@pytest.mark.parametrize(
+    ("type", "value"),
+    [
+        ("text", 5),
+        ("text", ["a", 5]),
+        ("tokens", "a b"),
+        ("tokens", [{}]),
+        *(("tokens", {"a": n}) for n in (-1, 0.5, True, math.nan, limits.TOKEN_COUNT + 1)),
+        ("category", ["a", "b"]),
+        ("category", np.float32("inf")),
+    ],
+    ids=ascii,
+)
+def test_wrong_types_are_refused(type, value):
+    assert refusal(counted, type, value) == Reason.BAD_FIELD
+
+
+@pytest.mark.parametrize(
+    ("read", "limit"),
+    [
+        (lambda n: counted("text", "a " * n), limits.TOKENS_PER_EVENT),
+        (lambda n: counted("text", "信" * n), limits.TOKENS_PER_EVENT),
+        (lambda n: counted("tokens", ["a"] * n), limits.TOKENS_PER_EVENT),
+        (lambda n: as_label("a" * n), limits.NAME_LENGTH),
+        (lambda n: reader().id({"id": "a" * n}), limits.ID_LENGTH),
+    ],
+)
+def test_each_limit_is_the_largest_size_accepted(read, limit):
+    assert read(limit)
+    assert refusal(read, limit + 1) == Reason.TOO_LARGE
+
+
+def test_a_label_has_one_spelling():
+    assert set(map(as_label, [1, "1", 1.0, np.int8(1), np.float32(1)])) == {"1"}
+    assert set(map(as_label, [True, "true", np.True_])) == {"true"}
+    assert set(map(as_label, ["café", " cafe\u0301 ", ["café"]])) == {"café"}
+
+
+def test_what_is_not_a_label():
+    assert {refusal(as_label, value) for value in (None, "", " ", math.nan, [])} == {
+        Reason.NO_LABEL
+    }
+    assert {refusal(as_label, value) for value in (["a", "b"], {}, [["a"]])} == {Reason.BAD_LABEL}
+    with pytest.raises(BadEvent, match="the label is a list of 2 values"):
+        as_label(["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("decimal", "text", "number"),
+    [
+        (".", "1,250", 1250),
+        (".", "-$1,250.50", -1250.5),
+        (".", "(1,250)", -1250),
+        (".", "12,34,567", 1234567),
+        (".", "1'250.5 CHF", 1250.5),
+        (".", "−3", -3),
+        (".", "12%", 12),
+        (".", "1e3", 1000),
+        (",", "4,2", 4.2),
+        (",", "1.250", 1250),
+        (",", "1\u202f250,5 €", 1250.5),
+        (",", 1.5, 1.5),
+        (",", "1,5e3", 1500),
+    ],
+)
+def test_a_number_is_read_by_its_decimal_mark(decimal, text, number):
+    assert counted({"type": "number", "decimal": decimal}, text) == number
+
+
+@pytest.mark.parametrize(
+    ("decimal", "text", "message"),
+    [
+        (None, "1,250", "give the field `decimal"),
+        (".", "4,2", "such as 1234.5"),
+        (".", "0,125", "such as 1234.5"),
+        (",", "4.2", "such as 1234,5"),
+        (",", "1,2,3", "such as 1234,5"),
+    ],
+)
+def test_a_number_in_doubt_is_never_guessed(decimal, text, message):
+    with pytest.raises(BadEvent, match=message):
+        counted({"type": "number", "decimal": decimal}, text)
+
+
+def test_a_path_goes_through_lists():
+    event = {"messages": [{"content": "hello"}, 7, {"content": "bye"}]}
+    for path, text in (("0.content", "hello"), ("-1.content", "bye"), ("content", "hello\nbye")):
+        assert reader(fields={f"messages.{path}": "text"}).event(event).content == [text]
+    assert refusal(reader(fields={"messages.3.content": "text"}).event, event) == Reason.NO_FIELDS
+
+
+def test_events_may_have_no_id():
+    assert reader(id=False).event({"id": 1, "text": "a"}).id is None
+
+
+def test_a_dotted_path_reads_nested_and_flat_events_alike():
+    read = reader(id="a.id", fields={"a.age": "number"}).event
+    assert read({"a": {"age": 3, "id": 7}}) == read({"a.age": "3", "a.id": "7"})
+    assert refusal(read, {"a": 3}) == Reason.NO_FIELDS
+
+
+def test_a_refusal_names_the_field_and_not_its_content():
+    with pytest.raises(BadEvent, match="field 'f'") as raised:
+        counted("number", "secret")
+    assert "secret" not in str(raised.value)
+
+
+def test_a_retraction_needs_an_id_and_corrections():
+    assert reader().label({"retract": True, "id": 1}) is None
+    assert reader().label({"retract": "False", "label": "a"}) == "a"
+    assert refusal(reader().label, {"retract": True}) == Reason.BAD_LABEL
+    assert refusal(reader().label, {"retract": "maybe", "id": 1}) == Reason.BAD_LABEL
+    assert refusal(reader(corrections=False).label, {"retract": True, "id": 1}) == Reason.BAD_LABEL
