@@ -28,7 +28,11 @@ class NoModel(StreamNBError):
 
 
 class Conflict(StreamNBError):
-    """Something that a write had read changed first, so nothing was written."""
+    """Something that a commit had read changed first, so nothing was written."""
+
+
+class Stale(Conflict):
+    """Another commit came first. Planning again from the new version may work."""
 
 
 class Reason(StrEnum):

@@ -9,13 +9,12 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from stream_nb.errors import BadEvent, Reason, StreamNBError
-from stream_nb.learning.ledger import key_of
-from stream_nb.learning.local import Labelled, LocalModel
+from stream_nb.learning.labels import Labelled
+from stream_nb.learning.local import LocalModel
 from stream_nb.model.predictor import Predictor
 from stream_nb.model.quality import Outcome, Quality, RunningQuality
 from stream_nb.model.scores import batches
 from stream_nb.spec import Overrides
-from stream_nb.store.protocol import LEDGER
 
 BATCH_SHARE = 0.02  # of the events so far, so that the model is never far behind its tests
 LARGEST_BATCH = 512
@@ -46,12 +45,10 @@ class Evaluation:
         self._model = LocalModel(overrides)
         self.spec = self._model.reader.spec
         self._tests = _Tests()
-        self._merged = 0
 
     def read(self, data: Mapping[str, Any]) -> Labelled:
         """Check an event that is to be learned."""
-        reader = self._model.reader
-        return Labelled(reader.event(data), self._model.admit(reader.label(data)))
+        return self._model.labels.read(data)
 
     def read_test(self, data: Mapping[str, Any]) -> Labelled:
         """Check an event that is only to be tested."""
@@ -62,7 +59,7 @@ class Evaluation:
 
     def key(self, row: Labelled) -> str | None:
         """Give what a row shares with its repeats and corrections, if it can have any."""
-        return key_of(row.event) if row.event.id and self.spec.corrections else None
+        return row.key(self.spec)
 
     def learn(
         self,
@@ -75,13 +72,9 @@ class Evaluation:
         """Learn in order. With `testing`, predict each batch before learning it."""
         done = 0
         for part in self._batches(iter(rows), batch):
-            unseen = self._unseen(part)
-            self._merged += sum(row.label is not None for row in part) - len(unseen)
             if testing:
-                self._tests.add(self._model.predictor(), unseen)
-            for row in part:
-                self._model.learn(*row)
-            self._model.flush()
+                self._tests.add(self._model.predictor(), self._model.unseen(part))
+            self._model.learn_many(part)
             on_progress(done := done + len(part))
 
     def report(self, held_out: Iterable[Labelled] | None = None) -> Report:
@@ -102,7 +95,7 @@ class Evaluation:
             log_loss=tests.loss / tests.scored,
             calibrated=tests.calibrated,
             learned=sum(predictor.tables.classes.values()),
-            merged=self._merged,
+            merged=self._model.merged,
             curve=self._tests.curve(),
         )
 
@@ -115,18 +108,6 @@ class Evaluation:
         while part := list(islice(rows, size or min(int(done * BATCH_SHARE) + 1, LARGEST_BATCH))):
             done += len(part)
             yield part
-
-    def _unseen(self, rows: Sequence[Labelled]) -> list[Labelled]:
-        """Leave out repeats and corrections: the model has been told about those events."""
-        keys = list(map(self.key, rows))
-        entries = self._model.store.read({LEDGER: [key for key in keys if key]})[LEDGER]
-        seen, unseen = {key for key, entry in entries.items() if entry}, []
-        for row, key in zip(rows, keys, strict=True):
-            if row.label and key not in seen:
-                unseen.append(row)
-            if key:
-                seen.add(key)
-        return unseen
 
 
 class _Tests:

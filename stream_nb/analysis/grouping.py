@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from stream_nb.learning.local import Labelled
+from stream_nb.learning.labels import Labelled
 
 RUNS_PER_CLASS = 3  # A few sorted files may have been joined.
 

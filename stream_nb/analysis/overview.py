@@ -8,35 +8,26 @@ from typing import Any, Self
 from msgspec import Struct
 
 from stream_nb.counts.table import escaped
-from stream_nb.learning import live_quality
+from stream_nb.learning import left_out_quality, live_quality, retention
 from stream_nb.model.quality import Quality
 from stream_nb.spec import Spec
-from stream_nb.store.protocol import (
-    LEDGER,
-    OFFSETS,
-    REMEMBERED,
-    TOPICS,
-    WAITING,
-    Store,
-    now,
-    read_all,
-)
+from stream_nb.store.protocol import Store, now
 from stream_nb.store.replica import Replica
+from stream_nb.store.schema import OFFSETS, WAITING
 
 _ONE_SERVER = re.compile(r"(rediss?://)(?:[^?]*@)?([\w.:\[\]-]+(?:/\d+)?)/?(?:\?.*)?")
 _DEFAULT_SERVER = re.compile(r"redis://(localhost|127\.0\.0\.1)(:6379)?(/0)?")
 
 
 class Held(Struct):
-    """What a shelf really holds. Its size cap can make that less than the spec's duration."""
+    """What a table of limited size really holds, whatever the spec's duration."""
 
     events: int
     seconds: float  # since the oldest entry
 
     @classmethod
-    def on(cls, store: Store, shelf: str) -> Self:
-        oldest = store.oldest(shelf)
-        return cls(store.size(shelf), max(now() - oldest, 0) / 1000 if oldest else 0.0)
+    def since(cls, events: int, oldest: int | None) -> Self:
+        return cls(events, max(now() - oldest, 0) / 1000 if oldest else 0.0)
 
 
 class Overview(Struct):
@@ -56,19 +47,17 @@ class Overview(Struct):
     waiting_labels: int
     offsets: dict[str, int]  # of Kafka partitions
     quality: Quality | None
+    quality_is_live: bool  # If not, it is of the sample's events, each with its counts left out.
     lag: dict[str, int] | None = None  # by topic; None if Kafka was not asked, or did not answer
 
     @classmethod
     def of(cls, store: Store, replica: Replica, spec: Spec | None = None) -> Self:
         """Summarise a model, read under its stored spec or under one that counts the same."""
-        topics = read_all(store, TOPICS)
-        offsets = {
-            name: int(offset)
-            for name, offset in sorted(read_all(store, OFFSETS).items())
-            if name.rpartition(":")[0] in topics and offset.isdecimal()
-        }
-        shelves = Held.on(store, LEDGER), Held.on(store, REMEMBERED)
+        stored = sorted(store.read_all(OFFSETS).items())
+        offsets = {name: at for name, at in stored if not name.startswith(("file:", "pipe:"))}
+        ledger, remembered = retention.usage(store, replica, now()), store.remembered()
         waiting, quality = store.size(WAITING), live_quality.recent(store)
+        left_out = None if quality else left_out_quality.read(store)
         with replica.lock:
             tables, spec = replica.tables, spec or replica.spec
             events = sum(tables.classes.values())
@@ -84,11 +73,12 @@ class Overview(Struct):
                 budget=replica.spec.budget,
                 pruned=int(replica.meta.get("pruned", 0)),
                 calibrated=replica.predictor(spec).calibration is not None,
-                corrections=shelves[0],
-                remembered=shelves[1],
+                corrections=Held.since(ledger.events, ledger.oldest),
+                remembered=Held.since(remembered.entries, remembered.oldest),
                 waiting_labels=waiting,
                 offsets=offsets,
-                quality=quality,
+                quality=quality or left_out,
+                quality_is_live=not left_out,
             )
 
     @property

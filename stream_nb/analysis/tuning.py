@@ -10,8 +10,8 @@ import numpy as np
 from stream_nb.analysis.sampling import Sample, sample
 from stream_nb.errors import StreamNBError
 from stream_nb.kernels.types import Ints
-from stream_nb.learning.ledger import key_of
-from stream_nb.learning.local import Labelled, LocalModel
+from stream_nb.learning.labels import Labelled
+from stream_nb.learning.local import LocalModel
 from stream_nb.model import fitting
 from stream_nb.model.events import Event
 from stream_nb.model.scores import Scorer, Weights, batches
@@ -51,12 +51,8 @@ def candidates(overrides: Overrides) -> list[Spec]:
 
 def examples(rows: Iterable[Labelled], spec: Spec, most: int) -> Sample[Example]:
     """Sample the events that count once corrections and retractions have had their say."""
-
-    def key(row: Labelled) -> str | None:
-        return key_of(row.event) if row.event.id and spec.corrections else None
-
-    drawn, merged = sample(rows, most, key)
-    chosen = [(event, label) for event, label in drawn if label]
+    drawn, merged = sample(rows, most, lambda row: row.key(spec))
+    chosen = [(row.event, row.label) for row in drawn if row.label and not row.bare]
     if len(chosen) < 2 * FOLDS or len({label for _, label in chosen}) < 2:
         raise StreamNBError(f"tuning needs at least {2 * FOLDS} events, in two classes or more")
     return Sample(chosen, merged)
@@ -127,8 +123,7 @@ def _right_on_shared_counts(specs: Sequence[Spec], folds: Sequence[Sequence[Exam
 
 def _descended(spec: Spec, examples: Iterable[Example]) -> Tables:
     model = LocalModel(Overrides(spec.settings()))
-    for event, label in examples:
-        model.learn(event, label)
+    model.learn_many(Labelled(*example) for example in examples)
     return model.predictor(calibrated=False).tables
 
 

@@ -1,5 +1,6 @@
 """The classifier as a library, with no services."""
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Self
@@ -10,9 +11,9 @@ from stream_nb.api.verbs import Verbs
 from stream_nb.learning.local import LocalModel
 from stream_nb.model.predictor import Predictor
 from stream_nb.spec import Overrides
-from stream_nb.store import modelfile
+from stream_nb.store import format1, modelfile
+from stream_nb.store.changes import Changes
 from stream_nb.store.memory import MemoryStore
-from stream_nb.store.protocol import Snapshot
 
 
 class Classifier(Verbs):
@@ -36,22 +37,31 @@ class Classifier(Verbs):
     def load(cls, path: Path | str) -> Self:
         """Open a file written by `save`, by `stream-nb export` or as a `--store`."""
         model = cls.__new__(cls)
-        model.__setstate__((*modelfile.load(Path(path)), Labels()))
+        model._restore(*modelfile.load(Path(path)), Labels())
         return model
 
     def save(self, path: Path | str) -> None:
         """Write a file that `load` and `--store` read, with its calibration up to date."""
-        modelfile.save(Path(path), *self.__getstate__()[:2])
+        modelfile.save(Path(path), *self._export())
 
-    def __getstate__(self) -> tuple[str, Snapshot, Labels]:
+    def __getstate__(self) -> tuple[bytes, Labels]:
+        return modelfile.dumps(*self._export()), self._labels
+
+    def __setstate__(self, state: tuple[Any, Any]) -> None:
+        if isinstance(state[0], bytes):
+            self._restore(*modelfile.loads(state[0]), state[1])
+        else:  # Format 1 pickled a name and its tables.
+            tables = ((table, values.items()) for table, values in state[1].items())
+            self._restore(state[0], format1.pages(tables), Labels())
+
+    def _export(self) -> tuple[str, Iterable[Changes]]:
         self._learner.settle()
         self._labels.save_in(self._model)
-        return self._model.store.name, self._model.store.snapshot(), self._labels
+        return self._model.store.name, self._model.store.export()
 
-    def __setstate__(self, state: tuple[str, Snapshot, Labels]) -> None:
-        name, snapshot, labels = state
+    def _restore(self, name: str, pages: Iterable[Changes], labels: Labels) -> None:
         store = MemoryStore(name)
-        store.restore(snapshot, overwrite=True)
+        store.restore(pages, overwrite=True)
         self._begin(Model(store), labels)
 
     def predictor(self, *, calibrated: bool = True) -> Predictor:

@@ -1,6 +1,6 @@
 """One model in any store: the service under the command line, the console and the library."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -10,13 +10,14 @@ from stream_nb.counts import CLASSES
 from stream_nb.errors import Conflict, NoModel, StreamNBError
 from stream_nb.learning import pruning
 from stream_nb.learning.local import LocalModel
-from stream_nb.model.features import FeatureCounts, TopFeature, look_up, top_features
+from stream_nb.learning.trainer import Trainer
+from stream_nb.model.features import FeatureCounts, TopFeature, look_up
 from stream_nb.model.predictor import Predictor
 from stream_nb.model.tables import Tables
 from stream_nb.spec import Overrides
 from stream_nb.store import modelfile, open_store
-from stream_nb.store.protocol import Snapshot, Store, Write
-from stream_nb.store.replica import META
+from stream_nb.store.changes import Changes
+from stream_nb.store.protocol import Commit, Store
 
 AS_STORED = Overrides()
 
@@ -95,17 +96,17 @@ class Model:
 
     def revise_note(self, name: str, revise: Callable[[str | None], str]) -> None:
         while True:
-            with suppress(Conflict):
-                old = self.note(name)
-                put: dict[str, str | None] = {name: revise(old)}
-                return self.store.write(Write({META: {name: old}}, put={META: put}))
+            with suppress(Conflict), self.store.lease():
+                commit = Commit(self.store.replica())
+                commit.meta[name] = revise(commit.replica.meta.get(name))
+                return self.store.commit(commit)
 
     def overview(self) -> Overview:
         return Overview.of(self.store, self.store.replica())
 
     def telling(self, most: int) -> dict[str, list[TopFeature]]:
         """List each class's strongest features."""
-        return top_features(self.store.replica().tables, most)
+        return self.store.top_features(most)
 
     def look_up(self, token: str) -> list[FeatureCounts]:
         return look_up(self.store.replica().tables, token)
@@ -114,30 +115,24 @@ class Model:
         """Write one consistent version to a file, which replaces nothing but a model."""
         if path.exists() and not modelfile.is_model(path):
             raise StreamNBError(f"{path} exists and is not a model file, so it is left alone")
-        snapshot = self.store.snapshot()
-        modelfile.save(path, self.store.name, snapshot)
-        return self._copied(snapshot)
+        pages = _Counted(self.store.export())
+        modelfile.save(path, self.store.name, pages)
+        return pages.copied(self.store.name)
 
     def restore(self, path: Path, *, overwrite: bool) -> Copied:
         """Become the model in a file, all or nothing."""
-        _, snapshot = modelfile.load(path)
-        self.store.restore(snapshot, overwrite=overwrite)
-        return self._copied(snapshot)
+        pages = _Counted(modelfile.load(path)[1])
+        self.store.restore(pages, overwrite=overwrite)
+        return pages.copied(self.store.name)
 
     def prune(self, keep: Callable[[int], int], *, dry_run: bool = False) -> Pruned:
         """Delete the rarest features, until `keep(size)` of the stored counts are left."""
-        replica = self.store.replica()
-        epoch, before = replica.epoch, replica.tables.size
-        plan = pruning.plan(replica, keep(before))
-        outcome = Pruned(plan.features, before, before - plan.counts, plan.commonest)
-        while not dry_run:
-            with suppress(Conflict):
-                pruning.prune(self.store, replica, plan)
-                break
-            if (replica := self.store.replica()).epoch != epoch:
-                raise StreamNBError("the model was replaced meanwhile; the new one was not pruned")
-            plan = pruning.plan(replica, keep(before))
-        return outcome
+        tables = self.store.replica().tables
+        before, target = tables.size, keep(tables.size)
+        pruned = pruning.preview(tables, target)
+        if pruned.counts and not dry_run:
+            pruning.prune(Trainer(self.store, AS_STORED).writer, target)
+        return Pruned(pruned.features, before, before - pruned.counts, pruned.commonest)
 
     def drop(self) -> None:
         if not self.store.drop():
@@ -147,6 +142,19 @@ class Model:
         spec = self.overrides.fresh()
         return Predictor(self.store.name, 0, spec, Tables(spec), None, absent=reason)
 
-    def _copied(self, snapshot: Snapshot) -> Copied:
-        events = sum(map(int, snapshot.get(CLASSES, {}).values()))
-        return Copied(self.store.name, int(snapshot[META]["version"]), events)
+
+class _Counted:
+    """Notes the version and the classes as an export's pages go by."""
+
+    def __init__(self, pages: Iterable[Changes]) -> None:
+        self._pages, self._version, self._classes = pages, 0, dict[str, int]()
+
+    def __iter__(self) -> Iterator[Changes]:
+        for page in self._pages:
+            self._version = int(page.meta.get("version") or self._version)
+            if page.counts and CLASSES in page.counts.keys:
+                self._classes |= page.counts.dicts()[CLASSES]
+            yield page
+
+    def copied(self, model: str) -> Copied:
+        return Copied(model, self._version, sum(self._classes.values()))

@@ -15,7 +15,7 @@ from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.reports import merged_rows, quality_tables, warn_of_lookalikes
 from stream_nb.cli.terminal import out, print_json, progress, say
 from stream_nb.errors import StreamNBError
-from stream_nb.learning.local import Labelled
+from stream_nb.learning.labels import Labelled
 
 BATCH_HELP = "Events tested before any of them is learned. Default: 2% of those so far, up to 512."
 ORDER_HELP = "Test in file order, even if the rows are grouped by label."

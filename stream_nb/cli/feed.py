@@ -7,19 +7,25 @@ from stream_nb import limits
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.terminal import print_json, say, start_logging, warn
-from stream_nb.errors import BadEvent, Reason, StreamNBError
+from stream_nb.errors import BadEvent, NoModel, Reason, StreamNBError
 from stream_nb.model.events import EventReader, find
 from stream_nb.serde import Format, unchanged
 from stream_nb.serde.codecs import encoder
 from stream_nb.spec import Spec
-from stream_nb.store.replica import META, stored_spec
+from stream_nb.store.replica import stored_spec
+from stream_nb.transport.files.marks import new_run
+from stream_nb.transport.files.source import is_named_file
 from stream_nb.transport.kafka import Kafka
+from stream_nb.workers.learner.origin import backfill_headers
 
 
 def feed(
     file: o.File,
     topic: Annotated[str, o.option("topic", "The topic to write; it is created if missing.")],
     unlabelled: Annotated[bool, o.option("unlabelled", "Leave each event's label out.")] = False,
+    overrule: Annotated[
+        bool, o.option("overrule", "These rows may undo later corrections.")
+    ] = False,
     format: o.Format = Format.JSON,
     partitions: Annotated[int | None, o.option("partitions", "For a new topic.", min=1)] = None,
     json: o.Json = False,
@@ -34,17 +40,23 @@ def feed(
     *,
     reading: Reading,
 ) -> None:
-    """Send a file's rows to a topic, keyed by id so that an event's corrections stay in order."""
+    """Send a file's rows to a topic, keyed by id so that an event's corrections stay in order.
+
+    The labels of a named file are a backfill: learners do not let them undo later corrections.
+    """
     start_logging()
     overrides = o.overrides(spec, label, text)
     stored = _spec_of(model or o.MODEL, store or o.STORE) if model or store else None
     reader = EventReader(overrides.replacing(stored) if stored else overrides.fresh())
     encode, rows, sent, saw_label = encoder(format), InputFile(file, reading), 0, False
 
+    saw_id = False
+
     def record(event: dict[str, Any]) -> tuple[bytes | None, bytes]:
-        nonlocal saw_label
+        nonlocal saw_label, saw_id
         saw_label = saw_label or find(event, reader.spec.label) is not None
         id = reader.id(event)
+        saw_id = saw_id or id is not None
         if left_out := unchanged(event):
             raise BadEvent(Reason.BAD_FIELD, f"the change leaves out {left_out[0]!r}")
         value = encode(without(event, reader.spec.label) if unlabelled else event)
@@ -52,30 +64,35 @@ def feed(
             raise BadEvent(Reason.TOO_LARGE, f"the event is over {limits.EVENT_BYTES:,} bytes")
         return id.encode() if id else None, value
 
+    is_backfill = is_named_file(file) and not (overrule or unlabelled)
+    headers = backfill_headers(new_run()) if is_backfill else ()
     with closing(Kafka(kafka, client, kafka_config)) as brokers:
         brokers.create_topic(topic, partitions)
         with closing(brokers.sink()) as sink:
             for key, value in rows.read(reader.spec, record, doing="Feeding"):
-                sink.send(topic, key, value, ())
+                sink.send(topic, key, value, headers)
                 sent += 1
             sink.flush()
     if unlabelled and sent and not saw_label:
         warn(f"No row had the label {reader.spec.label!r}, so none was left out. Check --label.")
     if json:
-        print_json({"topic": topic, "events": sent, "bad": rows.bad})
+        print_json({"topic": topic, "events": sent, "bad": rows.bad, "backfill": is_backfill})
     else:
         say(
             f"Sent {sent:,} events to {topic}"
             + (f"; left out {rows.bad:,} bad rows." if rows.bad else ".")
         )
+        if is_backfill and saw_label and saw_id:
+            say("They are a backfill, so later corrections stay; --overrule would undo those.")
 
 
 def _spec_of(model: str, store: str) -> Spec | None:
     """Give a model's spec, if there is one to be had. Feeding does not depend on the store."""
     try:
         with o.reading(store, model) as opened:
-            text = opened.read({META: ["spec"]})[META]["spec"]
-        return stored_spec(text) if text else None
+            return stored_spec(opened.meta()["spec"])
+    except NoModel:
+        return None
     except StreamNBError as error:
         warn(f"Going on without the stored spec: {error}")
         return None

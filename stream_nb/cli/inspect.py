@@ -108,7 +108,11 @@ def _facts(overview: Overview) -> Rows:
     for topic, lag in (overview.lag or {}).items():
         facts.add("lag", f"{lag:,} records in {topic}")
     if quality := overview.quality:
-        facts.add("recent accuracy", f"{quality.accuracy:.1%} of {quality.events:,} sampled labels")
+        right = f"{quality.accuracy:.1%} of {quality.events:,}"
+        if overview.quality_is_live:
+            facts.add("recent accuracy", f"{right} sampled labels")
+        else:
+            facts.add("accuracy", f"{right} learned events, each left out in turn")
     return facts
 
 

@@ -13,8 +13,7 @@ from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.reports import merged_rows
 from stream_nb.cli.terminal import Rows, err, print_json, progress, warn
-from stream_nb.learning.local import Labelled
-from stream_nb.model.events import EventReader
+from stream_nb.learning.labels import LabelReader
 from stream_nb.spec import Spec
 
 SAMPLE = 10_000
@@ -60,13 +59,9 @@ def tune(
     `--variant` or `--alpha` fixes that setting. The table of results goes to standard error.
     """
     overrides = o.overrides(spec, label, text, variant, alpha)
-    reader, specs = EventReader(overrides.fresh()), tuning.candidates(overrides)
-
-    def read(data: dict[str, Any]) -> Labelled:
-        return Labelled(reader.event(data), reader.label(data))
-
-    rows = InputFile(file, reading).read(reader.spec, read, doing="Sampling")
-    (examples, merged), results = tuning.examples(rows, reader.spec, most), []
+    fresh, specs = overrides.fresh(), tuning.candidates(overrides)
+    rows = InputFile(file, reading).read(fresh, LabelReader(fresh, ()).read, doing="Sampling")
+    (examples, merged), results = tuning.examples(rows, fresh, most), []
     with progress("Tuning", len(specs)) as advance:
         for result in tuning.cross_validate(specs, examples):
             results.append(result)

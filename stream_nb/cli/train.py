@@ -2,25 +2,34 @@
 
 from contextlib import closing
 from functools import partial
-from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile, Reading
-from stream_nb.cli.reports import warn_of_lookalikes
+from stream_nb.cli.reports import merged_rows, warn_of_lookalikes
 from stream_nb.cli.terminal import print_json, progress, say, size_of, start_logging, warn
 from stream_nb.errors import StreamNBError
+from stream_nb.learning import sample
+from stream_nb.learning.plan import Tally
 from stream_nb.learning.trainer import Trainer
 from stream_nb.transport.files import FileSource
-from stream_nb.workers.learner.learner import Learner
+from stream_nb.workers.learner.file_learner import FileLearner
 from stream_nb.workers.learner.positions import stored_positions
 from stream_nb.workers.loop import run, stop_on_signals
 from stream_nb.workers.monitor import Monitor
 
+Overrule = Annotated[bool, o.option("overrule", "These rows may undo later corrections.")]
+OnlyNew = Annotated[bool, o.option("only-new", "Skip rows with no id that were learned before.")]
+Again = Annotated[bool, o.option("again", "Count such rows again.")]
+
 
 def train(
     file: o.File,
+    overrule: Overrule = False,
+    only_new: OnlyNew = False,
+    again: Again = False,
     json: o.Json = False,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,
@@ -35,53 +44,84 @@ def train(
     """Learn a file straight into the store.
 
     Run it again after an interruption, or after the file has grown: it goes on where it stopped,
-    and counts nothing twice. A pipe never resumes.
+    and counts nothing twice. Its rows never undo a later correction. A pipe never resumes.
     """
     start_logging()
+    if only_new and again:
+        raise typer.BadParameter("choose it or --only-new, not both", param_hint="--again")
     overrides, rows = o.overrides(spec, label, text, variant, alpha), InputFile(file, reading)
     if str(file) != "-" and not file.exists():  # before a model is created for it
         raise StreamNBError(f"there is no file {file}")
     monitor = Monitor("learner", model, logs_progress=False)
     with o.writing(store, model) as opened, stop_on_signals() as stop:
-        trainer = Trainer(opened, overrides)
+        trainer = Trainer(opened, overrides, remembers=True)
+        trainer.judges = not sample.is_kept(trainer.replica.spec)  # That gives better figures.
         with progress("Learning", size_of(file)) as advance:
             source = FileSource(
                 file,
                 partial(rows.rows, trainer.reader.spec, advance),
                 stored=partial(stored_positions, opened),
                 on_bad_row=rows.report,
+                again=again,
             )
             with closing(source):
-                learner = Learner(trainer, source, rows, monitor)
+                learner = FileLearner(
+                    trainer,
+                    source,
+                    rows,
+                    monitor,
+                    overrule=overrule,
+                    only_new=only_new,
+                    again=again,
+                )
+                learner.begin()
                 run(learner, monitor, stop, exit_when_idle=True)
         if learner.intake.mismatch:
             raise StreamNBError(learner.intake.mismatch)
         classes = opened.replica().tables.classes
-    read = monitor.events - monitor.refused
+
+    tally = trainer.tally
+    read = monitor.events - monitor.refused - tally.left_out
+    skipped, shared = source.skipped + tally.left_out, learner.overlap.shared - tally.left_out
     warn_of_lookalikes(classes)
-    if source.diverged:
+    if source.diverged and learner.overlap.rows and not (learner.overlap.shared or again):
         warn("A file that starts like this was learned before; shared rows with no id count again.")
     if json:
         print_json(
-            {"model": opened.name, "events": read, "bad": rows.bad, "skipped": source.skipped}
-            | {"classes": classes}
+            {"model": opened.name, "events": read, "bad": rows.bad, "skipped": skipped}
+            | {"merged": tally.merged, "repeated": tally.repeated, "corrected": tally.corrected}
+            | {"overruled": tally.overruled, "counted_again": shared, "classes": classes}
         )
     else:
         notes = [f"{rows.bad:,} bad rows"] * bool(rows.bad)
-        notes += [f"{source.skipped:,} rows learned before"] * bool(source.skipped)
+        notes += [f"{skipped:,} rows learned before"] * bool(skipped)
         say(f"Read {read:,} events" + (f"; left out {' and '.join(notes)}." if notes else "."))
+        _say_what_was_known(tally, shared, bool(source.skipped and not overrule), source.is_named)
         say(f"{opened.name} holds {sum(classes.values()):,} events in {len(classes):,} classes.")
     if stop.is_set():
-        warn(_after_interruption(file, read))
+        warn(_after_interruption(source, read))
         raise typer.Exit(130)
-    if rows.bad and not read and not source.skipped:
+    if rows.bad and not read and not skipped:
         raise StreamNBError(f"no row of {file} could be learned")
 
 
-def _after_interruption(file: Path, learned: int) -> str:
-    if str(file) != "-" and file.is_file():
+def _say_what_was_known(tally: Tally, shared: int, passed_rows: bool, is_named: bool) -> None:
+    if tally.merged:
+        kinds = f"{tally.repeated:,} repeated, {tally.corrected:,} corrected"
+        say(f"{merged_rows(tally.merged)} ({kinds}, {tally.overruled:,} overruled)")
+    if tally.overruled:
+        hint = "; --overrule lets a file undo corrections" * is_named
+        say(f"{tally.overruled:,} later corrections or higher-ranking labels stay{hint}.")
+    elif passed_rows:
+        say("Any later corrections of those rows stay; --overrule undoes them.")
+    if shared:
+        say(f"{shared:,} rows with no id equal rows that were learned before, and count again.")
+
+
+def _after_interruption(source: FileSource, learned: int) -> str:
+    if source.is_named:
         return "Stopped early. The same command goes on from here."
     return (
         f"Stopped early, with {learned:,} rows learned. A pipe never resumes: "
-        "if those rows are sent again, any with no id count twice."
+        "send it all again with --only-new."
     )

@@ -98,8 +98,8 @@ def learn(
         group = group or _group("learn", model, topic)
         if not relearn:
             lost_model.check(opened, group, partial(brokers.committed, topic, group))
-        trainer = Trainer(opened, overrides)
-        lost_model.claim(opened)
+        trainer = Trainer(opened, overrides, remembers=True)
+        lost_model.claim(trainer.writer)
         source = brokers.source(
             topic,
             group,

@@ -8,7 +8,7 @@ from stream_nb.counts.counts import Counts
 from stream_nb.counts.delta import Delta
 from stream_nb.counts.entries import Entries, stream_of
 from stream_nb.counts.table import Table
-from stream_nb.kernels.matrix import LAYERS
+from stream_nb.kernels.matrix import COUNTS, LAYERS
 from stream_nb.kernels.streams import NAME_END, padded
 from stream_nb.kernels.types import Ints
 
@@ -121,6 +121,17 @@ class NamedCounts(Counts):
     def summary(self) -> list[int]:
         """Give what scoring needs beyond some rows and `totals`: the features in each table."""
         sizes: list[int] = self.matrix.sizes[self.prunable].tolist()
+        return sizes
+
+    def summary_after(self, delta: Delta, before: Ints, after: Ints) -> list[int]:
+        """Give what `summary` would, were a delta's cells to go from some values to others."""
+        turns = (np.sign(after) - np.sign(before)) * (delta.columns % LAYERS == COUNTS)
+        turned = np.flatnonzero(turns)
+        rows, places = np.unique(delta.rows[turned], return_inverse=True)
+        counted = self.matrix.rows["counted"][rows]
+        gained = np.sign(counted + np.bincount(places, turns[turned])) - np.sign(counted)
+        by_table = np.bincount(self.vocabulary.tables_of(rows), gained, len(self.tables))
+        sizes: list[int] = (self.matrix.sizes + by_table.astype(np.int64))[self.prunable].tolist()
         return sizes
 
     def impose(self, summary: Sequence[int], totals: Mapping[str, tuple[int, int]]) -> None:

@@ -1,92 +1,116 @@
-"""Remember each event's label, so that repeats count once and corrections move counts."""
+"""Remember each event's label, so that repeats count once and corrections move counts.
+
+`kernels.ledger` has an entry's layout and the rules, and `retention` says how long entries stay.
+"""
 
 from collections.abc import Sequence
 from hashlib import blake2b
+from typing import NamedTuple
 
 import msgspec
-from msgspec import Struct
+import numpy as np
 
-from stream_nb.learning.lessons import Lesson, Move
-from stream_nb.learning.window import Window
+from stream_nb.kernels.ledger import BACKFILL, ENTRY, VERSIONED
+from stream_nb.kernels.types import Ints, Mask, Records
+from stream_nb.learning.block_log import BlockLog, Blocks, Index
+from stream_nb.learning.keys import hashed
+from stream_nb.learning.labels import Labelled
 from stream_nb.model.events import Event
-from stream_nb.spec import Spec, milliseconds
-from stream_nb.store.protocol import LEDGER, Shelf, Store, Write, from_shelf, now, shelved
+from stream_nb.store.protocol import Store
+from stream_nb.store.replica import Replica
+from stream_nb.store.schema import BINARY, NATURAL, Table
 
-CLOCK_SKEW = milliseconds("1d")  # A timestamp further ahead of now than this is unknown.
-
-Order = tuple[int, int, int]  # timestamp, partition, offset
-
-
-class Entry(Struct, array_like=True, gc=False):
-    """The newest record about an event, and where its counts went. No label: it is retracted."""
-
-    order: Order
-    label: str | None
-    slice: int
-    round: int
+LEDGER = BlockLog(Table("ledger:blocks", NATURAL, BINARY), ENTRY)
+FORMAT_1_ENTRIES = "ledger:format-1"  # in `meta`: how many entries still have format 1's keys
+LAST_TIMESTAMP = 2**46
 
 
-_encode = msgspec.json.Encoder().encode
-_entries = msgspec.json.Decoder(Entry)
+class Lookup(NamedTuple):
+    """The ledger's entries for a batch. Each distinct event with an id has a *slot*."""
+
+    slots: Ints  # by label; -1 for one that the ledger does not follow
+    ids: Ints  # by label: an entry's `id`
+    keys: Ints  # by slot
+    first: Ints  # by slot: the first label
+    positions: Ints  # by slot: in the log, or -1
+    entries: Records  # by slot; blank where there is none
+    blocks: Blocks
 
 
-def key_of(event: Event) -> str:
-    return blake2b(_encode((event.id, event.content)), digest_size=12).hexdigest()
+class Ledger:
+    """Finds entries in one replica's history."""
+
+    def __init__(self, store: Store, replica: Replica) -> None:
+        self._store, self._replica = store, replica
+        self._index = Index(LEDGER, "id")
+
+    def look_up(self, events: Sequence[Event], fingerprints: Ints) -> Lookup:
+        followed, keys, ids = self.keys_of(events, fingerprints)
+        keys, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        slots, all_ids = np.full(len(events), -1), np.zeros(len(events), np.uint32)
+        slots[followed], all_ids[followed] = inverse, ids
+        positions = self.positions(keys)
+        span = LEDGER.span(self._replica.meta)
+        blocks = LEDGER.read(
+            self._store, span if len(keys) else range(0), positions[positions >= 0]
+        )
+        return Lookup(
+            slots, all_ids, keys, followed[first], positions, blocks.at(positions), blocks
+        )
+
+    def keys_of(self, events: Sequence[Event], fingerprints: Ints) -> tuple[Ints, Ints, Ints]:
+        """Give the places of the events that the ledger follows, their keys and their `id`s."""
+        spec = self._replica.spec
+        ids = [event.id for event in events if event.id] if spec.corrections else []
+        followed = np.arange(len(ids))
+        if 0 < len(ids) < len(events):
+            followed = np.flatnonzero([event.id is not None for event in events])
+        hashes = hashed(ids)
+        keys = hashes if spec.identity == "id" else hashes ^ fingerprints[followed]
+        if ids and FORMAT_1_ENTRIES in self._replica.meta:
+            digests = b"".join([_format_1_digest(events[place]) for place in followed.tolist()])
+            old = np.frombuffer(digests, "<u8").copy()
+            keys = np.where(self.positions(old) >= 0, old, keys)
+        return followed, keys, hashes.astype(np.uint32)
+
+    def positions(self, keys: Ints) -> Ints:
+        """Find keys. A model whose events have no ids never pays for the index."""
+        if len(keys):
+            self._index.follow(self._store, LEDGER.span(self._replica.meta))
+        return self._index.positions(keys)
+
+    def holds_any(self, keys: Ints) -> bool:
+        return max(self.positions(keys).tolist(), default=-1) >= 0
+
+    def has_ids(self, ids: Ints) -> Mask:
+        """Tell whether there is an entry with each id, whatever its content. Call it last."""
+        return self._index.has_tags(ids)
 
 
-def entry_of(value: str | None) -> Entry | None:
-    return from_shelf(LEDGER, value, _entries) if value else None
+def as_entries(labels: Sequence[Labelled], lookup: Lookup, timestamps: Ints, now: int) -> Records:
+    """Give the entry that each label would leave, but for its label, slice and round."""
+    entries = np.zeros(len(labels), ENTRY)
+    entries["heard"] = max(now // 1000, 1)
+    if len(lookup.keys):
+        entries["key"], entries["id"] = lookup.keys[lookup.slots], lookup.ids
+        partitions = np.array([labelled.partition & 0xFFFF for labelled in labels])
+        entries["time"] = timestamps.clip(-1, LAST_TIMESTAMP) << 16 | partitions
+        entries["sequence"] = [row.run if row.backfill else row.offset for row in labels]
+        entries["flags"] = np.array([labelled.backfill for labelled in labels]) * BACKFILL
+    return entries
 
 
-def moves_of(
-    lessons: Sequence[Lesson], spec: Spec, window: Window, store: Store, write: Write
-) -> list[Move]:
-    """Work out what the lessons change, and add the ledger's part to the write."""
-    keep = milliseconds(spec.corrections) if isinstance(spec.corrections, str) else 0
-    keys = [key_of(lesson.event) if keep and lesson.event.id else None for lesson in lessons]
-    wanted = [key for key in keys if key]
-    stored = store.read({LEDGER: wanted})[LEDGER] if wanted else {}
-    changed: dict[str, Entry] = {}
-    moves, at = [], now()
-    for lesson, key in zip(lessons, keys, strict=True):
-        label, order = lesson.label, (lesson.timestamp, lesson.partition, lesson.offset)
-        old = (changed.get(key) or entry_of(stored[key])) if key else None
-        if old and not _is_newer(order, old.order, at + CLOCK_SKEW):
-            continue
-        if key and old and old.label == label and window.keeps(old.slice, lesson):
-            changed[key] = Entry(order, label, old.slice, old.round)
-            continue
-        if old and old.label:
-            moves.append(Move(lesson, old.label, -1, old.slice, old.round))
-        slice = window.place(lesson) if label else 0
-        if label:
-            moves.append(Move(lesson, label, 1, slice, write.round, key, not old))
-        if key:
-            changed[key] = Entry(order, label, slice, write.round)
-
-    write.expect[LEDGER] = stored | write.expect.get(LEDGER, {})
-    start = shelved("", at)
-    write.put[LEDGER] = {key: start + _encode(entry).decode() for key, entry in changed.items()}
-    write.shelves[LEDGER] = Shelf(at - keep, _most_bytes(spec))
-    return moves
+def add_precedence(entries: Records, labels: Sequence[Labelled]) -> None:
+    """Fill in what `order` and `authority` say."""
+    entries["rank"] = [labelled.rank for labelled in labels]
+    versions = [labelled.version for labelled in labels if labelled.version is not None]
+    places = np.flatnonzero([labelled.version is not None for labelled in labels])
+    entries["flags"][places] |= VERSIONED
+    entries["sequence"][places] = np.array(versions, float)
+    # A float cannot tell neighbouring 64-bit integers apart, so keep what rounding took off.
+    rest = np.array([v - int(float(v)) if 2**53 < abs(v) < 2**64 else 0 for v in versions], int)
+    entries["time"][places] = entries["time"][places] >> 16 << 16 | rest + 2**15
 
 
-def is_full(store: Store, spec: Spec) -> bool:
-    """Tell whether the size cap, rather than age, is what drops entries."""
-    entries, held = store.size(LEDGER), store.bytes_on(LEDGER)
-    return entries > 0 and _most_bytes(spec) - held < 2 * held / entries  # no room for two more
-
-
-def _most_bytes(spec: Spec) -> int:
-    return int(spec.corrections_mb * 1e6)
-
-
-def _is_newer(new: Order, old: Order, latest: int) -> bool:
-    """Compare two records, believing no timestamp after `latest`."""
-    (time, partition, offset), (old_time, old_partition, old_offset) = new, old
-    if time > latest or old_time > latest:
-        if partition == old_partition:
-            return offset > old_offset
-        if time <= latest or old_time <= latest:
-            return time <= latest
-    return new > old
+def _format_1_digest(event: Event) -> bytes:
+    return blake2b(msgspec.json.encode((event.id, event.content)), digest_size=12).digest()[:8]

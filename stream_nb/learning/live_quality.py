@@ -1,40 +1,110 @@
-"""How well the model did on recent labels, judged before it learned them."""
+"""How well the model did on recent labels, judged before it learned them.
+
+Every label of a trickle is judged, and only some of a large batch. Each label has a *draw* from 0
+to 1, and is judged if that is under its batch's chance. A summary takes the outcomes whose draws
+are under the least chance of any, so that every label weighs the same.
+"""
 
 from collections.abc import Sequence
 
-import msgspec
+import numpy as np
 
-from stream_nb.learning.lessons import Move
+from stream_nb.kernels.types import Floats, Ints, Records
+from stream_nb.learning import format_1
+from stream_nb.learning.buckets import Buckets
+from stream_nb.learning.label_numbers import NO_LABEL, LabelNumbers
+from stream_nb.learning.labels import Labelled
 from stream_nb.model.quality import Outcome, Quality
-from stream_nb.store import protocol
-from stream_nb.store.protocol import QUALITY, Shelf, Store, Write
-from stream_nb.store.replica import Replica
+from stream_nb.store.protocol import Commit, Store
+from stream_nb.store.schema import BINARY, NATURAL, Table
 
-SHELF = Shelf(oldest=0, most_bytes=600_000)  # about 2,000 outcomes
-SHARE = 16  # Judge one event in this many, but this many of each batch at least.
+KEPT = 2000  # outcomes
+ALL_UP_TO, LEAST_CHANCE = 256, 1 / 16  # A batch of up to so many new labels is judged whole.
+SERIAL = "outcomes:labels"  # in `meta`: how many labels could have been judged
+
+ROW = np.dtype(
+    [
+        ("serial", "<i8"),
+        ("key", "<u8"),  # in the ledger, or 0
+        ("label", "<u4"),
+        ("guess", "<u4"),  # 0 if the model abstained
+        ("confidence", "<f4"),
+        ("chance", "<f4"),
+    ]
+)
+OUTCOMES = Buckets(
+    Table("outcomes", NATURAL, BINARY), ROW, ("serial",), lambda rows: rows["serial"] // 128 % 256
+)
 
 
-def judge(moves: Sequence[Move], replica: Replica, write: Write) -> None:
-    """Add to a write the outcomes of a sample of its new events."""
-    new = [move for move in moves if move.sign > 0 and move.first]
-    sample = new[:: min(max(len(new) // SHARE, 1), SHARE)]
-    outcomes = [Outcome(move.label, *move.lesson.served) for move in sample if move.lesson.served]
-    unserved = [move for move in sample if not move.lesson.served]
-    predictor = replica.predictor()
-    if not predictor.untrained:
-        predictions = predictor.predict([move.lesson.event for move in unserved], top=1)
-        for move, prediction in zip(unserved, predictions, strict=True):
-            outcomes.append(Outcome(move.label, prediction.label, prediction.confidence or 0.0))
+def judge(
+    commit: Commit, labels: Sequence[Labelled], new: Ints, keys: Ints, numbers: LabelNumbers
+) -> Records:
+    """Give the outcomes of some of the labels at the places `new`. `keys` is by label."""
+    first = int(commit.replica.meta.get(SERIAL, 0))
+    chance = np.float32(np.clip(ALL_UP_TO / max(len(new), 1), LEAST_CHANCE, 1))
+    serials = first + np.arange(len(new))
+    drawn = _draws(serials) < chance
+    chosen = [labels[place] for place in new[drawn].tolist()]
+    guesses = [labelled.served for labelled in chosen]
+    unserved = [i for i, guess in enumerate(guesses) if not guess]
+    if unserved and not (predictor := commit.replica.predictor()).untrained:
+        predictions = predictor.predict([chosen[i].event for i in unserved], top=1)
+        for i, prediction in zip(unserved, predictions, strict=True):
+            guesses[i] = prediction.label, prediction.confidence or 0.0
+    outcomes = [Outcome(str(c.label), *g) for c, g in zip(chosen, guesses, strict=True) if g]
+    rows, judged = _as_rows(outcomes, numbers), np.array(list(map(bool, guesses)), bool)
+    rows["serial"], rows["key"] = serials[drawn][judged], keys[new[drawn][judged]]
+    rows["chance"] = chance
     if outcomes:
-        batch, at = protocol.new_stamp(), protocol.now()
-        write.shelves[QUALITY] = SHELF
-        write.put[QUALITY] = {
-            f"{batch}-{place}": protocol.shelved(msgspec.json.encode(outcome).decode(), at)
-            for place, outcome in enumerate(outcomes)
-        }
+        commit.meta[SERIAL] = str(first + len(new))
+    return rows
+
+
+def update(commit: Commit, rows: Records, judged: Records, keys: Ints, labels: Ints) -> Records:
+    """Add outcomes, and revise those of events that now have other labels. Give the rows.
+
+    `keys` is sorted, and `labels` gives each one's number.
+    """
+    after = np.concatenate([rows, judged])
+    changed = np.arange(len(after)) >= len(rows)
+    if len(keys):
+        places = np.minimum(np.searchsorted(keys, after["key"]), len(keys) - 1)
+        revised = (keys[places] == after["key"]) & (labels[places] != after["label"])
+        after["label"][revised] = labels[places[revised]]
+        changed |= revised
+    if not changed.any():
+        return rows
+    kept = (after["label"] != NO_LABEL) & (np.arange(len(after)) >= len(after) - KEPT)
+    OUTCOMES.write(commit, after.compress(kept), after.compress(changed | ~kept))
+    return after.compress(kept)
+
+
+def adopt(store: Store, commit: Commit, numbers: LabelNumbers, outcomes: Sequence[Outcome]) -> None:
+    """Keep outcomes that were judged elsewhere."""
+    first, rows = int(commit.replica.meta.get(SERIAL, 0)), _as_rows(outcomes, numbers)
+    rows["serial"], rows["chance"] = first + np.arange(len(rows)), 1
+    commit.meta[SERIAL] = str(first + len(rows))
+    update(commit, OUTCOMES.read(store), rows, rows["key"][:0], rows["label"][:0])
 
 
 def recent(store: Store) -> Quality | None:
-    stored, decoder = protocol.read_all(store, QUALITY), msgspec.json.Decoder(Outcome)
-    outcomes = [protocol.from_shelf(QUALITY, value, decoder) for value in stored.values()]
+    rows = OUTCOMES.read(store)
+    rows = rows.compress(_draws(rows["serial"]) < rows["chance"].min(initial=1))
+    names = LabelNumbers.read(store).names
+    columns = names(rows["label"]), names(rows["guess"]), rows["confidence"].tolist()
+    outcomes = list(map(Outcome, *columns)) or format_1.outcomes(store)
     return Quality.of(outcomes) if outcomes else None
+
+
+def _as_rows(outcomes: Sequence[Outcome], numbers: LabelNumbers) -> Records:
+    rows = np.zeros(len(outcomes), ROW)
+    if outcomes:
+        labels, guesses, rows["confidence"] = zip(*outcomes, strict=True)
+        rows["label"], rows["guess"] = numbers.of(labels), numbers.of(guesses)
+    return rows
+
+
+def _draws(serials: Ints) -> Floats:
+    """Multiples of the golden ratio are evenly spread, and follow no short cycle of labels."""
+    return np.asarray(serials.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) / 2.0**64)

@@ -1,67 +1,162 @@
-"""A model in this process's memory, fed one event at a time."""
+"""A model that this process teaches, an event at a time or many at once."""
 
-from itertools import count
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
-from stream_nb.learning.lessons import Lesson
-from stream_nb.learning.trainer import Trainer
-from stream_nb.model.events import Event, EventReader
+import numpy as np
+
+from stream_nb.batching import MOST_BYTES, batches, size_of
+from stream_nb.counts import Delta
+from stream_nb.errors import BadEvent
+from stream_nb.learning.labels import Labelled, LabelReader
+from stream_nb.learning.trainer import Clock, Trainer
+from stream_nb.model.events import EventReader
 from stream_nb.model.predictor import Predictor
 from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore
-from stream_nb.store.protocol import Store, now
+from stream_nb.store.protocol import Commit, Store, now
+from stream_nb.store.schema import OFFSETS
 
+MOST_WAITING = 8192
 STALE_SHARE = 0.25  # of unfitted events, past which a caller is made to wait for a new fit
-
-
-class Labelled(NamedTuple):
-    event: Event
-    label: str | None  # None retracts the event
+OUTGROWN_SHARE = 0.02  # which is enough where the fit is for other classes
 
 
 class LocalModel:
-    """Holds lessons until a batch is full or the model is read, since batches cost less."""
+    """Holds labels until a batch is full or the model is read, since batches cost less.
 
-    def __init__(self, overrides: Overrides, store: Store | None = None) -> None:
+    Reading a model in memory need not end the batch. The new events' counts are added in advance,
+    and taken out again just before the batch is learned with its ledger entries and its sample.
+    """
+
+    def __init__(
+        self, overrides: Overrides, store: Store | None = None, clock: Clock = now
+    ) -> None:
         self.store = store or MemoryStore()
-        self._trainer = Trainer(self.store, overrides, judges=False)
-        self._batch_size = self._trainer.batch_size
-        self._waiting: list[Lesson] = []
-        self._offsets = count()
+        self.trainer = Trainer(self.store, overrides, judges=False, clock=clock)
+        self._is_private = type(self.store) is MemoryStore
+        self._most = min(self.trainer.batch_size, MOST_WAITING)
         self._time = 0
+        self._waiting: list[Labelled] = []
+        self._bytes = 0
+        self._advanced: list[Delta] = []  # the counts of the first `_in_advance` waiting labels
+        self._in_advance = 0
+        self._ids: set[str] = set()  # of those
+        self._fit_holds: tuple[int, int] = -1, 0  # for so many classes, until so many are waiting
+
+    @property
+    def labels(self) -> LabelReader:
+        return self.trainer.labels
 
     @property
     def reader(self) -> EventReader:
-        return self._trainer.reader
+        return self.trainer.reader
 
-    def admit(self, label: str | None) -> str | None:
-        """Give the label back, unless it would be one class too many."""
-        return self._trainer.admit(label)
+    @property
+    def merged(self) -> int:
+        """Count the labels so far that were about an event whose id was known."""
+        self.flush()
+        return self.trainer.tally.merged
 
-    def learn(self, event: Event, label: str | None) -> None:
-        self._time = max(self._time, now())  # The later call wins, even if the clock steps back.
-        self._waiting.append(Lesson(event, label, self._time, "library", 0, next(self._offsets)))
-        if len(self._waiting) >= self._batch_size:
+    def learn(self, labelled: Labelled) -> None:
+        # The later call wins, even if the clock steps back.
+        labelled.timestamp = self._time = max(self._time, self.trainer.clock())
+        self._waiting.append(labelled)
+        self._bytes += size_of(labelled.event.content)
+        if len(self._waiting) >= self._most or self._bytes >= MOST_BYTES:
             self.flush()
 
-    def flush(self) -> None:
-        if self._waiting:
-            lessons, self._waiting = self._waiting, []
-            self._trainer.learn(lessons)
-            while not self._trainer.tidy():
-                pass
-            self._trainer.refresh()
+    def learn_many(self, labels: Iterable[Labelled]) -> list[BadEvent]:
+        """Learn at once. If reading a label raises, those before it are learned first."""
+        refusals = self.flush()
+        for batch in batches(labels, _size, self._most):
+            self._waiting, self._time = batch, max(self._time, self.trainer.clock())
+            for labelled in batch:
+                labelled.timestamp = self._time
+            refusals += self.flush()
+        return refusals
+
+    def flush(self) -> list[BadEvent]:
+        """Commit the labels that wait. Give the errors of any that matched no event."""
+        if not self._waiting:
+            return []
+        labels, self._waiting, self._bytes = self._waiting, [], 0
+        if self._in_advance:
+            self.store.commit(Commit(self.trainer.replica, -Delta.sum(self._advanced)))
+            self._advanced, self._in_advance, self._ids = [], 0, set()
+        self._fit_holds = -1, 0
+        refusals = self.trainer.learn(labels).refusals
+        while not self.trainer.tidy(self._partitions):
+            self.trainer.refresh()
+        self.trainer.refresh()
+        return [error for _, error in refusals]
 
     def settle(self) -> None:
-        """Leave the model calibrated and fit to serve, as a learner does before it exits."""
+        """Leave the model fitted and ready to serve, as a learner does before it exits."""
         self.flush()
-        if self._trainer.calibrator.unfitted:
-            self._trainer.calibrate()
-        self._trainer.mark_caught_up()
+        self.trainer.fitter.settle(describes=True)
+        self.trainer.mark_caught_up()
 
     def predictor(self, *, calibrated: bool = True) -> Predictor:
-        """Give the model as it stands, with a new calibration if it has outgrown the last."""
+        """Give the model as it stands, with a new fit if it has outgrown the last."""
+        if len(self._waiting) > self._in_advance and not self._count_in_advance():
+            self.flush()
+        replica = self.store.replica()
+        classes, waiting = self._fit_holds
+        if calibrated and (len(self._waiting) >= waiting or len(self.labels.classes) != classes):
+            self._refit_if_stale()
+        return replica.predictor()
+
+    def unseen(self, labels: Sequence[Labelled]) -> list[Labelled]:
+        """Leave out repeats, corrections and retractions: they are no test of the model."""
         self.flush()
-        if calibrated and self._trainer.unfitted_share > STALE_SHARE:
-            self._trainer.calibrate()
-        return self.store.replica().predictor()
+        events = [labelled.event for labelled in labels]
+        tables, ledger = self.trainer.replica.tables, self.trainer.state.ledger
+        is_new = np.array([labelled.label is not None for labelled in labels], bool)
+        if any(event.id for event in events):
+            lookup = ledger.look_up(events, tables.fingerprints(tables.encode(events, learn=True)))
+            firsts = lookup.first[lookup.positions < 0]
+            is_new &= (lookup.slots < 0) | np.isin(np.arange(len(labels)), firsts)
+        return [labels[place] for place in np.flatnonzero(is_new).tolist()]
+
+    def _partitions(self) -> list[str]:
+        """Name those that learners elsewhere may be behind in, so that no window passes them."""
+        names = [] if isinstance(self.store, MemoryStore) else self.store.read_all(OFFSETS)
+        return [name for name in names if not name.startswith(("file:", "pipe:"))]
+
+    def _count_in_advance(self) -> bool:
+        """Add the counts of the latest labels, if it is plain that they are of new events."""
+        replica, labels = self.trainer.replica, self._waiting[self._in_advance :]
+        spec, tables = replica.spec, replica.tables
+        if not self._is_private or spec.window or not spec.formula.reversible:
+            return False
+        names = [row.label for row in labels if row.label and not row.bare]
+        if len(names) < len(labels):
+            return False
+        events = [row.event for row in labels]
+        bag = tables.encode(events, learn=True)
+        if ids := [event.id for event in events if event.id]:
+            ledger, known = self.trainer.state.ledger, len(self._ids)
+            self._ids.update(ids)
+            keys = ledger.keys_of(events, tables.fingerprints(bag))[1]
+            if len(self._ids) < known + len(ids) or ledger.holds_any(keys):
+                return False
+        delta = tables.count(bag, np.arange(len(names)), names, np.ones(len(names), np.int64))
+        self.store.commit(Commit(replica, delta))
+        self._advanced.append(delta)
+        self._in_advance = len(self._waiting)
+        return True
+
+    def _refit_if_stale(self) -> None:
+        fitter, classes = self.trainer.fitter, self.trainer.replica.tables.classes
+        events, unfitted = sum(classes.values()), fitter.unfitted + len(self._waiting)
+        share = OUTGROWN_SHARE if fitter.held and fitter.is_outgrown else STALE_SHARE
+        if unfitted > share * events or (fitter.is_behind and not fitter.unfitted):
+            self.flush()
+            fitter.settle()
+            unfitted = 0
+        until = len(self._waiting) + int(share * events) - unfitted + 1
+        self._fit_holds = len(self.labels.classes), until
+
+
+def _size(labelled: Labelled) -> int:
+    return size_of(labelled.event.content)

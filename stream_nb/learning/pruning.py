@@ -1,73 +1,89 @@
-"""Keep a model within its budget by deleting its rarest features.
+"""Keep a model within its budget by deleting its rarest features, in short steps."""
 
-Every step of pruning starts a new round. From then on the store notes the round in which a count
-appears, and the ledger the round in which an event was counted. A count younger than an event
-holds nothing of that event, so a retraction leaves it alone.
-"""
-
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.learning import slices
-from stream_nb.store import cells as names
-from stream_nb.store.cells import Cells
-from stream_nb.store.protocol import BORN, Store, Write
-from stream_nb.store.replica import META, Replica
+from stream_nb.counts import Delta
+from stream_nb.errors import Conflict, StreamNBError
+from stream_nb.kernels.matrix import COUNTS, LAYERS
+from stream_nb.kernels.types import Ints
+from stream_nb.learning import births
+from stream_nb.learning.writer import Writer, note_change
+from stream_nb.model.tables import Tables
+from stream_nb.store.protocol import Commit
+from stream_nb.store.replica import Replica
 
-STEP = 20_000  # deletions in one write
-
-
-class Plan(NamedTuple):
-    steps: list[Cells]
-    features: int
-    counts: int  # stored counts that go with them
-    commonest: int  # the total count of the commonest feature that goes
+STEP = 16_000  # deletions in one commit
 
 
-def plan(replica: Replica, target: int) -> Plan:
-    """Choose the rarest features that bring the stored counts down to `target`.
+class Pruned(NamedTuple):
+    features: int = 0
+    counts: int = 0  # stored counts that go with them
+    commonest: int = 0  # the total count of the commonest feature that goes
 
-    Of features that are as rare, pairs go before words, and old ones before new.
+    def including(self, delta: Delta) -> "Pruned":
+        rows, of_cell = np.unique(delta.rows, return_inverse=True)
+        totals = np.bincount(of_cell, -delta.amounts * (delta.columns % LAYERS == COUNTS))
+        commonest = max(self.commonest, int(totals.max(initial=0)))
+        return Pruned(self.features + len(rows), self.counts + len(delta), commonest)
+
+
+def preview(tables: Tables, target: int) -> Pruned:
+    """Tell what would go to bring the stored counts down to `target`."""
+    pruned = Pruned()
+    for delta in tables.rarest(target, STEP):
+        pruned = pruned.including(delta)
+    return pruned
+
+
+def prune(writer: Writer, target: int) -> None:
+    """Take all the steps, starting again if the replica had to be reloaded."""
+    while True:
+        try:
+            deque(steps(writer, target), maxlen=0)
+            return
+        except Conflict:
+            if writer.store.replica().epoch != writer.epoch:
+                was_replaced = "the model was replaced meanwhile; the new one was not pruned"
+                raise StreamNBError(was_replaced) from None
+
+
+def steps(writer: Writer, target: int) -> Iterator[Pruned]:
+    """Prune down to `target`, and after each commit give all that has gone so far.
+
+    Others may learn between the steps. A `Conflict` means that the replica had to be reloaded.
     """
-    tables = replica.tables
-    deltas = list(tables.rarest(target, STEP // 12))
-    rows = np.unique(np.concatenate([np.zeros(0, int), *(delta.rows for delta in deltas)]))
-    steps = [tables.amounts(delta).dicts() for delta in deltas]
-    commonest = int(tables.row_counts()[rows].max(initial=0))
-    return Plan(steps, len(rows), sum(map(len, deltas)), commonest)
+    replica, pruned = writer.catch_up(), Pruned()
+    is_same = partial(_is_same, replica, replica.tables.numbering)
+    for delta in replica.tables.rarest(target, STEP):
+        commit = writer.commit(partial(_deletion, np.unique(delta.rows), is_same))
+        pruned = pruned.including(commit.delta or Delta.empty())
+        yield pruned
+        if replica.tables.size <= target:  # Another process is pruning too.
+            return
 
 
-def prune(store: Store, replica: Replica, plan: Plan) -> None:
-    """Carry out a plan. A `Conflict` means that another process got in the way."""
-    epoch, round = replica.epoch, replica.meta.get("round")
-    pruned = int(replica.meta.get("pruned", 0))
-    for cells in plan.steps:
-        following = str(int(round or 0) + 1)
-        pruned += sum(map(len, cells.values()))
-        write = Write(
-            expect={META: {"epoch": epoch, "round": round}},
-            put={META: {"round": following, "pruned": str(pruned)}},
-            frees=True,
-        )
-        for table, held in cells.items():
-            write.put[table] = write.put[BORN + table] = dict.fromkeys(held)
-        slices.forget(store, cells, write)
-        store.write(write)
-        round = following
+def deletion(replica: Replica, rows: Ints) -> Commit:
+    """Plan to delete some features from every class."""
+    delta = -replica.tables.cells(rows)
+    commit = Commit(replica, delta)
+    commit.frees = True
+    commit.meta["pruned"] = str(int(replica.meta.get("pruned", 0)) + len(delta))
+    births.note(commit)
+    births.start_round(commit)
+    note_change(commit)
+    return commit
 
 
-def surviving(store: Store, cells: Cells, round: int) -> Cells:
-    """Of what events added in one round, keep what has not been pruned since."""
-    tables = {
-        table: list(held) for table, held in cells.items() if table.startswith(names.PER_FEATURE)
-    }
-    found = store.read(tables | {BORN + table: held for table, held in tables.items()})
-    return cells | {
-        table: {
-            name: cells[table][name]
-            for name in held
-            if found[table][name] and int(found[BORN + table][name] or 0) <= round
-        }
-        for table, held in tables.items()
-    }
+def _deletion(rows: Ints, is_same: Callable[[Replica], bool], replica: Replica) -> Commit:
+    if not is_same(replica):
+        raise Conflict("the features have other numbers now")
+    return deletion(replica, rows)
+
+
+def _is_same(planned: Replica, numbering: int, replica: Replica) -> bool:
+    return replica is planned and replica.tables.numbering == numbering

@@ -7,11 +7,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from stream_nb.errors import NoModel
 from stream_nb.spec import Spec, milliseconds
-from stream_nb.store import protocol
-from stream_nb.store.protocol import REMEMBERED, Shelf, Store, Write
-from stream_nb.store.replica import META
+from stream_nb.store.protocol import Store
+from stream_nb.store.retention import Retention, stamped, stamped_at, unstamped
+from stream_nb.store.schema import REMEMBERED, damaged
 
 ENTRIES_PER_WRITE = 2000
 
@@ -20,32 +19,29 @@ class Remembered(Struct, array_like=True):
     event: dict[str, Any]  # only the spec's fields and the id
     served: tuple[str | None, float] | None  # the prediction's label and confidence
 
-    def text(self) -> str:
-        return protocol.shelved(msgspec.json.encode(self).decode(), protocol.now())
+    def text(self, now: int) -> str:
+        return stamped(msgspec.json.encode(self).decode(), now)
 
 
-def shelf(spec: Spec) -> Shelf:
+def retention(spec: Spec, now: int) -> Retention:
     """Give the limits on remembered events. Without `remember`, none stay."""
     keep = milliseconds(spec.remember) if spec.remember else 0
-    return Shelf(protocol.now() - keep, int(spec.remember_mb * 1e6))
+    return Retention(now - keep, int(spec.remember_mb * 1e6))
 
 
-def remember(store: Store, spec: Spec, texts: Mapping[str, str]) -> None:
+def remember(store: Store, spec: Spec, texts: Mapping[str, str], now: int) -> None:
     """Store events by id, as `Remembered.text` gives them. Repeating this is harmless."""
     entries = iter(texts.items())
     while page := dict(islice(entries, ENTRIES_PER_WRITE)):
-        exists = store.read({META: ["epoch"]})
-        if not exists[META]["epoch"]:
-            raise NoModel(f"there is no model {store.name!r} to remember events for")
-        shelves = {REMEMBERED: shelf(spec)}
-        store.write(Write(exists, put={REMEMBERED: {**page}}, shelves=shelves, versioned=False))
+        store.remember(page, retention(spec, now))
 
 
-def recall(store: Store, spec: Spec, ids: Sequence[str]) -> dict[str, Remembered]:
-    oldest, decoder, found = shelf(spec).oldest, msgspec.json.Decoder(Remembered), {}
-    for id, text in store.read({REMEMBERED: ids})[REMEMBERED].items():
-        if text:
-            remembered = protocol.from_shelf(REMEMBERED, text, decoder)
-            if protocol.shelved_at(text) >= oldest:
-                found[id] = remembered
+def recall(store: Store, spec: Spec, ids: Sequence[str], now: int) -> dict[str, Remembered]:
+    oldest, decoder, found = retention(spec, now).oldest, msgspec.json.Decoder(Remembered), {}
+    for id, text in store.recall(ids).items():
+        try:
+            if stamped_at(text) >= oldest:
+                found[id] = decoder.decode(unstamped(text))
+        except ValueError:
+            raise damaged(REMEMBERED) from None
     return found

@@ -6,27 +6,23 @@ from contextlib import suppress
 import msgspec
 
 from stream_nb.errors import Conflict, NoModel
+from stream_nb.learning import format_1
+from stream_nb.learning.file_rows import FILE_ROWS
+from stream_nb.learning.ledger import LEDGER
 from stream_nb.spec import Overrides, Spec
 from stream_nb.spelling import check_prior
-from stream_nb.store.protocol import (
-    LEDGER,
-    OFFSETS,
-    WAITING,
-    Store,
-    Values,
-    Write,
-    new_stamp,
-    read_all,
-)
-from stream_nb.store.replica import FORMAT, META, Replica
+from stream_nb.store.protocol import Commit, Store, new_stamp
+from stream_nb.store.replica import Replica
+from stream_nb.store.schema import FORMAT, OFFSETS, WAITING
 
 log = logging.getLogger(__name__)
 
+LINEAGE = "lineage"  # in `meta`: like the epoch, but it stays the same through an import
 UNCLAIMED = "unclaimed"  # in `meta`: the epoch of a new model, until a Kafka learner starts on it
 
 
 def open_model(store: Store, overrides: Overrides) -> Replica:
-    """Give the model, having stored the spec that was asked for if it differs from the model's.
+    """Give the model in the current format, having stored the spec that was asked for.
 
     Once a model has learned something, only settings that leave counting alone can change.
     """
@@ -35,39 +31,40 @@ def open_model(store: Store, overrides: Overrides) -> Replica:
             replica = store.replica()
         except NoModel:
             with suppress(Conflict):  # Another process got there first.
-                store.write(_creation(overrides.fresh()))
+                store.create(
+                    overrides.fresh(), dict.fromkeys(("epoch", LINEAGE, UNCLAIMED), new_stamp())
+                )
                 return store.replica()
             continue
-        stored = replica.spec
-        is_blank = not replica.tables.classes and LEDGER not in store.tables()
-        if is_blank and (spec := overrides.replacing(stored)).differences(stored):
-            write = _fresh_start(store, replica, spec)
-        elif (spec := overrides.over(stored)) != stored:
+        stored, commit = replica.spec, Commit(replica)
+        if _is_blank(store, replica) and (spec := overrides.replacing(stored)).differences(stored):
+            _start_afresh(commit)
+        else:
+            spec = overrides.over(stored)
             if spec.prior != stored.prior:
                 check_prior(spec.prior, replica.tables.classes)
-            write = Write({META: {"epoch": replica.epoch}}, put={META: {"spec": _text(spec)}})
-        else:
+        if replica.format != FORMAT:  # A spec that is refused has changed nothing.
+            store.upgrade()
+            continue
+        if spec == stored:
             return replica
+        commit.meta["spec"] = msgspec.json.encode(spec.settings()).decode()
         with suppress(Conflict):
-            store.write(write)
+            store.commit(commit)
             _log_changes(stored, spec)
             return store.replica()
 
 
-def _creation(spec: Spec) -> Write:
-    epoch = new_stamp()
-    meta = {"format": str(FORMAT), "spec": _text(spec), "epoch": epoch, UNCLAIMED: epoch}
-    meta["lineage"] = epoch  # Unlike the epoch, it stays the same through an import.
-    return Write(expect={META: {"epoch": None}}, put={META: dict(meta)})
+def _is_blank(store: Store, replica: Replica) -> bool:
+    has_ledger = LEDGER.span(replica.meta) or FILE_ROWS.span(replica.meta)
+    return not (replica.tables.classes or has_ledger or store.size(format_1.LEDGER))
 
 
-def _fresh_start(store: Store, replica: Replica, spec: Spec) -> Write:
-    """Replace a blank model's spec, and go back for the records that the old one passed over."""
-    expect: Values = {META: {"epoch": replica.epoch, "version": str(replica.version)}}
-    put: Values = {table: dict.fromkeys(read_all(store, table)) for table in (OFFSETS, WAITING)}
-    put[META] = {"spec": _text(spec), "epoch": new_stamp(), "lineage": new_stamp()}
-    put[META]["caught_up"] = None
-    return Write(expect, put=put)
+def _start_afresh(commit: Commit) -> None:
+    """Go back for the records that the old spec passed over."""
+    commit.clear(OFFSETS)
+    commit.clear(WAITING)
+    commit.meta |= {"epoch": new_stamp(), LINEAGE: new_stamp(), "caught_up": None}
 
 
 def _log_changes(stored: Spec, spec: Spec) -> None:
@@ -75,7 +72,3 @@ def _log_changes(stored: Spec, spec: Spec) -> None:
     for key in old | new:
         if (before := old.get(key, "absent")) != (after := new.get(key, "absent")):
             log.info("changed the stored `%s` from %s to %s", key, before, after)
-
-
-def _text(spec: Spec) -> str:
-    return msgspec.json.encode(spec.settings()).decode()

@@ -1,78 +1,127 @@
-"""Each slice of a window keeps what its events added, so expiring it is one more delta."""
+"""Each slice of a window keeps what its events added, so that expiring it is one more delta.
 
+A commit stores its share of a slice as one packed *part*. So that a slice takes little more room
+than its distinct counts, parts are merged as they pile up. So that no step is long, a merged part
+that is too large is split eight ways by its features' hashes, into *branches* that are named by
+those octal digits. All the parts that can hold one count thus lie along one path from the root.
+"""
+
+from collections import defaultdict
 from collections.abc import Mapping
+from typing import NamedTuple
 
-from stream_nb.store.cells import PER_FEATURE, Cells, Delta
-from stream_nb.store.protocol import Store, Write, damaged, new_stamp, read_all
-from stream_nb.store.replica import META
+import numpy as np
 
-SLICES = "slices"  # lists those that hold anything
-STEPS = 20  # of expiry between two batches
+from stream_nb.counts import Delta
+from stream_nb.kernels.types import Ints
+from stream_nb.learning import births
+from stream_nb.learning.births import Births
+from stream_nb.learning.writer import note_change
+from stream_nb.model.tables import Tables
+from stream_nb.store.changes import Changes
+from stream_nb.store.protocol import Commit, Store
+from stream_nb.store.replica import Replica
+from stream_nb.store.schema import TEXT, Table, as_json, as_msgpack, damaged
 
-
-def held(store: Store) -> list[int]:
-    try:
-        return sorted(map(int, read_all(store, SLICES)))
-    except ValueError:
-        raise damaged(SLICES) from None
-
-
-def note(store: Store, added: Mapping[int, Cells], write: Write) -> None:
-    """Make a write keep, under each slice, what it adds there."""
-    for slice, cells in added.items():
-        for table, amounts in cells.items():
-            part = "features" if table.startswith(PER_FEATURE) else "totals"
-            named = {_name(table, name): amount for name, amount in amounts.items()}
-            write.add.add(f"{SLICES}:{slice}:{part}", named)
-    listed = store.read({SLICES: list(map(str, added))})[SLICES]
-    if None in listed.values():
-        write.put[SLICES] = dict.fromkeys(listed, "1")
-        write.put.setdefault(META, {})["slices"] = new_stamp()
+LARGEST_PART, DEEPEST = 100_000, 5  # counts; digits in a branch's name
+MOST_PARTS, WORTH_MERGING = 32, 150_000  # in one branch: parts, and their counts together
 
 
-def forget(store: Store, cells: Cells, write: Write) -> None:
-    """Make a write delete these cells from every slice, and fail if another slice has opened."""
-    write.expect[META] |= store.read({META: ["slices"]})[META]
-    deleted = dict.fromkeys(_name(table, name) for table in cells for name in cells[table])
-    for slice in held(store):
-        write.put[f"{SLICES}:{slice}:features"] = deleted
+class Part(NamedTuple):
+    slice: int
+    branch: str
+    counts: int
+    round: int  # of pruning, in which it was written
 
 
-def expire(store: Store, epoch: str, horizon: int) -> bool:
-    """Subtract some pages of the slices behind the horizon. Tell whether all are gone."""
-
-    def subtraction(table: str, page: dict[str, str]) -> Write:
-        return Write(
-            expect={META: {"epoch": epoch, "horizon": str(horizon)}, table: dict(page)},
-            add=Delta(cells=_negated(table, page)),
-            put={table: dict.fromkeys(page)},
-            round=int(store.read({META: ["round"]})[META]["round"] or 0),
-            frees=True,
-        )
-
-    steps = STEPS
-    for slice in (slice for slice in held(store) if slice < horizon):
-        features, totals = f"{SLICES}:{slice}:features", f"{SLICES}:{slice}:totals"
-        for page in store.scan(features):
-            if (steps := steps - 1) < 0:
-                return False
-            store.write(subtraction(features, page))
-        # A number of events and its Gaussian sums make sense only together, so they go at once.
-        last = subtraction(totals, read_all(store, totals))
-        last.put[SLICES] = {str(slice): None}
-        store.write(last)
-    return True
+INDEX = Table("window", TEXT, as_json(Part))  # <slice>:<branch>:<version> -> what that part is
+PARTS = Table("window:parts", TEXT, as_msgpack(tuple[bytes, bytes]))  # -> its gains and its losses
+Parts = Mapping[str, Part]
 
 
-def _name(table: str, name: str) -> str:
-    return f"{len(table)} {table} {name}"
+def write(commit: Commit, slice: int, delta: Delta, branch: str = "") -> None:
+    """Make a commit keep what it adds to a slice."""
+    if not len(delta):
+        return
+    replica, round = commit.replica, births.round_of(commit.replica.meta)
+    gains, losses = delta.only(delta.amounts > 0), -delta.only(delta.amounts < 0)
+    name = f"{slice}:{branch}:{replica.version + 1}"
+    commit.put(INDEX, {name: Part(slice, branch, len(delta), round)})
+    commit.put(PARTS, {name: (_packed(replica.tables, gains), _packed(replica.tables, losses))})
+    if round and len(losses):
+        # A count that falls to zero and comes back is born again. It must then be younger than
+        # both the gain and the loss, or only one of the two would be taken for pruned.
+        births.start_round(commit)
 
 
-def _negated(table: str, page: Mapping[str, str]) -> Cells:
-    cells: Cells = {}
-    for name, count in page.items():
-        length, _, rest = name.partition(" ")
-        if not (length.isdecimal() and count.isdecimal()):
-            raise damaged(table)
-        cells.setdefault(rest[: int(length)], {})[rest[int(length) + 1 :]] = -int(count)
-    return cells
+def next_step(store: Store, replica: Replica, horizon: int) -> Commit:
+    """Plan to expire or merge the parts of one branch. An empty commit means that none needs it.
+
+    A branch is subtracted only once its parent has handed down all that it held, since a loss
+    cannot go without its gain. The numbers of events and the Gaussian sums go last, together.
+    """
+    branches: dict[tuple[int, str], dict[str, Part]] = defaultdict(dict)
+    for name, part in store.read_all(INDEX).items():
+        branches[part.slice, part.branch][name] = part
+    commit = Commit(replica)
+    for (slice, branch), parts in sorted(branches.items()):
+        if slice < horizon or _has_piled_up(parts):
+            delta = _take(store, commit, parts)
+            has_children = any(
+                s == slice and b.startswith(branch) and b != branch for s, b in branches
+            )
+            if has_children or (len(delta) > LARGEST_PART and len(branch) < DEEPEST):
+                digits = _digits(replica.tables, delta, len(branch))
+                for digit in range(8):
+                    write(commit, slice, delta.only(digits == digit), f"{branch}{digit}")
+            elif slice < horizon:
+                commit.delta = -delta
+                births.note(commit)
+                note_change(commit)
+            else:
+                write(commit, slice, delta, branch)
+            break
+    return commit
+
+
+def _has_piled_up(parts: Parts) -> bool:
+    sizes = [part.counts for part in parts.values()]
+    is_worth_it = sum(sizes) >= max(WORTH_MERGING, 2 * max(sizes))
+    return len(sizes) >= MOST_PARTS or is_worth_it
+
+
+def _take(store: Store, commit: Commit, parts: Parts) -> Delta:
+    """Delete some parts, and give their sum, less what has been pruned since."""
+    tables, stored = commit.replica.tables, store.read(PARTS, parts)
+    by_round: dict[int, list[Delta]] = defaultdict(list)
+    for name, part in parts.items():
+        try:
+            gains, losses = (_unpacked(tables, packed) for packed in stored[name])
+        except (KeyError, ValueError):
+            raise damaged(PARTS.name, name.encode()) from None
+        by_round[part.round] += [gains, -losses]
+    commit.put(INDEX, dict.fromkeys(parts))
+    commit.put(PARTS, dict.fromkeys(parts))
+    commit.frees = True
+
+    current = by_round.pop(births.round_of(commit.replica.meta), [])
+    older = {round: Delta.sum(deltas) for round, deltas in by_round.items()}
+    if older:
+        cells = Delta.sum([Delta(d.rows, d.columns, np.abs(d.amounts)) for d in older.values()])
+        born = Births.read(store, tables, cells)
+        current += [born.surviving(delta, round) for round, delta in older.items()]
+    return Delta.sum(current)
+
+
+def _digits(tables: Tables, delta: Delta, depth: int) -> Ints:
+    digests = tables.vocabulary.index.features["digest"][delta.rows]
+    return np.where(tables.is_feature(delta), digests >> np.uint64(3 * depth) & np.uint64(7), 7)
+
+
+def _packed(tables: Tables, delta: Delta) -> bytes:
+    return Changes(counts=tables.amounts(delta)).encode() if len(delta) else b""
+
+
+def _unpacked(tables: Tables, packed: bytes) -> Delta:
+    entries = Changes.decode(packed).counts if packed else None
+    return tables.delta(entries) if entries else Delta.empty()

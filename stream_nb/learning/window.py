@@ -1,87 +1,83 @@
 """Decide which events are recent enough to count.
 
 The window is cut into slices, and `horizon`, in `meta`, is the oldest that still counts. It moves
-first, and every write expects it, so nothing touches a slice while it is being subtracted.
+first, so nothing touches a slice while it is being subtracted.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
 
-from stream_nb.learning.lessons import Lesson
+import numpy as np
+
+from stream_nb.kernels.types import Ints
+from stream_nb.learning.labels import Labelled
 from stream_nb.spec import milliseconds
-from stream_nb.store.protocol import Store, Write, damaged, now, read_all
-from stream_nb.store.replica import META, Replica
+from stream_nb.store.protocol import Commit
+from stream_nb.store.replica import Replica
+from stream_nb.store.schema import TEXT, Codec, Table
 
 SLICES_PER_WINDOW = 10
-CLOCKS = "clocks"  # partition -> the timestamps of its last few records
-RECENT, TRUSTED = 5, 3  # A time is believed once three of those have reached it.
+RECENT, TRUSTED = 5, 3  # A time is believed once three of a partition's last five have reached it.
+
+_TIMES = Codec[list[int]](
+    lambda times: " ".join(map(str, times)).encode(), lambda text: list(map(int, text.split()))
+)
+CLOCKS = Table("clocks", TEXT, _TIMES)  # partition -> the timestamps of its last few records
+Clocks = Mapping[str, list[int]]
 
 
+@dataclass(frozen=True)
 class Window:
-    """The window as one write finds it. A model with no window has a single slice, 0."""
+    """The window at one version and moment. A model with no window has a single slice, 0."""
 
-    def __init__(self, replica: Replica) -> None:
-        window = replica.spec.window
-        self.by_time = isinstance(window, str)
-        self.length = milliseconds(window) if isinstance(window, str) else window or 0
-        self._width = max(self.length // SLICES_PER_WINDOW, 1)
-        self._meta = {name: replica.meta.get(name) for name in ("horizon", "seen")}
-        self.horizon, self._seen = (int(value or 0) for value in self._meta.values())
-        self._now = now()
+    length: int  # in events or in milliseconds
+    by_time: bool
+    horizon: int
+    seen: int  # events placed in a window of events
+    now: int
 
-    def place(self, lesson: Lesson) -> int:
-        """Give the slice for an event that is counted now."""
-        if self.by_time:
-            return self._time(lesson) // self._width
-        if not self.length:
-            return 0
-        self._seen += 1
-        self.horizon = self._horizon_at(self._seen)
-        return (self._seen - 1) // self._width
+    @classmethod
+    def of(cls, replica: Replica, now: int) -> Self:
+        window, meta = replica.spec.window, replica.meta
+        length = milliseconds(window) if isinstance(window, str) else window or 0
+        horizon, seen = int(meta.get("horizon", 0)), int(meta.get("seen", 0))
+        return cls(length, isinstance(window, str), horizon, seen, now)
 
-    def keeps(self, slice: int, repeat: Lesson) -> bool:
-        """Tell whether a newer record with the same label leaves the event in its slice."""
-        return not self.by_time or self.place(repeat) == slice
+    @property
+    def width(self) -> int:
+        return max(self.length // SLICES_PER_WINDOW, 1)
 
-    def record(self, lessons: Sequence[Lesson], store: Store, write: Write) -> None:
-        """Make a write expect the state that placed its events, and put the state they leave."""
-        write.expect[META] = self._meta | write.expect[META]
-        if self.by_time and lessons:
-            times: dict[str, list[str]] = {}
-            for lesson in lessons:
-                times.setdefault(f"{lesson.topic}:{lesson.partition}", []).append(
-                    str(self._time(lesson))
-                )
-            write.put[CLOCKS] = {
-                name: " ".join([*(before or "").split(), *times[name]][-RECENT:])
-                for name, before in store.read({CLOCKS: list(times)})[CLOCKS].items()
-            }
-        elif self.length and lessons:
-            write.put.setdefault(META, {}).update(horizon=str(self.horizon), seen=str(self._seen))
+    def times(self, timestamps: Ints) -> Ints:
+        """Take a timestamp that is missing or in the future as now."""
+        earliest = self.now - 2**30 * self.width  # so that `unwrapped` can tell
+        return np.where(timestamps < 0, self.now, timestamps.clip(earliest, self.now))
 
-    def advance(self, store: Store, epoch: str, behind: Callable[[], Collection[str]]) -> None:
-        """Move the horizon with record time, but not past a partition that has records unread."""
-        clocks = {name: _times(text) for name, text in read_all(store, CLOCKS).items()}
+    def unwrapped(self, slices: Ints) -> Ints:
+        """Give whole slice numbers for the low 32 bits that the ledger keeps of them."""
+        current = (self.now if self.by_time else self.seen) // self.width
+        return current + (slices.astype(np.int64) - current).astype(np.int32).astype(np.int64)
+
+    def horizon_at(self, moment: int) -> int:
+        return max((moment - self.length) // self.width, self.horizon)
+
+    def horizon_by(self, clocks: Clocks, behind: Callable[[], Collection[str]]) -> int:
+        """Follow record time, but not past a partition that has records unread."""
         everywhere = [time for times in clocks.values() for time in times]
-        if self._horizon_at(_believed(everywhere)) == self.horizon:
-            return
-        clock = min(map(_believed, [everywhere, *(clocks.get(name, []) for name in behind())]))
-        if (horizon := self._horizon_at(clock)) > self.horizon:
-            expect = {META: self._meta | {"epoch": epoch}}
-            store.write(Write(expect, put={META: {"horizon": str(horizon)}}, frees=True))
-            self.horizon = horizon
-
-    def _horizon_at(self, moment: int) -> int:
-        return max((moment - self.length) // self._width, self.horizon)
-
-    def _time(self, lesson: Lesson) -> int:
-        return min(lesson.timestamp, self._now) if lesson.timestamp >= 0 else self._now
+        if self.horizon_at(_believed(everywhere)) == self.horizon:
+            return self.horizon
+        lagging = (clocks.get(name, []) for name in behind())
+        return self.horizon_at(min(map(_believed, [everywhere, *lagging])))
 
 
-def _times(text: str) -> list[int]:
-    try:
-        return list(map(int, text.split()))
-    except ValueError:
-        raise damaged(CLOCKS) from None
+def write_clocks(commit: Commit, clocks: Clocks, labels: Sequence[Labelled], times: Ints) -> None:
+    by_partition: dict[tuple[str, int], list[int]] = defaultdict(list)
+    for labelled, time in zip(labels, times.tolist(), strict=True):
+        by_partition[labelled.topic, labelled.partition].append(time)
+    for (topic, partition), new in by_partition.items():
+        name = f"{topic}:{partition}"
+        commit.put(CLOCKS, {name: [*clocks.get(name, []), *new[-RECENT:]][-RECENT:]})
 
 
 def _believed(times: list[int]) -> int:

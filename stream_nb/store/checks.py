@@ -1,50 +1,57 @@
-"""Check stored text before it is believed. Each `ValueError` starts with a table's name."""
+"""Check what was stored before it is believed. Each `ValueError` starts with a table's name."""
 
-import json
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Iterable, Iterator, Mapping
 
+from stream_nb.errors import StreamNBError
 from stream_nb.model.tables import Tables
-from stream_nb.store import cells as names
-from stream_nb.store.protocol import SHELVES, TIME_DIGITS, Snapshot
-from stream_nb.store.replica import META, check_format, fault_in, stored_spec
+from stream_nb.store.changes import Changes, merge
+from stream_nb.store.replica import stored_spec
+from stream_nb.store.retention import TIME_DIGITS
+from stream_nb.store.schema import FORMAT, META, REMEMBERED, holds_counts
 
-LARGEST = 2**53 - 1  # Lua's numbers are exact up to here.
-RESERVED = {"tables", "sizes", "changes", "absent", *(f"{shelf}:by-age" for shelf in SHELVES)}
-
-
-def counts_of(table: str, values: Mapping[str, str | Literal[False]]) -> dict[str, int]:
-    """Read one of the model's own tables. False is a count that was deleted."""
-    least = -LARGEST if table.startswith("weights:") else 0
-    try:
-        numbers = list(map(int, values.values()))
-        if least <= min(numbers, default=0) and max(numbers, default=0) <= LARGEST:
-            return dict(zip(values, numbers, strict=True))
-    except ValueError:
-        pass
-    name = next(name for name, text in values.items() if not _is_count(text, least))
-    raise ValueError(f"{table} holds something other than a count under {json.dumps(name)}")
+META_NUMBERS = ("version", "feed", "round", "pruned", "horizon", "seen")
+RESERVED = {META, "tables", "sizes", "changes", "journal", "lease", "absent", "dropped", "alias"}
 
 
-def check_snapshot(snapshot: Snapshot) -> None:
-    """Refuse what could not be opened, before it replaces a model that can."""
-    meta = snapshot.get(META, {})
-    if fault := fault_in(meta):
-        raise ValueError(f"{META} {fault}")
+def check_format(found: object) -> None:
+    if found not in [str(format) for format in range(1, FORMAT + 1)]:
+        raise StreamNBError(
+            f"the model is stored in format {found!r}, and this stream-nb reads formats up to "
+            f"{FORMAT}; if a newer stream-nb wrote it, upgrade"
+        )
+
+
+def check_meta(meta: Mapping[str, str]) -> None:
+    for name in ("spec", "epoch", "version"):
+        if name not in meta:
+            raise ValueError(f"{META} has lost its {name}")
+    for name in META_NUMBERS:
+        if not meta.get(name, "0").isdecimal():
+            raise ValueError(f'{META} holds something other than a count under "{name}"')
     check_format(meta.get("format"))
-    tables = Tables(stored_spec(meta["spec"]))
-    for table, values in snapshot.items():
-        is_foreign = table.startswith(names.PER_FEATURE) and not tables.holds(table)
-        if is_foreign or table in RESERVED:
+
+
+def check_tables(tables: Tables, names: Iterable[str]) -> None:
+    for table in names:
+        if not tables.holds(table):
             raise ValueError(f"{table} is not a table of this model")
-        if table.startswith(names.MODEL_TABLES):
-            counts_of(table, values)
-        elif table in SHELVES and not all(v[:TIME_DIGITS].isdecimal() for v in values.values()):
-            raise ValueError(f"{table} holds an entry with no time")
 
 
-def _is_count(text: str | Literal[False], least: int) -> bool:
-    try:
-        return least <= int(text) <= LARGEST
-    except ValueError:
-        return False
+def checked(pages: Iterable[Changes]) -> Iterator[Changes]:
+    """Refuse an export that could not be opened, before it replaces a model that can."""
+    meta: dict[str, str] = {}
+    blank = None
+    for page in pages:
+        merge(meta, page.meta)
+        check_meta(meta)
+        spec = stored_spec(meta["spec"])
+        blank = blank or Tables(spec)
+        check_tables(blank, page.counts.keys if page.counts else ())
+        for table in [*page.cleared, *page.tables]:
+            if table in RESERVED or holds_counts(table) or table.endswith(":by-age"):
+                raise ValueError(f"{table} is not a table of this model")
+        for name, value in page.tables.get(REMEMBERED, {}).items():
+            if not (name.decode() and (value or b"").decode()[:TIME_DIGITS].isdecimal()):
+                raise ValueError(f"{REMEMBERED} holds an entry with no time")
+        yield page
+    check_meta(meta)

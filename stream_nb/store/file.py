@@ -1,15 +1,19 @@
 """The embedded store: a model in memory, kept in one file."""
 
 import time
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from stream_nb.errors import StreamNBError
+from stream_nb.spec import Spec
 from stream_nb.store import modelfile
+from stream_nb.store.changes import Changes
 from stream_nb.store.memory import MemoryStore
-from stream_nb.store.protocol import Snapshot, Write
+from stream_nb.store.protocol import Commit
 from stream_nb.store.replica import Replica
+from stream_nb.store.retention import Retention
 
 LEAST_SECONDS_BETWEEN_SAVES = 1.0
 
@@ -42,19 +46,34 @@ class FileStore(MemoryStore):
             self._save()
         return super().replica()
 
-    def write(self, write: Write) -> None:
+    def create(self, spec: Spec, meta: Mapping[str, str] | None = None) -> None:
         self._require_lock()
-        unsaved, self._unsaved = self._unsaved, False  # A write that is interrupted is not saved.
+        super().create(spec, meta)
+        self._unsaved = True
+
+    def commit(self, commit: Commit) -> None:
+        self._require_lock()
+        unsaved, self._unsaved = self._unsaved, False  # A commit that is interrupted is not saved.
         try:
-            super().write(write)
+            super().commit(commit)
         except StreamNBError:
             self._unsaved = unsaved
             raise
-        self._unsaved = unsaved or write.versioned
+        self._unsaved = unsaved or not commit.is_empty
 
-    def restore(self, snapshot: Snapshot, *, overwrite: bool) -> None:
+    def remember(self, entries: Mapping[str, str], retention: Retention) -> None:
         self._require_lock()
-        super().restore(snapshot, overwrite=overwrite)
+        super().remember(entries, retention)
+        self._unsaved |= bool(entries)
+
+    def unremember(self, ids: Iterable[str]) -> None:
+        self._require_lock()
+        super().unremember(ids)
+        self._unsaved = True
+
+    def restore(self, pages: Iterable[Changes], *, overwrite: bool) -> None:
+        self._require_lock()
+        super().restore(pages, overwrite=overwrite)
         self._save()
 
     def drop(self) -> bool:
@@ -102,21 +121,21 @@ class FileStore(MemoryStore):
         if (status.st_ino, status.st_mtime_ns) == self._loaded and self._replica:
             return
         try:
-            name, snapshot = modelfile.load(self._path)
+            name, pages = modelfile.load(self._path)
+            self._load(pages)
         except StreamNBError:
             if self._discarding and modelfile.is_model(self._path):
                 return
             raise
         if self.name == "default" or not self._lock:
-            self.name = name
+            self.name = self._held().name = name
         elif name != self.name:
             raise StreamNBError(f"{self._path} holds the model {name!r}, and a file holds only one")
-        self._load(snapshot)
         self._loaded = status.st_ino, status.st_mtime_ns
 
     def _save(self) -> None:
         started = time.monotonic()
-        modelfile.save(self._path, self.name, self.snapshot())
+        modelfile.save(self._path, self.name, self.export())
         self._unsaved = False
         spent = time.monotonic() - started  # Keep saving to a tenth of the time.
         self._next_save = time.monotonic() + max(LEAST_SECONDS_BETWEEN_SAVES, 10 * spent)

@@ -1,32 +1,29 @@
 """A store in this process's memory."""
 
-from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
-from stream_nb.errors import Conflict, NoModel, StreamNBError
-from stream_nb.store.cells import MODEL_TABLES, PER_FEATURE, Cells, apply, values_in
-from stream_nb.store.protocol import (
-    BORN,
-    REMEMBERED,
-    SHELVES,
-    Shelf,
-    Snapshot,
-    Values,
-    Write,
-    new_stamp,
-    shelf_bytes,
-    shelved_at,
-)
-from stream_nb.store.replica import META, Replica
+from stream_nb.errors import Conflict, NoModel, Stale, StreamNBError
+from stream_nb.spec import Spec
+from stream_nb.store import totals
+from stream_nb.store.changes import Changes, merge, paged
+from stream_nb.store.protocol import Commit, Store, Stored, first_meta, new_stamp
+from stream_nb.store.replica import Replica
+from stream_nb.store.retention import Retained, Retention, Usage
+from stream_nb.store.schema import META, REMEMBERED, TOTALS, Table
 
-PAGE = 10_000
+COUNTS_PER_PAGE = 50_000
+
+_Tables = dict[str, dict[bytes, bytes]]
 
 
-class MemoryStore:
+class MemoryStore(Store):
     """Its replica is the model itself. The tables that scoring does not need are plain dicts."""
 
     address = "memory"
+    _replica: Replica | None
+    _tables: _Tables
+    _remembered: Retained
 
     def __init__(self, name: str = "default") -> None:
         self.name = name
@@ -35,87 +32,82 @@ class MemoryStore:
     def replica(self) -> Replica:
         return self._held()
 
-    def read(self, wanted: Mapping[str, Sequence[str]]) -> Values:
-        values: Values = {}
-        for table, names in wanted.items():
-            if self._replica and table.startswith(MODEL_TABLES):
-                counts = values_in(self._replica.tables, table, names)
-                values[table] = {
-                    k: str(n) if n else None for k, n in zip(names, counts, strict=True)
-                }
-            else:
-                values[table] = dict(
-                    zip(names, map(self._notes.get(table, {}).get, names), strict=True)
-                )
-        return values
+    def create(self, spec: Spec, meta: Mapping[str, str] | None = None) -> None:
+        if self._replica:
+            raise Conflict("the model exists already")
+        self._replica = Replica(self.name, first_meta(spec, meta))
 
-    def scan(self, table: str) -> Iterator[dict[str, str]]:
-        held = self.snapshot() if table.startswith(MODEL_TABLES) else self._notes
-        entries = iter(list(held.get(table, {}).items()))
-        while page := dict(islice(entries, PAGE)):
-            yield page
+    def commit(self, commit: Commit) -> None:
+        replica = commit.replica
+        with replica.lock:
+            for table, values in commit.expected.items():
+                if list(self._read(table, list(values))) != list(values.values()):
+                    raise Conflict(f"`{table}` is not as the commit expects")
+            if commit.is_empty:
+                return
+            if replica is not self._replica or replica.version != commit.version:
+                raise Stale("another commit came first")
+            if commit.puts or commit.cleared:
+                _apply(self._tables, commit.cleared, commit.puts)
+            replica.advance(commit.delta, commit.meta)
+            if "epoch" in commit.meta:
+                self._replica = Replica(self.name, replica.meta)
+
+    def size(self, table: Table[Any, Any]) -> int:
+        return len(self._tables.get(table.name, ()))
 
     def tables(self) -> set[str]:
-        held = {table for table, notes in self._notes.items() if notes}
-        return held | set(self._replica.tables.totals()) if self._replica else held
+        if not self._replica:
+            return set()
+        remembered = [REMEMBERED] if self._remembered.entries else []
+        return {META, *self._replica.tables.totals(), *self._tables, *remembered}
 
-    def size(self, table: str) -> int:
-        return len(self._notes.get(table, {}))
+    def remember(self, entries: Mapping[str, str], retention: Retention) -> None:
+        with self._held().lock:
+            self._remembered.put(entries, retention)
 
-    def bytes_on(self, shelf: str) -> int:
-        return self._shelf_bytes[shelf]
+    def recall(self, ids: Iterable[str]) -> dict[str, str]:
+        return {id: value for id in ids if (value := self._remembered.entries.get(id))}
 
-    def oldest(self, shelf: str) -> int | None:
-        return next(map(shelved_at, self._notes[shelf].values()), None)
+    def unremember(self, ids: Iterable[str]) -> None:
+        with self._held().lock:
+            self._remembered.delete(ids)
 
-    def write(self, write: Write) -> None:
-        if self.read({table: list(names) for table, names in write.expect.items()}) != write.expect:
-            raise Conflict("the model changed during a write")
-        if write.round:
-            self._note_births(write.add.flat(), write.round)
-        for table, amounts in write.add.cells.items():
-            if not table.startswith(MODEL_TABLES):
-                held = self._notes[table]
-                sums = {name: int(held.get(name, 0)) + amount for name, amount in amounts.items()}
-                self._put(table, {name: str(n) if n > 0 else None for name, n in sums.items()})
-        assigned: Cells = {}
-        for table, values in write.put.items():
-            if table.startswith(MODEL_TABLES):
-                assigned[table] = {name: int(value or 0) for name, value in values.items()}
-            else:
-                self._put(table, values)
-        for table, limits in write.shelves.items():
-            self._trim(table, limits)
-        if write.versioned:
-            self._notes[META]["version"] = str(int(self._notes[META].get("version", 0)) + 1)
-        if "epoch" in write.put.get(META, {}):
-            self._start_replica()
-        apply(self._held().tables, write.add.cells, replace=False)
-        apply(self._held().tables, assigned, replace=True)
+    def remembered(self) -> Usage:
+        return self._remembered.usage
 
-    def snapshot(self) -> Snapshot:
-        counts = self._held().tables.flat()
-        return {table: dict(notes) for table, notes in self._notes.items() if notes} | {
-            table: dict(zip(cells, map(str, cells.values()), strict=True))
-            for table, cells in counts.items()
-        }
+    def export(self) -> Iterator[Changes]:
+        replica = self._held()
+        with replica.lock:
+            yield Changes(meta={**replica.meta})
+            for entries in replica.tables.everything(COUNTS_PER_PAGE):
+                yield Changes(counts=entries)
+            scored = ((k.encode(), v.encode()) for k, v in self._remembered.entries.items())
+            yield Changes(tables={TOTALS: totals.of(replica.tables)})
+            others = ((table, values.items()) for table, values in self._tables.items())
+            for table, values in [*others, (REMEMBERED, scored)]:
+                for page in paged(values):
+                    yield Changes(tables={table: {**page}})
 
-    def restore(self, snapshot: Snapshot, *, overwrite: bool) -> None:
+    def restore(self, pages: Iterable[Changes], *, overwrite: bool) -> None:
         if self._replica and not overwrite:
             raise StreamNBError(f"{self.address} already holds a model; --overwrite replaces it")
-        remembered = {REMEMBERED: self._notes[REMEMBERED]} if self._notes[REMEMBERED] else {}
-        self._load(snapshot | remembered | {META: snapshot[META] | {"epoch": new_stamp()}})
+        remembered = self._remembered
+        self._load(pages)
+        self._held().meta["epoch"] = new_stamp()
+        if remembered.entries:
+            self._remembered = remembered
 
     def drop(self) -> bool:
         existed = self._replica is not None
         self._clear()
         return existed
 
-    def was_dropped(self) -> bool:
-        return True
+    def _read(self, table: str, names: Sequence[bytes]) -> Iterable[bytes | None]:
+        return map(self._tables.get(table, {}).get, names)
 
-    def close(self) -> None:
-        pass
+    def _scan(self, table: str) -> Iterator[dict[bytes, bytes]]:
+        return paged(list(self._tables.get(table, {}).items()))
 
     def _held(self) -> Replica:
         if self._replica is None:
@@ -123,53 +115,24 @@ class MemoryStore:
         return self._replica
 
     def _clear(self) -> None:
-        self._replica: Replica | None = None
-        self._notes: Snapshot = defaultdict(dict, {table: OrderedDict() for table in SHELVES})
-        self._shelf_bytes: Counter[str] = Counter()
+        self._replica, self._tables, self._remembered = None, {}, Retained({})
 
-    def _load(self, snapshot: Snapshot) -> None:
-        self._clear()
-        counts: Cells = {}
-        for table, values in snapshot.items():
-            if table.startswith(MODEL_TABLES):
-                counts[table] = dict(zip(values, map(int, values.values()), strict=True))
-            elif table in SHELVES:
-                self._put(
-                    table, dict(sorted(values.items(), key=lambda entry: shelved_at(entry[1])))
-                )
-            else:
-                self._notes[table] = dict(values)
-        self._start_replica()
-        apply(self._held().tables, counts, replace=True)
+    def _load(self, pages: Iterable[Changes]) -> None:
+        """Take the place of the model that is here, once every page has been read."""
+        replica, tables = None, _Tables()
+        for page in pages:
+            replica = replica or Replica(self.name, {k: v for k, v in page.meta.items() if v})
+            replica.apply(page)
+            _apply(tables, page.cleared, page.tables)
+        tables.pop(TOTALS, None)
+        scored = {k.decode(): v.decode() for k, v in tables.pop(REMEMBERED, {}).items()}
+        self._replica, self._tables, self._remembered = replica, tables, Retained(scored)
 
-    def _start_replica(self) -> None:
-        self._replica = Replica(self.name, self._notes[META])
-        self._notes[META] = self._replica.meta
 
-    def _put(self, table: str, values: Mapping[str, str | None]) -> None:
-        held = self._notes[table]
-        old = {name: held.pop(name) for name in values if name in held}
-        new = {name: value for name, value in values.items() if value}
-        held.update(new)  # at the young end
-        if table in SHELVES:
-            self._shelf_bytes[table] += shelf_bytes(new) - shelf_bytes(old)
-        elif not held and table != META:
-            del self._notes[table]
-
-    def _trim(self, table: str, limits: Shelf) -> None:
-        while oldest := next(iter(self._notes[table].items()), None):
-            name, value = oldest
-            if self._shelf_bytes[table] <= limits.most_bytes and shelved_at(value) >= limits.oldest:
-                break
-            self._put(table, {name: None})
-
-    def _note_births(self, cells: Cells, round: int) -> None:
-        for table, amounts in cells.items():
-            if table.startswith(PER_FEATURE):
-                before = values_in(self._held().tables, table, list(amounts))
-                changes = {
-                    name: None if old else str(round)
-                    for (name, amount), old in zip(amounts.items(), before, strict=True)
-                    if (old + amount <= 0 if old else amount > 0)
-                }
-                self._put(BORN + table, changes)
+def _apply(tables: _Tables, cleared: Iterable[str], puts: Stored) -> None:
+    for table in cleared:
+        tables.pop(table, None)
+    for table, values in puts.items():
+        merge(tables.setdefault(table, {}), values)
+        if not tables[table]:
+            del tables[table]

@@ -1,144 +1,194 @@
-"""A store holds named tables of text, and changes them in atomic, guarded writes."""
+"""What every store does: it keeps one model, and changes it in atomic, guarded commits."""
 
 import secrets
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
 
-from msgspec import Struct, field
-from msgspec.json import Decoder
+import msgspec
 
-from stream_nb.errors import StreamNBError
-from stream_nb.store.cells import Delta
+from stream_nb.counts import Delta
+from stream_nb.model.features import TopFeature, top_features
+from stream_nb.spec import Spec
+from stream_nb.store.changes import Changes
 from stream_nb.store.replica import Replica
+from stream_nb.store.retention import Retention, Usage
+from stream_nb.store.schema import FORMAT, Table
 
-T = TypeVar("T")
+K = TypeVar("K")
+V = TypeVar("V")
 
-Values = dict[str, dict[str, str | None]]
-"""Text by table, then by name. None stands for no value."""
+Stored = dict[str, dict[bytes, bytes | None]]
+"""Encoded entries by table, then by name. None stands for no value."""
 
-Snapshot = dict[str, dict[str, str]]
-"""Every table of a model at one version."""
-
-OFFSETS = "offsets"  # <topic>:<partition> -> the next offset to learn
-TOPICS = "topics"  # topic -> the id that it had when its offsets were stored
-WAITING = "waiting"  # <topic>:<partition>:<offset> -> a label that came before its event
-BORN = "born:"  # Before a table's name: the pruning round in which each of its cells appeared.
-
-# A shelf is a table whose oldest entries drop out. Each value starts with the time of shelving.
-LEDGER, REMEMBERED, QUALITY = SHELVES = ("ledger", "remembered", "quality")
-TIME_DIGITS = 13
-ENTRY_OVERHEAD = 200  # about the bytes that Redis spends on an entry, beyond its name and value
+Features = Callable[[Replica], Mapping[str, Sequence[str]]]
+"""Names features, as `Tables.names` does, given a replica that has the spec but no counts yet."""
 
 
-class Shelf(NamedTuple):
-    oldest: int  # Entries shelved before this time go.
-    most_bytes: int
+class Commit:
+    """Changes that happen together or not at all, planned from one version of the model.
 
-
-class Write(Struct):
-    """Changes that happen together or not at all.
-
-    A write may be sent twice, so it must `expect` something that it changes, or be harmless to
-    repeat. A sum that falls to zero is deleted, and only weights go below it.
+    It is applied only while that version is the current one. So whatever the plan read, from the
+    replica or from the store, still holds, and a commit that is sent twice is applied once.
     """
 
-    expect: Values = {}
-    add: Delta = field(default_factory=Delta)
-    put: Values = {}
-    shelves: dict[str, Shelf] = {}  # the limits of each shelf that this write fills or trims
-    round: int = 0  # of pruning; above zero, cells that appear are noted under BORN
-    frees: bool = False  # It makes room, so a full store must take it.
-    versioned: bool = True  # If not, replicas never hear of it.
+    def __init__(self, replica: Replica, delta: Delta | None = None) -> None:
+        self.replica, self.version = replica, replica.version
+        self.delta = delta  # of the replica's tables
+        self.meta: dict[str, str | None] = {}  # None deletes. A new "epoch" starts a new replica.
+        self.frees = False  # It makes room, so a full store must take it.
+        self.erases = False  # No history of earlier values may stay, so other replicas reload.
+        self.expected: Stored = {}
+        self.puts: Stored = {}
+        self.cleared: list[str] = []
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it only checks what it expects, and so makes no new version."""
+        return not (self.delta or self.meta or self.puts or self.cleared or self.erases)
+
+    def expect(self, table: Table[K, V], values: Mapping[K, V | None]) -> None:
+        """Make it depend on values that were not read at its version, as a batch's start is not."""
+        _add(self.expected, table, values)
+
+    def put(self, table: Table[K, V], values: Mapping[K, V | None]) -> None:
+        """Set values, or with None delete them."""
+        _add(self.puts, table, values)
+
+    def clear(self, table: Table[Any, Any]) -> None:
+        """Delete a whole table, before anything is put."""
+        self.cleared.append(table.name)
 
 
-class Store(Protocol):
+class Store(ABC):
     """One model's tables. Any call may raise `Unavailable`."""
 
     name: str
     address: str  # for messages; it holds no secret
 
+    @abstractmethod
     def replica(self) -> Replica:
         """Bring the copy in memory up to date and give it, or raise `NoModel`.
 
         Where the store's history no longer continues the old copy, a new one is given.
         """
 
-    def read(self, wanted: Mapping[str, Sequence[str]]) -> Values:
-        """Read some values, all at one moment."""
+    def meta(self) -> dict[str, str]:
+        """Read `meta` alone, or raise `NoModel`."""
+        return dict(self.replica().meta)
 
-    def scan(self, table: str) -> Iterator[dict[str, str]]:
-        """Read a table in pages. Under writes, an entry may come twice or be out of date."""
+    def excerpt(self, wanted: Features) -> Replica:
+        """Give a replica that is right for some features, and may lack all others.
 
-    def tables(self) -> set[str]: ...
+        Its classes, sizes and numbers are the whole model's. It is never refreshed.
+        """
+        return self.replica()
 
-    def size(self, table: str) -> int:
-        """Count the entries of a table that is not one of the model's own."""
+    def top_features(self, most: int) -> dict[str, list[TopFeature]]:
+        """List each class's strongest features. For a large model they may be a minute old."""
+        replica = self.replica()
+        with replica.lock:
+            return top_features(replica.tables, most)
 
-    def bytes_on(self, shelf: str) -> int:
-        """Measure a shelf as its size cap does."""
+    @abstractmethod
+    def create(self, spec: Spec, meta: Mapping[str, str] | None = None) -> None:
+        """Start a model with no counts, or raise `Conflict` if there is one."""
 
-    def oldest(self, shelf: str) -> int | None:
-        """Tell when the oldest entry on a shelf was put there."""
+    def upgrade(self) -> None:  # noqa: B027
+        """Bring a model of an earlier format to this one. That may give it a new epoch."""
 
-    def write(self, write: Write) -> None:
-        """Apply a write, or raise `Conflict` if a value is not as expected."""
+    def lease(self) -> AbstractContextManager[None]:
+        """Ask other writers to wait while a commit is planned. That is for speed, not safety."""
+        return nullcontext()
 
-    def snapshot(self) -> Snapshot: ...
+    @abstractmethod
+    def commit(self, commit: Commit) -> None:
+        """Apply a commit, to the store and to its replica.
 
-    def restore(self, snapshot: Snapshot, *, overwrite: bool) -> None:
-        """Become the snapshot, under a new epoch, all at once."""
+        Raise `Conflict` if a value is not as expected, or else `Stale` if its version is past.
+        """
 
+    def read(self, table: Table[K, V], names: Iterable[K]) -> dict[K, V]:
+        """Give the values of those names that have one."""
+        wanted = list(map(table.names.encode, names))
+        return table.decoded(zip(wanted, self._read(table.name, wanted), strict=True))
+
+    def scan(self, table: Table[K, V]) -> Iterator[dict[K, V]]:
+        """Read a table in pages. Under commits, an entry may come twice or be out of date."""
+        return (table.decoded(page.items()) for page in self._scan(table.name))
+
+    def read_all(self, table: Table[K, V]) -> dict[K, V]:
+        return {name: value for page in self.scan(table) for name, value in page.items()}
+
+    @abstractmethod
+    def size(self, table: Table[Any, Any]) -> int:
+        """Count a table's entries."""
+
+    @abstractmethod
+    def tables(self) -> set[str]:
+        """Name every table that holds anything."""
+
+    @abstractmethod
+    def remember(self, entries: Mapping[str, str], retention: Retention) -> None:
+        """Keep `stamped` values by id and drop the oldest, or raise `NoModel`."""
+
+    @abstractmethod
+    def recall(self, ids: Iterable[str]) -> dict[str, str]: ...
+
+    @abstractmethod
+    def unremember(self, ids: Iterable[str]) -> None: ...
+
+    @abstractmethod
+    def remembered(self) -> Usage: ...
+
+    @abstractmethod
+    def export(self) -> Iterator[Changes]:
+        """Give one whole version in pages, the first of which holds all of `meta`."""
+
+    @abstractmethod
+    def restore(self, pages: Iterable[Changes], *, overwrite: bool) -> None:
+        """Become an exported model, under a new epoch, all at once.
+
+        Events that are remembered here already stay, in place of the export's.
+        """
+
+    @abstractmethod
     def drop(self) -> bool:
         """Delete the model, and tell whether there was one."""
 
     def was_dropped(self) -> bool:
         """Tell whether a model that is not here was deleted on purpose, rather than lost."""
+        return True
 
-    def close(self) -> None: ...
+    def close(self) -> None:  # noqa: B027
+        pass
+
+    @abstractmethod
+    def _read(self, table: str, names: Sequence[bytes]) -> Iterable[bytes | None]: ...
+
+    @abstractmethod
+    def _scan(self, table: str) -> Iterator[dict[bytes, bytes]]: ...
 
 
-def read_all(store: Store, table: str) -> dict[str, str]:
-    return {name: value for page in store.scan(table) for name, value in page.items()}
+def first_meta(spec: Spec, more: Mapping[str, str] | None) -> dict[str, str]:
+    settings = msgspec.json.encode(spec.settings()).decode()
+    meta = {"format": str(FORMAT), "spec": settings, "epoch": new_stamp(), "version": "1"}
+    return {**meta, **(more or {})}
 
 
 def now() -> int:
     return time.time_ns() // 1_000_000
 
 
-def shelved(text: str, at: int) -> str:
-    return f"{str(at).zfill(TIME_DIGITS)} {text}"
-
-
-def unshelved(value: str) -> str:
-    return value[TIME_DIGITS + 1 :]
-
-
-def from_shelf(shelf: str, value: str, decoder: Decoder[T]) -> T:
-    """Read an entry whose text is JSON."""
-    try:
-        if value[:TIME_DIGITS].isdecimal():
-            return decoder.decode(unshelved(value))
-    except ValueError:
-        pass
-    raise damaged(shelf)
-
-
-def damaged(table: str) -> StreamNBError:
-    return StreamNBError(
-        f"an entry in the model's `{table}` table is damaged. "
-        "Repair it, or restore a backup with `stream-nb import --overwrite`."
-    )
-
-
-def shelved_at(value: str) -> int:
-    return int(value[:TIME_DIGITS])
-
-
-def shelf_bytes(entries: Mapping[str, str]) -> int:
-    text = "".join([*entries, *entries.values()])
-    return len(text.encode()) + ENTRY_OVERHEAD * len(entries)
-
-
 def new_stamp() -> str:
     return secrets.token_hex(8)
+
+
+def _add(stored: Stored, table: Table[K, V], values: Mapping[K, V | None]) -> None:
+    if values:
+        name_of, value_of = table.names.encode, table.values.encode
+        stored.setdefault(table.name, {}).update(
+            {name_of(k): None if v is None else value_of(v) for k, v in values.items()}
+        )

@@ -6,34 +6,35 @@ from functools import lru_cache
 
 import msgspec
 
+from stream_nb.counts import Delta
 from stream_nb.errors import StreamNBError
 from stream_nb.model.calibration import Fit
 from stream_nb.model.predictor import Predictor
 from stream_nb.model.tables import Tables
 from stream_nb.spec import Spec
-
-FORMAT = 1
-META = "meta"
-META_NUMBERS = ("version", "round", "pruned", "horizon", "seen")
+from stream_nb.store.changes import Changes, merge
 
 
 class Replica:
     """One whole version of a model. Hold `lock` to read it while another thread refreshes it."""
 
     def __init__(self, name: str, meta: Mapping[str, str]) -> None:
-        check_format(meta.get("format"))
         self.name = name
         self.meta = dict(meta)
         self.tables = Tables(self.spec)
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
 
     @property
     def spec(self) -> Spec:
         return stored_spec(self.meta.get("spec", ""))
 
     @property
+    def format(self) -> int:
+        return int(self.meta["format"])
+
+    @property
     def epoch(self) -> str:
-        """New whenever the model is created or imported."""
+        """New whenever the model is created, imported or migrated."""
         return self.meta["epoch"]
 
     @property
@@ -50,30 +51,25 @@ class Replica:
         stored = self.meta.get("calibration")
         return _calibration(stored) if stored else None
 
+    def apply(self, changes: Changes) -> None:
+        with self.lock:
+            if changes.counts:
+                self.tables.assign(changes.counts)
+            merge(self.meta, changes.meta)
+
+    def advance(self, delta: Delta | None, meta: Mapping[str, str | None]) -> None:
+        """Go on to the next version, by a commit of this process's."""
+        with self.lock:
+            if delta:
+                self.tables.add(delta)
+            self.meta["version"] = str(self.version + 1)
+            merge(self.meta, meta)
+
     def predictor(self, spec: Spec | None = None) -> Predictor:
         """Read this version under the stored spec, or under one that counts the same."""
         spec, fit = spec or self.spec, self.calibration
         fit = fit if fit and fit.holds_for(spec) else None
         return Predictor(self.name, self.version, spec, self.tables, fit, epoch=self.epoch)
-
-
-def check_format(found: object) -> None:
-    if found != str(FORMAT):
-        raise StreamNBError(
-            f"the model is stored in format {found!r}, and this stream-nb reads format {FORMAT}; "
-            "if a newer stream-nb wrote it, upgrade"
-        )
-
-
-def fault_in(meta: Mapping[str, str]) -> str | None:
-    """Say what is wrong with a model's `meta`, if anything."""
-    for name in ("spec", "epoch", "version"):
-        if name not in meta:
-            return f"has lost its {name}"
-    for name in META_NUMBERS:
-        if not meta.get(name, "0").isdecimal():
-            return f'holds something other than a count under "{name}"'
-    return None
 
 
 @lru_cache(maxsize=8)

@@ -56,6 +56,7 @@ class Monitor:
         self.events = self.refused = self.lag = 0
         self._labels = {"role": role, "model": model}
         self._verb = {"learner": "read", "scorer": "scored"}[role]
+        self.logs_progress = logs_progress
         self._progress = Every(PROGRESS_SECONDS if logs_progress else float("inf"))
         self._complaints = Complaints(PROGRESS_SECONDS)
         self._progress.due()

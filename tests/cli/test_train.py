@@ -36,8 +36,10 @@ def test_a_file_counts_once_and_a_grown_one_adds_its_new_rows(tmp_path, where):
 def test_other_content_under_the_same_name_is_new_and_so_is_standard_input(tmp_path, where):
     path = tmp_path / "labels.jsonl"
     train(written(path, EVENTS), *where)
-    assert train(written(path, EVENTS[::-1]), *where)["classes"] == {"spam": 6, "ham": 6}
-    assert train("-", *where, input=path.read_text())["classes"] == {"spam": 9, "ham": 9}
+    first, second = ([e | {"text": f"{e['text']} {n}"} for e in EVENTS] for n in (1, 2))
+    assert train(written(path, first), *where)["classes"] == {"spam": 6, "ham": 6}
+    piped = written(path, second).read_text()
+    assert train("-", *where, input=piped)["classes"] == {"spam": 9, "ham": 9}
 
 
 def test_bad_rows_are_reported_by_line_and_the_rest_is_learned(tmp_path, where):

@@ -5,7 +5,7 @@ import pytest
 
 from stream_nb import StreamNBError
 from stream_nb.analysis import tuning
-from stream_nb.learning.local import Labelled
+from stream_nb.learning.labels import Labelled
 from stream_nb.model.events import EventReader
 from stream_nb.spec import Overrides
 from stream_nb.variants import VARIANTS

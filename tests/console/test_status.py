@@ -10,9 +10,10 @@ from stream_nb.console import watch
 from stream_nb.console.pace import Pace
 from stream_nb.errors import SpecError, Unavailable
 from stream_nb.store import open_store
-from stream_nb.store.protocol import OFFSETS, TOPICS, Write
+from stream_nb.store.schema import OFFSETS, TOPICS
 from tests.cli.running import run
 from tests.console.helpers import client_of, eventually, saved
+from tests.store.helpers import put
 
 
 def status_when(client, holds):
@@ -23,7 +24,8 @@ def status_when(client, holds):
 def fed_from_a_topic(tmp_path):
     path = saved(tmp_path / "model.snb")
     with closing(open_store(str(path), "default", writable=True)) as store:
-        store.write(Write(put={TOPICS: {"labels": "id"}, OFFSETS: {"labels:0": "5"}}))
+        put(store, TOPICS, {"labels": "id"})
+        put(store, OFFSETS, {"labels:0": 5})
     return path
 
 
@@ -80,12 +82,12 @@ def test_a_damaged_key_is_not_taken_for_a_store_that_is_away(own_redis, model_fi
     url = own_redis().url
     run("import", model_file, "--store", url)
     with redis.Redis.from_url(url) as server:
-        server.set(f"snb:{{default}}:{TOPICS}", "not a hash")
+        server.set("snb:{default}:topics", "not a hash")
         with client_of(url) as client:
             status = client.get("/api/status").json()
             assert status["store_answers"]
             assert "wrong type of key" in status["fault"]
-            server.delete(f"snb:{{default}}:{TOPICS}")
+            server.delete("snb:{default}:topics")
             assert status_when(client, lambda status: status["overview"])["fault"] is None
 
 

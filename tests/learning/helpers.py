@@ -2,66 +2,92 @@
 
 import gzip
 import json
-from collections.abc import Callable, Collection, Mapping
+from contextlib import nullcontext
 from itertools import count
-from pathlib import Path
 
-from stream_nb.learning.lessons import Lesson
+from stream_nb.learning import pruning
 from stream_nb.learning.trainer import Trainer
 from stream_nb.spec import Overrides
-from stream_nb.store.protocol import Store, Write
+from stream_nb.store.protocol import now
 
 START = 1_700_000_000_000  # a record time, in milliseconds
+DAY = 86_400_000
+
+
+class Clock:
+    """The real time, until it is set ahead."""
+
+    ahead = 0
+
+    def __call__(self):
+        return now() + self.ahead
 
 
 class Interrupted:
-    """A real store, which lets something else happen between its user's reads and write."""
+    """A real store, which lets something else happen between its user's reads and commit."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store):
         self._store = store
-        self.before_next_write: Callable[[], object] | None = None
+        self.before_next_commit = None
 
-    def __getattr__(self, name: str) -> object:
+    def __getattr__(self, name):
         return getattr(self._store, name)
 
-    def write(self, write: Write) -> None:
-        interruption, self.before_next_write = self.before_next_write, None
+    def lease(self):
+        return nullcontext()
+
+    def commit(self, commit):
+        self._interrupt()
+        self._store.commit(commit)
+
+    def create(self, *arguments):
+        self._interrupt()
+        self._store.create(*arguments)
+
+    def _interrupt(self):
+        interruption, self.before_next_commit = self.before_next_commit, None
         if interruption:
             interruption()
-        self._store.write(write)
 
 
-def teacher_of(store: Store, **spec: object) -> "Teacher":
+def teacher_of(store, **spec):
     """Teach a model whose only features are single words."""
     fields = {"text": {"type": "text", "ngrams": 1}}
-    return Teacher(Trainer(store, Overrides({"fields": fields} | spec)))
+    return Teacher(Trainer(store, Overrides({"fields": fields} | spec), clock=Clock()))
 
 
-def read_events(path: Path) -> list[dict]:
+def read_events(path):
     with gzip.open(path) as lines:
         return [json.loads(line) for line in lines]
 
 
+def prune(trainer, target):
+    """Prune as the command does, and tell what went."""
+    return [pruning.Pruned(), *pruning.steps(trainer.writer, target)][-1]
+
+
 class Teacher:
-    def __init__(self, trainer: Trainer) -> None:
-        self.trainer, self.store = trainer, trainer.store
+    def __init__(self, trainer):
+        self.trainer, self.store, self.clock = trainer, trainer.store, trainer.clock
         self._offsets = count()
 
-    def lesson(
-        self, event: Mapping[str, object], label: str | None, at: int = START, partition: int = 0
-    ) -> Lesson:
-        read = self.trainer.reader.event(event)
-        return Lesson(read, label, at, "labels", partition, next(self._offsets))
+    def labelled(self, event, label, at=START, partition=0, run=0):
+        """With `run`, it is a row of a named file."""
+        row = self.trainer.labels.read(event, label)
+        row.timestamp, row.topic, row.partition = at, "labels", partition
+        row.offset, row.run, row.backfill = next(self._offsets), run, bool(run)
+        return row
 
-    def teach(self, *records: tuple, behind: Callable[[], Collection[str]] = tuple) -> None:
-        """Learn one batch, each record being the arguments of `lesson`, and tidy up after it."""
-        self.trainer.learn([self.lesson(*record) for record in records])
+    def teach(self, *records, behind=tuple):
+        """Learn one batch, each record being the arguments of `labelled`, and tidy up after it."""
+        done = self.trainer.learn([self.labelled(*record) for record in records])
         while not self.trainer.tidy(behind):
             pass
+        return done
 
-    def words(self, label: str, field: str = "text") -> dict[str, int]:
+    def words(self, label, field="text"):
         return self.store.replica().tables.flat().get(f"counts:{field}:{label}", {})
 
     @property
-    def classes(self) -> dict[str, int]:
+    def classes(self):
         return dict(self.store.replica().tables.classes)

@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
+
+SOURCES = ["rule", "human"]
 
 
 class Event(NamedTuple):
@@ -19,6 +20,8 @@ class Record(NamedTuple):
     label: str | None
     time: int
     partition: int
+    by: str
+    version: int
     offset: int
 
 
@@ -30,41 +33,48 @@ class Held:
 
 
 class Oracle:
-    """`window` is a number of events, or with `by_time` of milliseconds."""
+    """It takes the settings of a spec: `window`, `identity`, `order` and `authority`."""
 
-    def __init__(self, window: int = 0, *, by_time: bool = False) -> None:
-        self._window, self._by_time, self._width = window, by_time, max(window // 10, 1)
-        self._held: dict[object, Held] = {}
+    def __init__(self, settings):
+        window = settings.get("window")
+        self._settings, self._by_time = settings, window == "10s"
+        self._window = 10_000 if self._by_time else window or 0
+        self._width = max(self._window // 10, 1)
+        self._held = {}
         self._placed = 0
 
-    def take(self, record: Record) -> None:
-        key = record.event if record.event.id else record
-        old = self._held.get(key)
-        if old and old.newest[2:] >= record[2:]:
+    def take(self, record):
+        id = record.event.id
+        key = id if self._settings.get("identity") == "id" else (id, self._content(record))
+        old = self._held.get(key if id else record)
+        if old and self._precedence(old.newest) > self._precedence(record):
             return
         slice = (record.time if self._by_time else self._placed) // self._width
-        if old and old.newest.label == record.label and (old.slice == slice or not self._by_time):
+        says = record.label, self._content(record)
+        is_repeat = old and (old.newest.label, self._content(old.newest)) == says
+        if is_repeat and (old.slice == slice or not self._by_time):
             old.newest = record
         else:
-            self._held[key] = Held(record, slice, set(record.event.words))
+            self._held[key if id else record] = Held(record, slice, set(record.event.words))
             self._placed += record.label is not None
 
-    def prune(self, words: Collection[str]) -> None:
+    def prune(self, words):
         for held in self._held.values():
             held.unpruned -= set(words)
 
-    def horizon(self, time: int) -> int:
+    def horizon(self, time):
         """The oldest slice that may count, once record time has reached `time`."""
         moment = time if self._by_time else self._placed
         return max((moment - self._window) // self._width, 0) if self._window else 0
 
-    def tables(self, horizon: int) -> dict[str, dict[str, float]]:
+    def counted(self, horizon):
+        return [held for held in self._held.values() if held.newest.label and held.slice >= horizon]
+
+    def tables(self, horizon):
         """Every table that a variant could keep, with whole sums in place of digit groups."""
-        tables: dict[str, Counter] = defaultdict(Counter)
-        for held in self._held.values():
+        tables = defaultdict(Counter)
+        for held in self.counted(horizon):
             (_, words, amount), label = held.newest[:2]
-            if label is None or held.slice < horizon:
-                continue
             tables["classes"][label] += 1
             tables["fields:words"][label] += 1
             length = math.hypot(*(math.log1p(n) for n in Counter(words).values()))
@@ -77,3 +87,12 @@ class Oracle:
                 tables[f"moments:amount:{label}"]["sum"] += Fraction(str(amount))
                 tables[f"moments:amount:{label}"]["squares"] += Fraction(str(amount)) ** 2
         return {table: dict(cells) for table, cells in tables.items()}
+
+    def _content(self, record):
+        return record.event[1:]
+
+    def _precedence(self, record):
+        rank = SOURCES.index(record.by) if "authority" in self._settings else 0
+        if "order" in self._settings:
+            return rank, record.version
+        return rank, record.time, record.partition, record.offset

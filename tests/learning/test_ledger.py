@@ -1,16 +1,29 @@
+from contextlib import closing
 from itertools import permutations
 
 import pytest
 
-from stream_nb.analysis.overview import Overview
-from stream_nb.errors import StreamNBError
-from stream_nb.learning import ledger
+from stream_nb import Classifier
+from stream_nb.errors import BadEvent, StreamNBError
+from stream_nb.learning import retention
+from stream_nb.learning.ledger import LEDGER
+from stream_nb.learning.retention import LedgerFull
+from stream_nb.spec import Spec
 from stream_nb.store.memory import MemoryStore
-from stream_nb.store.protocol import LEDGER, Write, now, read_all
-from tests.learning.helpers import START, Interrupted, teacher_of
+from stream_nb.store.protocol import Commit, now
+from stream_nb.store.redis import RedisStore
+from tests.learning.helpers import DAY, START, Interrupted, teacher_of
+from tests.store.servers import admin
 
 EVENT = {"id": "t-81", "text": "free prize"}
-DAY = 86_400_000
+
+
+def numbered(numbers, label="spam"):
+    return [({"id": n, "text": f"word{n}"}, label) for n in numbers]
+
+
+def usage(teacher):
+    return retention.usage(teacher.store, teacher.store.replica(), teacher.clock())
 
 
 def test_repeats_count_once_and_corrections_move_the_counts(reach):
@@ -21,6 +34,7 @@ def test_repeats_count_once_and_corrections_move_the_counts(reach):
     for _ in range(2):
         teacher.teach((EVENT, None))
         assert teacher.store.replica().tables.flat() == {}
+    assert (teacher.trainer.tally.repeated, teacher.trainer.tally.corrected) == (2, 3)
 
 
 def test_an_event_is_its_id_together_with_its_content(reach):
@@ -30,73 +44,36 @@ def test_an_event_is_its_id_together_with_its_content(reach):
     assert teacher.words("spam") == {"free": 5, "prize": 2}
 
 
+def test_a_correction_whose_text_gained_a_trailing_space_is_a_correction():
+    model = Classifier()
+    model.learn_many([EVENT, EVENT | {"text": "free prize "}], ["spam", "ham"])
+    assert model.predictor().tables.classes == {"ham": 1}
+
+
+def test_a_retraction_of_a_known_id_with_other_text_is_refused_with_the_reason():
+    model = Classifier()
+    model.learn_one(EVENT, "spam")
+    model.retract_one({"id": "not learned yet", "text": "[deleted]"})
+    with pytest.raises(BadEvent, match=r'learned with other content.*identity = "id"'):
+        model.retract_one(EVENT | {"text": "[deleted]"})
+    assert model.predictor().tables.classes == {"spam": 1}
+
+
 @pytest.mark.parametrize("newest", ["ham", None])
 @pytest.mark.parametrize("batched", [False, True])
 def test_the_newest_record_wins_in_any_order(newest, batched):
     for order in permutations(range(4)):
         teacher = teacher_of(MemoryStore())
-        lessons = [
-            teacher.lesson(EVENT, "lower offset", START + 1, partition=1),
-            teacher.lesson(EVENT, newest, START + 1, partition=1),
-            teacher.lesson(EVENT, "lower partition", START + 1, partition=0),
-            teacher.lesson(EVENT, "earlier", START, partition=2),
+        labels = [
+            teacher.labelled(EVENT, "lower offset", START + 1, partition=1),
+            teacher.labelled(EVENT, newest, START + 1, partition=1),
+            teacher.labelled(EVENT, "lower partition", START + 1, partition=0),
+            teacher.labelled(EVENT, "earlier", START, partition=2),
         ]
-        shuffled = [lessons[place] for place in order]
-        for batch in [shuffled] if batched else [[lesson] for lesson in shuffled]:
+        shuffled = [labels[place] for place in order]
+        for batch in [shuffled] if batched else [[labelled] for labelled in shuffled]:
             teacher.trainer.learn(batch)
         assert teacher.classes == ({newest: 1} if newest else {})
-
-
-def test_two_learners_that_get_one_event_at_once_count_it_once(reach):
-    first, second = teacher_of(Interrupted(reach())), teacher_of(reach())
-    first.store.before_next_write = lambda: second.teach((EVENT, "spam", START, 1))
-    first.teach((EVENT, "spam", START + 1))
-    assert first.classes == {"spam": 1}
-
-
-def test_the_ledger_holds_no_text(reach):
-    teacher = teacher_of(reach())
-    teacher.teach((EVENT, "spam"))
-    held = str(read_all(teacher.store, LEDGER))
-    assert "spam" in held
-    assert not any(part in held for part in ("t-81", "free", "prize"))
-
-
-def test_the_ledger_forgets_after_its_duration(reach, monkeypatch):
-    teacher, today = teacher_of(reach()), now()
-    for days_ago, id in ((31, "old"), (29, "recent"), (0, "new")):
-        monkeypatch.setattr(ledger, "now", lambda at=today - days_ago * DAY: at)
-        teacher.teach(({"id": id, "text": id}, "spam"))
-    held = Overview.of(teacher.store, teacher.store.replica()).corrections
-    assert (held.events, int(held.seconds * 1000 // DAY)) == (2, 29)
-    teacher.teach(*(({"id": id, "text": id}, None) for id in ("old", "recent")))
-    assert teacher.words("spam") == {"old": 1, "new": 1}
-
-
-def test_the_ledger_keeps_the_newest_entries_that_fit(reach, monkeypatch):
-    teacher, today = teacher_of(reach(), corrections_mb=0.003), now()
-    for n in range(30):
-        monkeypatch.setattr(ledger, "now", lambda at=today + n: at)
-        teacher.teach(({"id": n, "text": f"word{n}"}, "spam"))
-    kept = teacher.store.size(LEDGER)
-    assert 8 <= kept <= 15
-    teacher.teach(*(({"id": n, "text": f"word{n}"}, None) for n in range(30)))
-    assert set(teacher.words("spam")) == {f"word{n}" for n in range(30 - kept)}
-
-
-def test_with_corrections_off_every_record_counts(reach):
-    teacher = teacher_of(reach(), corrections=False)
-    teacher.teach((EVENT, "spam"), (EVENT, "spam"), (EVENT, "ham"))
-    assert (teacher.classes, teacher.store.size(LEDGER)) == ({"spam": 2, "ham": 1}, 0)
-
-
-def test_a_damaged_entry_stops_learning(reach):
-    teacher = teacher_of(reach())
-    teacher.teach((EVENT, "spam"))
-    teacher.store.write(Write(put={LEDGER: dict.fromkeys(read_all(teacher.store, LEDGER), "[")}))
-    with pytest.raises(StreamNBError, match="`ledger` table is damaged"):
-        teacher.teach((EVENT, "ham"))
-    assert teacher.classes == {"spam": 1}
 
 
 @pytest.mark.parametrize(
@@ -113,14 +90,110 @@ def test_a_damaged_entry_stops_learning(reach):
 def test_an_impossible_timestamp_is_unknown(loser, winner):
     for step in (1, -1):
         teacher = teacher_of(MemoryStore())
-        lessons = [teacher.lesson(EVENT, "spam", *loser), teacher.lesson(EVENT, "ham", *winner)]
-        for lesson in lessons[::step] * 2:
-            teacher.trainer.learn([lesson])
+        labels = [teacher.labelled(EVENT, "spam", *loser), teacher.labelled(EVENT, "ham", *winner)]
+        for labelled in labels[::step] * 2:
+            teacher.trainer.learn([labelled])
         assert teacher.classes == {"ham": 1}
 
 
-def test_the_ledger_is_full_once_its_cap_drops_entries(reach):
-    teacher = teacher_of(reach(), corrections_mb=0.003)
-    for events, full in ((0, False), (5, False), (30, True)):
-        teacher.teach(*(({"id": n, "text": "free"}, "spam") for n in range(events)))
-        assert ledger.is_full(teacher.store, teacher.trainer.reader.spec) == full
+def test_two_learners_that_get_one_event_at_once_count_it_once(reach):
+    first, second = teacher_of(Interrupted(reach())), teacher_of(reach())
+    first.store.before_next_commit = lambda: second.teach((EVENT, "spam", START, 1))
+    first.teach((EVENT, "spam", START + 1))
+    assert first.classes == {"spam": 1}
+
+
+def test_a_learner_forgets_the_entries_of_a_history_that_was_rolled_back(reach):
+    teacher, operator = teacher_of(reach()), reach()
+    backup = list(operator.export())
+    teacher.teach(*numbered(range(3)))
+    teacher.teach(*numbered(range(3)))
+    operator.restore(backup, overwrite=True)
+    assert teacher.trainer.refresh()
+    teacher.teach(*numbered([7, 2, 1]))
+    teacher.teach(*numbered([0, 1, 2, 7]))
+    assert teacher.classes == {"spam": 4}
+
+
+def test_a_large_backfill_counts_once_and_takes_under_50_bytes_an_event(own_redis):
+    """It stands for three million events, which the default cap holds with room to spare."""
+    assert LEDGER.capacity(Spec.parse({}).corrections_mb) >= 20_000_000
+    server, events = (
+        own_redis(),
+        [({"id": f"t-{n}", "text": "hi"}, "ab"[n % 2]) for n in range(30_000)],
+    )
+    for again in (events, events[::-1]):
+        with closing(RedisStore(server.url, "m")) as store:
+            teacher = teacher_of(store)
+            for start in range(0, len(again), 7000):
+                teacher.teach(*again[start : start + 7000])
+            assert teacher.classes == {"a": 15_000, "b": 15_000}
+    client = admin(server)
+    held = sum(client.memory_usage(key, samples=0) for key in client.keys("*:ledger*"))
+    assert 40 < held / len(events) <= 50
+
+
+def test_the_ledger_holds_no_text(reach):
+    teacher = teacher_of(reach())
+    teacher.teach((EVENT, "spam"))
+    [block] = teacher.store.read_all(LEDGER.table).values()
+    assert not any(part in block for part in (b"t-81", b"free", b"prize"))
+
+
+def test_entries_outlast_their_duration_while_there_is_room(reach):
+    teacher = teacher_of(reach())
+    teacher.teach((EVENT, "spam"))
+    teacher.clock.ahead = 400 * DAY
+    teacher.teach(*numbered(range(5), "ham"), (EVENT, "spam", START + 1))
+    assert teacher.classes == {"spam": 1, "ham": 5}
+
+
+@pytest.mark.parametrize(
+    ("settings", "cap"),
+    [
+        ({"corrections_mb": 0.01}, "corrections_mb"),
+        ({"identity": "id", "counted_mb": 0.023}, "counted_mb"),
+    ],
+)
+def test_a_full_ledger_stops_learning_until_entries_expire(reach, settings, cap):
+    teacher = teacher_of(reach(), **settings)
+    teacher.teach(*numbered(range(200)))
+    assert 0.9 < usage(teacher).fill <= 1
+    with pytest.raises(LedgerFull, match=f"Raise `{cap}`.*shorten `corrections` .now 30d"):
+        teacher.teach(*numbered(range(200, 230)))
+    assert teacher.classes == {"spam": 200}
+
+    teacher.clock.ahead = 29 * DAY
+    teacher.teach(*numbered(range(100)))  # Repeats need no room, and renew their entries.
+    teacher.clock.ahead = 31 * DAY
+    assert 0.4 < usage(teacher).fill < 0.5
+    for start in range(200, 290, 30):
+        teacher.teach(*numbered(range(start, start + 30)))
+    assert usage(teacher).events <= 215
+    with pytest.raises(LedgerFull):
+        teacher.teach(*numbered(range(290, 330)))
+    other = teacher_of(reach(), **settings)
+    other.teach(*numbered([*range(100), *range(200, 290)]))
+    assert other.classes == {"spam": 290}
+
+
+def test_with_corrections_off_every_record_counts_and_the_ledger_goes(reach):
+    teacher_of(reach()).teach((EVENT, "spam"))
+    teacher = teacher_of(reach(), corrections=False)
+    teacher.teach((EVENT, "spam"), (EVENT, "ham"))
+    assert (teacher.classes, teacher.store.size(LEDGER.table)) == ({"spam": 2, "ham": 1}, 0)
+    teacher = teacher_of(reach(), corrections="1d")
+    teacher.teach((EVENT, "ham"))
+    teacher.teach((EVENT, "ham"))
+    assert teacher.classes == {"spam": 2, "ham": 2}
+
+
+def test_a_damaged_block_stops_learning(reach):
+    teacher = teacher_of(reach())
+    teacher.teach((EVENT, "spam"))
+    damage = Commit(teacher.store.replica())
+    damage.put(LEDGER.table, {0: b"["})
+    teacher.store.commit(damage)
+    with pytest.raises(StreamNBError, match="`ledger:blocks` table is damaged"):
+        teacher.teach((EVENT, "ham"))
+    assert teacher.classes == {"spam": 1}

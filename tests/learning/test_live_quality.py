@@ -1,7 +1,9 @@
+import pytest
+
 from stream_nb.learning import live_quality
 from stream_nb.model.quality import Confusion
 from stream_nb.store.memory import MemoryStore
-from tests.learning.helpers import teacher_of
+from tests.learning.helpers import START, teacher_of
 
 FIRST = ({"text": "free"}, "spam"), ({"text": "lunch"}, "ham")
 
@@ -20,35 +22,42 @@ def test_events_are_judged_before_they_are_learned(reach):
 def test_the_prediction_that_was_served_is_the_one_judged(reach):
     teacher = teacher_of(reach())
     teacher.teach(*FIRST)
-    lesson = teacher.lesson({"text": "free"}, "spam")
-    lesson.served = "ham", 0.9
-    teacher.trainer.learn([lesson])
+    labelled = teacher.labelled({"text": "free"}, "spam")
+    labelled.served = "ham", 0.9
+    teacher.trainer.learn([labelled])
     assert live_quality.recent(teacher.store).confusions == [Confusion("spam", "ham", 1)]
 
 
-def test_repeats_and_corrections_are_not_judged(reach):
+def test_a_correction_revises_its_events_outcome_and_a_retraction_takes_it_away(reach):
     teacher = teacher_of(reach())
     teacher.teach(*FIRST)
-    for label in ("spam", "spam", "ham", None):
-        teacher.teach(({"id": 1, "text": "free"}, label))
-    assert live_quality.recent(teacher.store).events == 1
+    written_back = [({"id": n, "text": "free"}, "spam") for n in range(10)]
+    teacher.teach(*written_back)
+    other = teacher_of(reach())
+    other.teach(*((e, "ham", START + 1) for e, _ in written_back[:3]), *written_back[3:])
+    quality = live_quality.recent(teacher.store)
+    assert (quality.events, quality.confusions) == (10, [Confusion("ham", "spam", 3)])
+    teacher.teach((written_back[0][0], None, START + 2))
+    assert live_quality.recent(teacher.store).accuracy == 7 / 9
 
 
-def test_a_large_batch_is_sampled():
+def test_every_label_weighs_the_same_whatever_the_size_of_its_batch():
     teacher = teacher_of(MemoryStore())
     teacher.teach(*FIRST)
-    teacher.teach(*[({"text": "free"}, "spam")] * 1600)
-    assert live_quality.recent(teacher.store).events == 100
-
-
-def test_only_recent_outcomes_are_kept():
-    teacher = teacher_of(MemoryStore())
-    for served in ("ham", "spam"):
-        for _ in range(80):
-            lessons = [teacher.lesson({"text": "free"}, "spam") for _ in range(31)]
-            for lesson in lessons:
-                lesson.served = served, 0.9
-            teacher.trainer.learn(lessons)
+    teacher.teach(*FIRST * 5000)
+    teacher.teach(*[({"text": "free"}, "new")] * 30)
     quality = live_quality.recent(teacher.store)
-    assert quality.accuracy == 1
-    assert 2000 <= quality.events <= 2480
+    assert quality.accuracy == pytest.approx(1 - 30 / 10_030, abs=0.002)
+    assert quality.classes["spam"].events == pytest.approx(5000 / 16, rel=0.05)
+
+
+def test_only_recent_outcomes_are_kept(reach):
+    teacher = teacher_of(reach())
+    for served in ("ham", "spam"):
+        for _ in range(11):
+            labels = [teacher.labelled({"text": "free"}, "spam") for _ in range(200)]
+            for labelled in labels:
+                labelled.served = served, 0.9
+            teacher.trainer.learn(labels)
+    quality = live_quality.recent(teacher.store)
+    assert (quality.accuracy, quality.events) == (1, 2000)

@@ -1,25 +1,27 @@
-"""Whatever is learned, repeated, corrected, retracted, expired or pruned, the counts are right."""
+"""Counts are right, whatever is learned, repeated, corrected, edited, retracted, expired or cut."""
 
+import tempfile
 import uuid
+from collections import Counter
 from contextlib import ExitStack, closing
+from fractions import Fraction
 from itertools import count
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_nb.learning import pruning, slices
-from stream_nb.learning.lessons import Lesson
+from stream_nb.learning import sample, slices
+from stream_nb.learning.births import BORN
 from stream_nb.learning.trainer import Trainer
 from stream_nb.spec import Overrides
+from stream_nb.store.file import FileStore
 from stream_nb.store.memory import MemoryStore
-from stream_nb.store.protocol import BORN, Store, read_all
 from stream_nb.store.redis import RedisStore
-from tests.learning.helpers import START, Interrupted
-from tests.learning.oracle import Event, Oracle, Record
-from tests.model.reference import moments
-from tests.store.helpers import stored_counts
+from tests.learning.helpers import START, Interrupted, prune
+from tests.learning.oracle import SOURCES, Event, Oracle, Record
 
 FIELDS = {"words": "tokens", "amount": "number"}
 COUNTING = {"weighted": "presence", "multinomial": "occurrences", "tfidf": "presence"}
@@ -29,7 +31,7 @@ LAST_TIME = START + 20_000
 class Step(NamedTuple):
     """What one trainer does: learn these records, then expire, then prune to this size."""
 
-    records: list[tuple[Event, str | None, int, int]]
+    records: list[tuple]
     expires: bool
     prunes_to: int | None
 
@@ -37,64 +39,98 @@ class Step(NamedTuple):
 events = st.builds(
     Event,
     st.sampled_from(["1", "2", "3", None]),
-    st.sampled_from(["ab", "aab", "bc", "accc", "d", ""]).map(tuple),
+    st.sampled_from(["ab", "aabd", "bc", "accc", "d", ""]).map(tuple),
     st.sampled_from([None, 0.0, -2.5, 0.1, 1e9 + 1]),
+)
+specs = st.fixed_dictionaries(
+    {"variant": st.sampled_from(list(COUNTING)), "identity": st.sampled_from(["id", "id+content"])},
+    optional={"order": st.just("version"), "authority": st.just({"path": "by", "order": SOURCES})},
 )
 
 
 @st.composite
-def scripts(draw, prunes: bool) -> list[tuple[int, Step, Step | None]]:
-    """Each step with who takes it, and one that the other takes between its reads and its write."""
-    records = st.tuples(
-        st.sampled_from(draw(st.lists(events, min_size=3, max_size=6, unique=True))),
+def records_of(draw):
+    """A strategy for records about a few events: each but its version and offset."""
+    some = st.lists(events, min_size=3, max_size=6, unique=True)
+    return st.tuples(
+        st.sampled_from(draw(some)),
         st.sampled_from(["x", "x", "y", None]),
         st.integers(0, 40).map(lambda n: START + 500 * n),
         st.integers(0, 1),
+        st.sampled_from(SOURCES),
     ).filter(lambda record: record[0].id or record[1])
+
+
+@st.composite
+def scripts(draw, prunes):
+    """Each step with who takes it, and one that the other takes between its reads and commit."""
     targets = st.none() | st.integers(0, 3) if prunes else st.none()
-    steps = st.builds(Step, st.lists(records, min_size=1, max_size=6), st.booleans(), targets)
+    batches = st.lists(draw(records_of()), min_size=1, max_size=6)
+    steps = st.builds(Step, batches, st.booleans(), targets)
     turns = st.tuples(st.integers(0, 1), steps, st.none() | steps)
     return draw(st.lists(turns, min_size=5, max_size=8))
 
 
-class Play:
-    """Two trainers on one model, and an oracle that hears of each write in the order made."""
+def labelled(trainer, record):
+    data = record.event._asdict() | {"by": record.by, "version": record.version}
+    row = trainer.labels.read(data, record.label)
+    row.timestamp, row.partition, row.offset = record.time, record.partition, record.offset
+    return row
 
-    def __init__(self, stores: list[Store], variant: str, window: str | int | None) -> None:
-        overrides = Overrides({"variant": variant, "fields": FIELDS, "window": window})
+
+def moments(cells):
+    """Add up exact sums that are stored in groups of digits, as `-sum*1e3`."""
+    sums = Counter(sum=0, squares=0)
+    for name, amount in cells.items():
+        kind, unit = name.removeprefix("-").split("*")
+        sums[kind] += amount * Fraction(unit) * (-1 if name.startswith("-") else 1)
+    return dict(sums)
+
+
+class Play:
+    """Two trainers on one model, and an oracle that hears of each commit in the order made."""
+
+    def __init__(self, stores, spec):
+        overrides = Overrides({"fields": FIELDS} | spec)
         self.stores = [Interrupted(store) for store in stores]
         self.trainers = [Trainer(store, overrides, judges=False) for store in self.stores]
-        self.oracle = Oracle(10_000, by_time=True) if window == "10s" else Oracle(window or 0)
-        self._variant, self._offsets = variant, count()
+        self.oracle = Oracle(spec)
+        self._variant, self._offsets = spec["variant"], count()
 
-    def take(self, who: int, step: Step, meanwhile: Step | None = None) -> None:
+    def take(self, who, step, meanwhile=None):
         trainer, store = self.trainers[who], self.stores[who]
         if meanwhile:
-            store.before_next_write = lambda: self.take(1 - who, meanwhile)
-        records = [Record(*record, next(self._offsets)) for record in step.records]
-        trainer.learn([self._lesson(record) for record in records])
+            store.before_next_commit = lambda: self.take(1 - who, meanwhile)
+        # Versions are distinct, and in no relation to the times or to the order of arrival.
+        offsets = [next(self._offsets) for _ in step.records]
+        records = [Record(*r, n * 37 % 101, n) for r, n in zip(step.records, offsets, strict=True)]
+        trainer.learn([labelled(trainer, record) for record in records])
         for record in records:
             self.oracle.take(record)
         while step.expires and not trainer.tidy():
             pass
         if step.prunes_to is not None:
-            plan = pruning.plan(store.replica(), step.prunes_to)
-            pruning.prune(store, store.replica(), plan)
-            self.oracle.prune(plan.features.get("words", ()))
+            before = self._words()
+            prune(trainer, step.prunes_to)
+            self.oracle.prune(before - self._words())
             assert store.replica().tables.size <= step.prunes_to
 
-    def check(self, horizon: int) -> None:
+    def check(self, horizon):
         store = self.stores[0]
-        tables = store.replica().tables
-        found = tables.flat()
-        assert found == stored_counts(store) == self.stores[1].replica().tables.flat()
-        for family, counts in tables.families.items():
-            sums = [sum(found.get(f"{family}:{label}", {}).values()) for label in tables.columns]
-            assert counts.totals.tolist() == sums
+        found = store.replica().tables.flat()
+        exported = MemoryStore()
+        exported.restore(store.export(), overwrite=False)
+        assert found == exported.replica().tables.flat() == self.stores[1].replica().tables.flat()
         for table in store.tables():
-            if table.startswith(BORN):
-                assert set(read_all(store, table)) <= set(found[table.removeprefix(BORN)])
-        assert all(slice >= horizon for slice in slices.held(store))
+            if counts := table.partition("born:")[2]:
+                assert set(map(bytes.decode, store.read_all(BORN.part(counts)))) <= set(
+                    found[counts]
+                )
+        assert all(part.slice >= horizon for part in store.read_all(slices.INDEX).values())
+        sampled = Counter()
+        for example in sample.examples(store):
+            sampled[example.label] += example.copies
+        assert sampled == found.get("classes", {})
 
         for table, expected in self.oracle.tables(horizon).items():
             kind, _, rest = table.partition(":")
@@ -109,30 +145,56 @@ class Play:
                 assert found.pop(table) == expected
         assert not found
 
-    def _lesson(self, record: Record) -> Lesson:
-        event = self.trainers[0].reader.event(record.event._asdict())
-        return Lesson(event, record.label, record.time, "labels", record.partition, record.offset)
+    def _words(self):
+        tables = self.stores[0].replica().tables.flat()
+        return {word for table in tables if table.startswith("counts:") for word in tables[table]}
 
 
 @pytest.mark.parametrize("prunes", [False, True], ids=["whole", "pruned"])
 @pytest.mark.parametrize("window", [None, 5, 20, "10s"])
-@pytest.mark.parametrize("kind", ["memory", "redis"])
-@settings(max_examples=15)
-@given(data=st.data(), variant=st.sampled_from(list(COUNTING)))
+@pytest.mark.parametrize("kind", ["memory", "file", "redis"])
+@settings(max_examples=10)
+@given(data=st.data(), spec=specs, part=st.sampled_from([2, 100]))
 def test_the_counts_are_those_of_the_surviving_events(
-    redis_url, kind, window, prunes, data, variant
+    redis_url, kind, window, prunes, data, spec, part
 ):
     with ExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        patch.setattr(slices, "LARGEST_PART", 3 * part)  # so that small slices merge and split
+        patch.setattr(slices, "MOST_PARTS", part)
+        patch.setattr(slices, "DEEPEST", 2)
         stores, name = [MemoryStore()] * 2, uuid.uuid4().hex
+        if kind == "file":
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "model.snb"
+            stores = [stack.enter_context(closing(FileStore(path, name, writable=True)))] * 2
         if kind == "redis":
             stores = [stack.enter_context(closing(RedisStore(redis_url, name))) for _ in range(2)]
             stack.callback(stores[0].drop)
-        play = Play(stores, variant, window)
+        play = Play(stores, spec | {"window": window})
         for who, step, meanwhile in data.draw(scripts(prunes)):
             play.take(who, step, meanwhile)
             if step.expires:
                 horizon = int(stores[0].replica().meta.get("horizon", 0))
                 assert horizon <= play.oracle.horizon(LAST_TIME)
                 play.check(horizon)
-        play.take(0, Step([(Event(None, ("e",), None), "x", LAST_TIME, 0)] * 3, True, None))
+        last = Event(None, ("e",), None), "x", LAST_TIME, 0, "rule"
+        play.take(0, Step([last] * 3, True, None))
         play.check(play.oracle.horizon(LAST_TIME))
+
+
+@settings(max_examples=60)
+@given(data=st.data(), spec=specs)
+def test_any_order_of_arrival_gives_the_same_counts_and_sample(data, spec):
+    """Versions tie here. Under `order`, each shuffle is also sent anew, with other timestamps."""
+    drawn = data.draw(st.lists(st.tuples(data.draw(records_of()), st.integers(1, 3)), max_size=12))
+    records = [Record(*record, version, n) for n, (record, version) in enumerate(drawn)]
+    models = []
+    for batch in (1, 5):
+        shuffled = data.draw(st.permutations(records))
+        if "order" in spec:
+            shuffled = [r._replace(time=START + n, offset=n) for n, r in enumerate(shuffled)]
+        trainer = Trainer(MemoryStore(), Overrides({"fields": FIELDS} | spec), judges=False)
+        for start in range(0, len(shuffled), batch):
+            trainer.learn([labelled(trainer, record) for record in shuffled[start : start + batch]])
+        models.append((trainer.replica.tables.flat(), sorted(sample.examples(trainer.store))))
+    assert models[0] == models[1]

@@ -5,29 +5,21 @@ from contextlib import closing
 import pytest
 
 from stream_nb.analysis.overview import Overview
-from stream_nb.errors import Conflict
-from stream_nb.learning import pruning
+from stream_nb.learning import maintenance, pruning
 from stream_nb.learning.trainer import Trainer
 from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore
-from stream_nb.store.protocol import Store
 from stream_nb.store.redis import RedisStore
-from tests.learning.helpers import Interrupted, Teacher, read_events, teacher_of
+from tests.learning.helpers import Interrupted, Teacher, prune, read_events, teacher_of
 from tests.store.servers import admin
-
-
-def prune(store: Store, target: int) -> pruning.Plan:
-    plan = pruning.plan(store.replica(), target)
-    pruning.prune(store, store.replica(), plan)
-    return plan
 
 
 def test_the_rarest_features_go_first_from_every_class(reach, monkeypatch):
     monkeypatch.setattr(pruning, "STEP", 2)
     teacher = teacher_of(reach(), variant="multinomial")
     teacher.teach(({"text": "once twice often often"}, "a"), ({"text": "twice often"}, "b"))
-    plan = prune(teacher.store, 3)
-    assert (list(plan.features["text"]), plan.counts, plan.commonest) == (["once", "twice"], 3, 2)
+    preview = pruning.preview(teacher.trainer.replica.tables, 3)
+    assert prune(teacher.trainer, 3) == preview == pruning.Pruned(features=2, counts=3, commonest=2)
     assert (teacher.words("a"), teacher.words("b")) == ({"often": 2}, {"often": 1})
     overview = Overview.of(teacher.store, teacher.store.replica())
     assert (overview.counts, overview.pruned, overview.classes) == (2, 3, {"a": 1, "b": 1})
@@ -36,7 +28,7 @@ def test_the_rarest_features_go_first_from_every_class(reach, monkeypatch):
 def test_of_features_as_rare_pairs_go_before_words():
     teacher = Teacher(Trainer(MemoryStore(), Overrides()))
     teacher.teach(({"text": "free prize"}, "spam"))
-    prune(teacher.store, 2)
+    prune(teacher.trainer, 2)
     assert teacher.words("spam") == {"free": 1, "prize": 1}
 
 
@@ -45,11 +37,7 @@ def test_an_event_whose_count_was_pruned_never_takes_another_events(reach, leavi
     teacher = teacher_of(reach(), window=2)
     event = {"id": 1, "text": "rare kept"}
     teacher.teach((event, "a"))
-    pruning.prune(
-        teacher.store,
-        teacher.store.replica(),
-        pruning.Plan([{"counts:text:a": {"rare": 1}}], 1, 1, 1),
-    )
+    prune(teacher.trainer, 1)
     teacher.teach(({"id": 2, "text": "rare kept"}, "a"))
     assert teacher.words("a") == {"rare": 1, "kept": 2}
     last = {"retraction": (event, None), "correction": (event, "b"), "expiry": ({"text": "z"}, "b")}
@@ -63,28 +51,41 @@ def test_a_prune_during_a_retraction_is_noticed(reach):
     first.teach((event, "a"))
 
     def prune_and_learn_again() -> None:
-        prune(second.store, 0)
+        prune(second.trainer, 0)
         second.teach(({"text": "rare"}, "a"))
 
-    first.store.before_next_write = prune_and_learn_again
+    first.store.before_next_commit = prune_and_learn_again
     first.teach((event, None))
     assert first.words("a") == {"rare": 1}
 
 
-def test_a_slice_that_opens_during_a_prune_is_noticed(reach):
-    first, second = teacher_of(Interrupted(reach()), window=2), teacher_of(reach(), window=2)
-    first.teach(({"text": "rare"}, "a"))
-    first.store.before_next_write = lambda: second.teach(({"text": "rare"}, "a"))
-    with pytest.raises(Conflict):
-        prune(first.store, 0)
-    assert first.words("a") == {"rare": 2}
+def test_a_count_that_falls_to_zero_and_comes_back_expires_with_its_own_slice(reach):
+    teacher, event = teacher_of(reach(), window=40), {"id": 1, "text": "kept"}
+    teacher.teach(({"text": "rare"}, "a"), (event, "a"))
+    prune(teacher.trainer, 1)
+    teacher.teach((event, None))
+    teacher.teach(({"text": "kept"}, "a"))
+    teacher.teach(*[({"text": "later"}, "a")] * 50)
+    assert set(teacher.words("a")) == {"later"}
+
+
+def test_learning_goes_on_between_the_steps_of_pruning(reach, monkeypatch):
+    monkeypatch.setattr(pruning, "STEP", 10)
+    monkeypatch.setattr(maintenance, "STEP_SECONDS", 0)
+    teacher, steps = teacher_of(reach(), budget=50), 0
+    teacher.trainer.learn([teacher.labelled({"text": f"word{n} all"}, "a") for n in range(100)])
+    while not teacher.trainer.tidy():
+        teacher.trainer.learn([teacher.labelled({"text": "all"}, "a")])
+        steps += 1
+    assert steps >= 5
+    assert (len(teacher.words("a")), teacher.words("a")["all"]) == (45, 100 + steps)
 
 
 @pytest.mark.parametrize("window", [None, 1000])
 def test_memory_levels_off_under_ten_times_the_budget(own_redis, window, caplog):
     server, budget, rng = own_redis(), 10_000, random.Random(0)
     client, in_redis, in_replica = admin(server), [], []
-    spec = {"fields": {"tags": "tokens"}, "budget": budget, "window": window}
+    spec = {"fields": {"tags": "tokens"}, "budget": budget, "window": window, "sample": False}
     with (
         closing(RedisStore(server.url, "m")) as store,
         closing(RedisStore(server.url, "m")) as scorer,
@@ -94,7 +95,8 @@ def test_memory_levels_off_under_ten_times_the_budget(own_redis, window, caplog)
             tags = [[f"{rng.getrandbits(64):x}" for _ in range(50)] for _ in range(50)]
             teacher.teach(*(({"tags": [*some, "common"]}, rng.choice("ab")) for some in tags))
             assert scorer.replica().tables.size <= budget
-            in_redis.append(sum(client.memory_usage(key, samples=0) for key in client.scan_iter()))
+            hashes = client.scan_iter(_type="hash")  # The streams have limits of their own.
+            in_redis.append(sum(client.memory_usage(key, samples=0) for key in hashes))
             in_replica.append(len(pickle.dumps(scorer.replica().tables)))
         assert sum(teacher.words(label, "tags")["common"] for label in "ab") >= (window or 2000)
     for sizes in (in_redis, in_replica):
@@ -116,7 +118,7 @@ def test_20news_cut_to_a_quarter_loses_at_most_two_points(dataset):
         return sum(label == e["label"] for label, e in zip(labels, test, strict=True)) / len(test)
 
     whole, size = accuracy(), trainer.replica.tables.size
-    prune(trainer.store, size // 4)
+    prune(trainer, size // 4)
     pruned = accuracy()
     print(f"{size:,} counts: {whole:.2%}; {trainer.replica.tables.size:,} counts: {pruned:.2%}")
     assert trainer.replica.tables.size <= size // 4

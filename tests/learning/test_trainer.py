@@ -2,18 +2,19 @@ import pytest
 
 from stream_nb import limits
 from stream_nb.errors import BadEvent, Conflict, NoModel, SpecError
+from stream_nb.learning.plan import plan
 from stream_nb.learning.trainer import Trainer
 from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore
-from stream_nb.store.protocol import OFFSETS, Write
-from tests.learning.helpers import Interrupted, teacher_of
+from stream_nb.store.schema import OFFSETS
+from tests.learning.helpers import START, Interrupted, teacher_of
 
 FREE = {"text": "free"}, "spam"
 
 
 def test_two_learners_that_start_together_make_one_model(reach):
     store, others = Interrupted(reach()), []
-    store.before_next_write = lambda: others.append(teacher_of(reach()))
+    store.before_next_commit = lambda: others.append(teacher_of(reach()))
     first = teacher_of(store)
     for teacher in (first, *others):
         teacher.teach(FREE)
@@ -34,32 +35,49 @@ def test_once_a_model_has_learned_only_settings_that_read_counts_can_change(reac
 def test_a_batch_whose_offsets_have_moved_is_not_learned(reach):
     teacher = teacher_of(reach())
 
-    def learn() -> None:
-        moving = Write({OFFSETS: {"labels:0": None}}, put={OFFSETS: {"labels:0": "1"}})
-        teacher.trainer.learn([teacher.lesson(*FREE)], moving)
+    def move(plan):
+        plan.commit.expect(OFFSETS, {"labels:0": None})
+        plan.commit.put(OFFSETS, {"labels:0": 1})
 
-    learn()
+    teacher.trainer.learn([teacher.labelled(*FREE)], move)
     with pytest.raises(Conflict):
-        learn()
+        teacher.trainer.learn([teacher.labelled(*FREE)], move)
     assert teacher.classes == {"spam": 1}
 
 
-def test_a_callers_guard_on_meta_holds_beside_the_trainers_own(reach):
-    teacher = teacher_of(reach())
-    with pytest.raises(Conflict):
-        teacher.trainer.learn([teacher.lesson(*FREE)], Write({"meta": {"caught_up": "1"}}))
-    assert teacher.classes == {}
+def test_a_callers_guard_is_checked_again_when_another_commit_comes_first(reach):
+    first, second = teacher_of(Interrupted(reach())), teacher_of(reach())
+
+    def unless_caught_up(plan):
+        if plan.commit.replica.is_caught_up:
+            raise Conflict("too late")
+
+    first.store.before_next_commit = second.trainer.mark_caught_up
+    with pytest.raises(Conflict, match="too late"):
+        first.trainer.learn([first.labelled(*FREE)], unless_caught_up)
+    assert first.classes == {}
+
+
+def test_planning_touches_no_store_and_gives_the_same_commit_each_time(reach):
+    teacher = teacher_of(reach(), identity="id", window=100)
+    teacher.teach(({"id": 1, "text": "free"}, "spam"), ({"id": 2, "text": "hi"}, "ham"))
+    labels = [teacher.labelled({"id": id, "text": "lunch"}, "ham") for id in (1, 3)]
+    state = teacher.trainer.state.read(labels, START, judges=True)
+    reach().drop()
+    one, other = (plan(state, labels, judges=True).commit for _ in range(2))
+    assert (one.puts, one.meta) == (other.puts, other.meta)
+    assert state.replica.tables.amounts(one.delta).dicts()["classes"] == {"spam": -1, "ham": 2}
 
 
 def test_nothing_is_written_to_an_imported_model_until_the_learner_has_noticed(reach):
     teacher, operator = teacher_of(reach(), budget=1), reach()
-    teacher.trainer.learn([teacher.lesson({"text": "over budget"}, "spam")])
-    operator.restore(operator.snapshot(), overwrite=True)
-    imported = operator.snapshot()
+    teacher.trainer.learn([teacher.labelled({"text": "over budget"}, "spam")])
+    operator.restore(list(operator.export()), overwrite=True)
+    imported = operator.replica().version
     with pytest.raises(Conflict):
         teacher.teach(FREE)
     assert not teacher.trainer.tidy()
-    assert operator.snapshot() == imported
+    assert operator.replica().version == imported
 
     assert teacher.trainer.refresh()
     teacher.teach(FREE)
@@ -68,7 +86,7 @@ def test_nothing_is_written_to_an_imported_model_until_the_learner_has_noticed(r
 
 def test_a_model_that_is_dropped_during_a_write_stays_dropped(reach):
     teacher, operator = teacher_of(Interrupted(reach())), reach()
-    teacher.store.before_next_write = operator.drop
+    teacher.store.before_next_commit = operator.drop
     with pytest.raises(Conflict):
         teacher.teach(FREE)
     assert operator.tables() == set()
@@ -78,7 +96,7 @@ def test_a_model_that_is_dropped_during_a_write_stays_dropped(reach):
 
 def test_a_class_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "CLASSES", 2)
-    trainer = teacher_of(MemoryStore()).trainer
-    assert [trainer.admit(label) for label in ("a", "b", "a", None)] == ["a", "b", "a", None]
+    labels = teacher_of(MemoryStore()).trainer.labels
+    assert [labels.admit(label) for label in ("a", "b", "a", None)] == ["a", "b", "a", None]
     with pytest.raises(BadEvent, match="2 classes"):
-        trainer.admit("c")
+        labels.admit("c")

@@ -1,7 +1,7 @@
 import pytest
 
 from stream_nb import Classifier
-from stream_nb.learning import slices
+from stream_nb.learning import maintenance, slices
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import now
 from tests.learning.helpers import START, Interrupted, read_events, teacher_of
@@ -63,11 +63,11 @@ def test_a_partition_that_runs_ahead_waits_for_those_behind(reach):
 
 
 def test_expiry_goes_in_steps_that_another_learner_can_finish(reach, monkeypatch):
-    monkeypatch.setattr(slices, "STEPS", 1)
+    monkeypatch.setattr(maintenance, "STEP_SECONDS", 0)
     first, second = teacher_of(reach(), window="10h"), teacher_of(reach(), window="10h")
     event = {"id": 1, "text": "shared"}
     first.teach((event, "a", MIDNIGHT + HOUR), *hourly(range(4)))
-    first.trainer.learn([first.lesson({"text": "shared"}, "a", MIDNIGHT + 30 * HOUR)] * 3)
+    first.trainer.learn([first.labelled({"text": "shared"}, "a", MIDNIGHT + 30 * HOUR)] * 3)
     assert not first.trainer.tidy()
     assert hours_in(first) == [1, 2, 3]
     second.teach((event, None, MIDNIGHT + 30 * HOUR))
@@ -77,10 +77,24 @@ def test_expiry_goes_in_steps_that_another_learner_can_finish(reach, monkeypatch
 def test_two_learners_never_expire_one_slice_twice(reach):
     first, second = teacher_of(Interrupted(reach()), window=2), teacher_of(reach(), window=2)
     for _ in range(3):
-        first.trainer.learn([first.lesson({"text": "shared"}, "a")])
-    first.store.before_next_write = second.trainer.tidy
-    assert not first.trainer.tidy()
+        first.trainer.learn([first.labelled({"text": "shared"}, "a")])
+    first.store.before_next_commit = second.trainer.tidy
+    assert first.trainer.tidy()
     assert (first.words("a"), first.classes) == ({"shared": 2}, {"a": 2})
+
+
+def test_a_slice_takes_about_the_room_of_its_distinct_counts_in_parts_that_stay_small(monkeypatch):
+    monkeypatch.setattr(slices, "LARGEST_PART", 100)
+    monkeypatch.setattr(slices, "WORTH_MERGING", 150)
+    teacher = teacher_of(MemoryStore(), window="10h")
+    for n in range(200):
+        words = " ".join(f"word{(n * 50 + place) % 500}" for place in range(50))
+        teacher.teach(({"text": words}, "a", MIDNIGHT))
+    sizes = [part.counts for part in teacher.store.read_all(slices.INDEX).values()]
+    assert max(sizes) <= 100
+    assert sum(sizes) < 4 * 500  # and not the 10,000 that were written
+    teacher.teach(*hourly(range(20, 21)))
+    assert teacher.words("a") == {"hour20": 3}
 
 
 @pytest.mark.timeout(600)

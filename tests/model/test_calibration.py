@@ -1,12 +1,9 @@
-from collections import Counter
 
 import msgspec
 import numpy as np
 import pytest
 from sklearn.metrics import f1_score, precision_score, recall_score
 
-from stream_nb import Classifier
-from stream_nb.learning import calibrator
 from stream_nb.model import calibration
 from stream_nb.model.calibration import Fit, Trials
 from stream_nb.model.quality import Outcome, Quality
@@ -65,21 +62,6 @@ def test_confidence_says_how_often_a_prediction_is_right(events, variant):
     pairs = zip(test, predictions, strict=True)
     assert all(prediction.calibrated for prediction in predictions)
     assert Quality.of([Outcome(e["label"], p.label, p.confidence) for e, p in pairs]).ece < 0.045
-
-
-@pytest.mark.parametrize(
-    ("limit", "value"), [("SAMPLE", 400), ("SAMPLE_BYTES", 12_000), ("SAMPLE_SCORES", 1200)]
-)
-def test_the_sample_is_bounded_and_even(monkeypatch, events, limit, value):
-    monkeypatch.setattr(calibrator, "SMALLEST_SAMPLE", 200)
-    monkeypatch.setattr(calibrator, limit, value)
-    model = Classifier()
-    for start in range(0, 2000, 100):
-        model.learn_many(events[0][start : start + 100], [f"quarter {start // 500}"] * 100)
-    assert 250 < model.predictor().calibration.trials < 500
-    sample = model._learner._trainer.calibrator._sample
-    shares = [n / len(sample) for n in Counter(sampled.label for sampled in sample).values()]
-    assert shares == pytest.approx([0.25] * 4, abs=0.07)
 
 
 def test_too_few_events_are_marked_uncalibrated(events):

@@ -9,7 +9,6 @@ from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, Gaussi
 from sklearn.preprocessing import OrdinalEncoder
 
 from benchmarks.accuracy import load
-from stream_nb.learning.lessons import Lesson
 from stream_nb.learning.local import LocalModel
 from stream_nb.learning.trainer import Trainer
 from stream_nb.model.events import EventReader
@@ -28,18 +27,16 @@ def log_posteriors(request, name):
 
     def in_memory(overrides, train):
         model = LocalModel(overrides)
-        for data in train:
-            model.learn(model.reader.event(data), data["label"])
+        model.learn_many(map(model.labels.read, train))
         return model.predictor(calibrated=False)
 
     def through_redis(overrides, train):
         url = request.getfixturevalue("redis_url")
         with closing(open_store(url, name, writable=True)) as store:
             trainer = Trainer(store, overrides, judges=False)
-            read = trainer.reader.event
-            lessons = [Lesson(read(e), e["label"], 0, "t", 0, n) for n, e in enumerate(train)]
-            for start in range(0, len(lessons), 1000):
-                trainer.learn(lessons[start : start + 1000])
+            labels = list(map(trainer.labels.read, train))
+            for start in range(0, len(labels), 1000):
+                trainer.learn(labels[start : start + 1000])
             with closing(open_store(url, name, writable=False)) as reading:
                 predictor = reading.replica().predictor()
             store.drop()

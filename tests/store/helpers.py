@@ -1,47 +1,78 @@
 """Small models, and ways to look at them."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import TypeVar
 
+from stream_nb.counts import Entries
 from stream_nb.errors import Unavailable
-from stream_nb.learning.setup import open_model
 from stream_nb.spec import Overrides
-from stream_nb.store.cells import MODEL_TABLES, Cells, Delta
-from stream_nb.store.protocol import OFFSETS, Store, Write
+from stream_nb.store.changes import Changes, merge
+from stream_nb.store.protocol import Commit, Store
+from stream_nb.store.schema import BINARY, META, OFFSETS, TOTALS, Table, holds_counts
 
 T = TypeVar("T")
+Cells = dict[str, dict[str, int]]
 
 SPAM = "counts:text:spam"
+BLOCKS = Table("blocks", BINARY, BINARY)
 
 
 def create(store: Store, **spec: object) -> Store:
-    open_model(store, Overrides(spec))
+    store.create(Overrides(spec).fresh())
     return store
 
 
-def batch(offset: int, words: Mapping[str, int], label: str = "spam") -> Write:
-    """The write of one event, which moves a partition on from `offset`."""
-    return Write(
-        expect={OFFSETS: {"labels:0": str(offset) if offset else None}},
-        add=Delta(cells={"classes": {label: 1}, f"counts:text:{label}": dict(words)}),
-        put={OFFSETS: {"labels:0": str(offset + 1)}},
-    )
+def adding(store: Store, cells: Cells) -> Commit:
+    replica = store.replica()
+    return Commit(replica, replica.tables.delta(Entries.of(cells)))
+
+
+def batch(store: Store, offset: int, words: Mapping[str, int], label: str = "spam") -> Commit:
+    """The commit of one event, which moves a partition on from `offset`."""
+    commit = adding(store, {"classes": {label: 1}, f"counts:text:{label}": dict(words)})
+    commit.expect(OFFSETS, {"labels:0": offset or None})
+    commit.put(OFFSETS, {"labels:0": offset + 1})
+    return commit
+
+
+def learn(store: Store, offset: int, words: Mapping[str, int], label: str = "spam") -> Store:
+    store.commit(batch(store, offset, words, label))
+    return store
+
+
+def put(store: Store, table: Table, values: Mapping) -> None:
+    commit = Commit(store.replica())
+    commit.put(table, values)
+    store.commit(commit)
 
 
 def counts(store: Store) -> Cells:
-    """The model's tables as its replica has them."""
+    """The model's counts as its replica has them."""
     return store.replica().tables.flat()
 
 
+def folded(pages: Iterable[Changes]) -> dict[str, dict]:
+    """The tables that an export leaves, all but the totals."""
+    tables: dict[str, dict] = {}
+    for page in pages:
+        for table in page.cleared:
+            tables.pop(table, None)
+        stored = page.counts.dicts() if page.counts else {}
+        stored = {t: {k: n or None for k, n in cells.items()} for t, cells in stored.items()}
+        for table, values in {META: page.meta, **stored, **page.tables}.items():
+            merge(tables.setdefault(table, {}), values)
+    return {table: values for table, values in tables.items() if values and table != TOTALS}
+
+
+def snapshot(store: Store) -> dict[str, dict]:
+    return folded(store.export())
+
+
 def stored_counts(store: Store) -> Cells:
-    """The model's tables as the store has them."""
-    return {
-        table: {name: int(count) for page in store.scan(table) for name, count in page.items()}
-        for table in store.tables()
-        if table.startswith(MODEL_TABLES)
-    }
+    """The model's counts as the store has them."""
+    return {table: cells for table, cells in snapshot(store).items() if holds_counts(table)}
 
 
 def eventually(attempt: Callable[[], T], seconds: float = 90) -> T:

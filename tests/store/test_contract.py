@@ -1,30 +1,30 @@
-"""What every store promises."""
+"""What every store promises. `TEST_REDIS_SERVER` names the program that stands for Redis."""
 
 from collections.abc import Callable, Iterator
 
 import pytest
 
 from deploy.local import RedisServer
-from stream_nb.errors import Conflict, NoModel, StreamNBError
-from stream_nb.store.cells import Delta
+from stream_nb.errors import Conflict, NoModel, Stale, StreamNBError
 from stream_nb.store.memory import MemoryStore
-from stream_nb.store.protocol import (
-    BORN,
-    LEDGER,
-    OFFSETS,
-    REMEMBERED,
-    Shelf,
-    Store,
-    Write,
-    read_all,
-    shelf_bytes,
-    shelved,
-)
+from stream_nb.store.protocol import Commit, Store
+from stream_nb.store.retention import Retention, retained_bytes, stamped
+from stream_nb.store.schema import OFFSETS, TEXT, Table
 from tests.servers import running
-from tests.store.helpers import SPAM, batch, counts, create, stored_counts
+from tests.store.helpers import (
+    BLOCKS,
+    SPAM,
+    adding,
+    counts,
+    create,
+    learn,
+    put,
+    snapshot,
+    stored_counts,
+)
 from tests.store.servers import PROGRAM, cluster
 
-ROOMY = Shelf(oldest=0, most_bytes=10**9)
+ROOMY = Retention(oldest=0, most_bytes=10**9)
 
 
 @pytest.fixture(scope="module", params=["memory", "file", "redis", "cluster"])
@@ -56,71 +56,86 @@ def store(empty) -> Store:
     return create(empty())
 
 
-def adding(table: str, amounts: dict[str, int], **more: object) -> Write:
-    return Write(add=Delta(cells={table: amounts}), **more)
-
-
-def shelving(times: dict[str, int], limits: Shelf = ROOMY, shelf: str = LEDGER) -> Write:
-    entries = {name: shelved("x", at) for name, at in times.items()}
-    return Write(put={shelf: entries}, shelves={shelf: limits})
+def remember(store: Store, times: dict[str, int], retention: Retention = ROOMY) -> None:
+    store.remember({id: stamped("x", at) for id, at in times.items()}, retention)
 
 
 def test_an_empty_store(empty):
     store = empty()
-    for call in (store.replica, store.snapshot):
+    for call in (store.replica, lambda: snapshot(store), lambda: remember(store, {"a": 1})):
         with pytest.raises(NoModel):
             call()
-    assert store.read({OFFSETS: ["a"], SPAM: ["b"]}) == {OFFSETS: {"a": None}, SPAM: {"b": None}}
-    assert (store.tables(), store.size(LEDGER), store.oldest(LEDGER)) == (set(), 0, None)
+    assert store.read(OFFSETS, ["a"]) == store.read_all(OFFSETS) == store.recall(["a"]) == {}
+    assert (store.tables(), store.size(OFFSETS), store.remembered()) == (set(), 0, (0, 0, None))
     assert not store.drop()
 
 
+def test_a_model_is_created_once(store):
+    epoch = store.replica().epoch
+    with pytest.raises(Conflict):
+        create(store, variant="bernoulli")
+    assert store.replica().epoch == epoch
+
+
 def test_counts_offsets_and_the_version_move_together(store):
-    store.write(batch(0, {"free": 2, "prize": 1}))
-    store.write(batch(1, {"free": 1}))
+    learn(learn(store, 0, {"free": 2, "prize": 1}), 1, {"free": 1})
     expected = {"classes": {"spam": 2}, SPAM: {"free": 3, "prize": 1}}
     assert counts(store) == stored_counts(store) == expected
     assert store.replica().version == 3
-    assert store.tables() == {"meta", "classes", OFFSETS, SPAM}
-    assert store.read({SPAM: ["free", "lunch"], OFFSETS: ["labels:0"], LEDGER: []}) == {
-        SPAM: {"free": "3", "lunch": None},
-        OFFSETS: {"labels:0": "2"},
-        LEDGER: {},
-    }
+    assert store.tables() == {"meta", "classes", "offsets", SPAM}
+    assert store.read(OFFSETS, ["labels:0", "labels:1"]) == {"labels:0": 2}
 
 
-@pytest.mark.parametrize("offset", [0, 2], ids=["sent again", "from the future"])
-def test_a_write_that_expects_something_else_changes_nothing(store, offset):
-    store.write(batch(0, {"free": 1}))
-    before = store.snapshot()
+@pytest.mark.parametrize("offset", [0, 2], ids=["learned already", "from the future"])
+def test_a_commit_that_expects_something_else_changes_nothing(store, offset):
+    before = snapshot(learn(store, 0, {"free": 1}))
+    with pytest.raises(Conflict) as caught:
+        learn(store, offset, {"free": 1, "new": 1})
+    assert not isinstance(caught.value, Stale)
+    assert snapshot(store) == before
+    assert counts(store) == stored_counts(store)
+
+
+def test_only_one_commit_follows_a_version(store):
+    first, second = (adding(store, {SPAM: {word: 1}}) for word in ("first", "second"))
+    store.commit(first)
+    for late in (first, second):
+        with pytest.raises(Stale):
+            store.commit(late)
+    assert counts(store) == stored_counts(store) == {SPAM: {"first": 1}}
+
+
+def test_a_commit_that_changes_nothing_only_checks(store):
+    commit = Commit(learn(store, 0, {"free": 1}).replica())
+    commit.expect(OFFSETS, {"labels:0": 1})
+    store.commit(commit)
+    assert store.replica().version == 2
+    commit.expect(OFFSETS, {"labels:1": 7})
     with pytest.raises(Conflict):
-        store.write(batch(offset, {"free": 1, "new": 1}))
-    assert store.snapshot() == before
+        store.commit(commit)
 
 
 def test_a_count_or_table_that_falls_to_zero_is_deleted(store):
-    store.write(batch(0, {"a": 2, "b": 1, "c": 1}))
-    store.write(adding(SPAM, {"a": -1, "b": -1, "c": -5, "never": -1}))
+    learn(store, 0, {"a": 2, "b": 1, "c": 1})
+    store.commit(adding(store, {SPAM: {"a": -1, "b": -1, "c": -5, "never": -1}}))
     assert counts(store)[SPAM] == stored_counts(store)[SPAM] == {"a": 1}
-    store.write(Write(put={SPAM: {"a": None}, "classes": {"spam": None}}))
-    assert counts(store) == {}
-    assert store.tables() == {"meta", OFFSETS}
+    store.commit(adding(store, {SPAM: {"a": -1}, "classes": {"spam": -1}}))
+    assert counts(store) == stored_counts(store) == {}
+    assert store.tables() == {"meta", "offsets"}
 
 
 def test_only_weights_go_below_zero(empty):
     store = create(empty(), variant="nbsvm")
-    store.write(adding("weights:text:spam", {"down": -3, "level": 2}))
-    store.write(adding("weights:text:spam", {"level": -2}))
-    assert counts(store) == stored_counts(store) == {"weights:text:spam": {"down": -3}}
+    store.commit(adding(store, {"weights:text:spam": {"down": -300, "level": 2}}))
+    store.commit(adding(store, {"weights:text:spam": {"level": -2}}))
+    assert counts(store) == stored_counts(store) == {"weights:text:spam": {"down": -300}}
 
 
-def test_large_writes_and_large_numbers_are_exact(store):
+def test_large_commits_and_large_numbers_are_exact(store):
     words = {f"word{n}": 10**14 + n for n in range(12_000)}
     for _ in range(2):
-        store.write(Write(add=Delta({SPAM: words})))
-    doubled = {word: 2 * count for word, count in words.items()}
-    assert counts(store) == stored_counts(store) == {SPAM: doubled}
-    assert store.read({SPAM: list(words)})[SPAM] == {w: str(n) for w, n in doubled.items()}
+        store.commit(adding(store, {SPAM: words}))
+    assert counts(store) == stored_counts(store) == {SPAM: {w: 2 * n for w, n in words.items()}}
 
 
 def test_odd_names_stay_apart(store):
@@ -140,78 +155,115 @@ def test_odd_names_stay_apart(store):
         "by-age",
     ]
     for offset, label in enumerate(odd):
-        store.write(batch(offset, dict.fromkeys(odd, offset + 1), label))
+        learn(store, offset, dict.fromkeys(odd, offset + 1), label)
     expected = {f"counts:text:{label}": dict.fromkeys(odd, n) for n, label in enumerate(odd, 1)}
     assert counts(store) == stored_counts(store) == expected | {"classes": dict.fromkeys(odd, 1)}
 
 
-def test_births_are_noted_once_pruning_has_begun(store):
-    store.write(adding(SPAM, {"old": 1}))
-    store.write(adding(SPAM, {"old": 1, "young": 1, "brief": 1}, round=1))
-    store.write(adding(SPAM, {"young": 1, "brief": -1, "younger": 1}, round=2))
-    assert read_all(store, BORN + SPAM) == {"young": "1", "younger": "2"}
+def test_a_table_holds_any_bytes_until_they_are_deleted_or_cleared(store):
+    values = {b"%c\r\n%d" % (n % 256, n): b"\xfe\0" * (n % 3) for n in range(5000)}
+    values[b""] = b"\xff" * 2_000_000
+    put(store, BLOCKS, values)
+    assert store.read(BLOCKS, [*values, b"absent"]) == store.read_all(BLOCKS) == values
+    assert store.size(BLOCKS) == len(values)
+
+    commit = Commit(store.replica())
+    commit.clear(BLOCKS)
+    commit.put(BLOCKS, {b"a": b"1", b"b": b"2"})
+    store.commit(commit)
+    put(store, BLOCKS, dict.fromkeys([b"a", b"absent", b"never"]))
+    assert (store.read_all(BLOCKS), store.tables()) == ({b"b": b"2"}, {"meta", "blocks"})
+    put(store, BLOCKS, {b"b": None})
+    assert store.tables() == {"meta"}
 
 
-def test_a_shelf_drops_what_is_too_old(store):
-    store.write(shelving({"a": 10, "b": 20, "c": 30}))
-    store.write(shelving({"a": 40}, Shelf(oldest=30, most_bytes=10**9)))
-    assert set(read_all(store, LEDGER)) == {"c", "a"}
-    assert (store.size(LEDGER), store.oldest(LEDGER)) == (2, 30)
+def test_a_value_that_its_table_cannot_read_is_named(store):
+    put(store, Table("offsets", TEXT, TEXT), {"labels:0": "07"})
+    with pytest.raises(StreamNBError, match=r"'labels:0' in the model's `offsets`.* damaged"):
+        store.read_all(OFFSETS)
 
 
-def test_a_shelf_drops_its_oldest_to_stay_within_its_size(store):
-    three = Shelf(oldest=0, most_bytes=3 * shelf_bytes({"a": shelved("x", 0)}))
-    for at, name in enumerate("abcbbde"):
-        store.write(shelving({name: at}, three))
-    assert set(read_all(store, LEDGER)) == {"b", "d", "e"}
+def test_a_new_epoch_starts_a_new_replica(store):
+    commit = Commit(store.replica())
+    commit.meta = {"epoch": "second", "spec": '{"fields": {"title": "tokens"}}'}
+    store.commit(commit)
+    store.commit(adding(store, {"counts:title:spam": {"free": 1}}))
+    assert (store.replica().epoch, counts(store)) == ("second", stored_counts(store))
 
 
-def test_a_write_that_is_not_versioned_keeps_the_version(store):
-    write = shelving({"t-81": 5}, shelf=REMEMBERED)
-    write.versioned = False
-    store.write(write)
-    assert (store.replica().version, store.size(REMEMBERED)) == (1, 1)
+def test_remembered_events_go_when_too_old_and_belong_to_no_version(store):
+    remember(store, {"a": 10, "b": 20, "c": 30, "d": 35})
+    remember(store, {"a": 40}, Retention(oldest=30, most_bytes=10**9))
+    store.unremember(["d", "never"])
+    held = {"a": stamped("x", 40), "c": stamped("x", 30)}
+    assert store.recall("abcd") == held
+    assert (store.remembered(), store.replica().version) == ((2, retained_bytes(held), 30), 1)
+    remember(store, {}, Retention(oldest=50, most_bytes=10**9))
+    assert (store.remembered(), store.tables()) == ((0, 0, None), {"meta"})
 
 
-def test_a_snapshot_restores_under_another_name_with_a_new_epoch(store, empty):
-    store.write(batch(0, {"free": 1}))
-    store.write(shelving({"b": 10, "a": 20}))
+def test_the_oldest_remembered_events_go_to_keep_within_a_size(store):
+    three = Retention(oldest=0, most_bytes=3 * retained_bytes({"a": stamped("x", 0)}))
+    for at, id in enumerate("abcbbde"):
+        remember(store, {id: at}, three)
+    assert set(store.recall("abcde")) == {"b", "d", "e"}
+    remember(store, {f"id{n}": 100 + n for n in range(5000)})
+    assert store.remembered().entries == 5003
+
+
+def test_an_export_restores_under_another_name_with_a_new_epoch(store, empty):
+    put(learn(store, 0, {"free": 1}), BLOCKS, {b"\xff": b"\0"})
+    remember(store, {"b": 10, "a": 20})
     copy = empty("-copy")
-    copy.restore(store.snapshot(), overwrite=False)
-    assert copy.snapshot() | {"meta": {}} == store.snapshot() | {"meta": {}}
+    copy.restore(store.export(), overwrite=False)
+    assert snapshot(copy) | {"meta": {}} == snapshot(store) | {"meta": {}}
+    assert (copy.tables(), copy.remembered()) == (store.tables(), store.remembered())
     assert copy.replica().version == store.replica().version
     assert copy.replica().epoch != store.replica().epoch
 
-    copy.write(batch(1, {"free": 1}))
-    copy.write(shelving({"c": 30}, Shelf(0, most_bytes=2 * shelf_bytes({"a": shelved("x", 0)}))))
+    learn(copy, 1, {"free": 1})
+    remember(copy, {"c": 30}, Retention(0, store.remembered().bytes))
     assert (counts(copy)[SPAM], counts(store)[SPAM]) == ({"free": 2}, {"free": 1})
-    assert set(read_all(copy, LEDGER)) == {"a", "c"}
+    assert set(copy.recall("abc")) == {"a", "c"}
 
 
 def test_restoring_overwrites_only_when_told_and_keeps_remembered_events(store):
-    store.write(batch(0, {"free": 1}))
-    snapshot = store.snapshot()
-    store.write(batch(1, {"lunch": 1}, "ham"))
-    store.write(shelving({"key": 1}))
-    store.write(shelving({"t-81": 5}, shelf=REMEMBERED))
+    remember(learn(store, 0, {"free": 1}), {"old": 1})
+    backup = list(store.export())
+    put(learn(store, 1, {"lunch": 1}, "ham"), BLOCKS, {b"a": b"1"})
+    remember(store, {"new": 5}, Retention(oldest=2, most_bytes=10**9))
     with pytest.raises(StreamNBError, match="--overwrite"):
-        store.restore(snapshot, overwrite=False)
+        store.restore(backup, overwrite=False)
     assert counts(store)["classes"] == {"spam": 1, "ham": 1}
 
-    store.restore(snapshot, overwrite=True)
+    store.restore(backup, overwrite=True)
     assert counts(store) == stored_counts(store) == {"classes": {"spam": 1}, SPAM: {"free": 1}}
-    assert (store.oldest(LEDGER), store.oldest(REMEMBERED)) == (None, 5)
-    assert read_all(store, OFFSETS) == {"labels:0": "1"}
+    assert (store.size(BLOCKS), list(store.recall(["old", "new"]))) == (0, ["new"])
+    assert store.read_all(OFFSETS) == {"labels:0": 1}
+
+
+def test_a_restore_that_breaks_off_leaves_the_model_as_it_was(store):
+    def half_of_a_backup():
+        yield from backup[:2]
+        raise StreamNBError("cut short")
+
+    backup = list(learn(store, 0, {"free": 1}).export())
+    before = snapshot(learn(store, 1, {"lunch": 1}))
+    with pytest.raises(StreamNBError, match="cut short"):
+        store.restore(half_of_a_backup(), overwrite=True)
+    assert snapshot(store) == before
 
 
 def test_a_dropped_model_leaves_nothing_behind_and_spares_others(store, empty):
     other = create(empty("-other"))
-    store.write(batch(0, {"free": 1}))
-    store.write(shelving({"key": 1}))
-    epoch = store.replica().epoch
+    remember(learn(store, 0, {"free": 1}), {"id": 1})
+    epoch, planned = store.replica().epoch, adding(store, {SPAM: {"late": 1}})
     assert store.drop()
+    assert store.was_dropped()
+    with pytest.raises(Stale):
+        store.commit(planned)
     with pytest.raises(NoModel):
         store.replica()
     assert create(store).replica().epoch != epoch
-    assert (store.tables(), store.oldest(LEDGER)) == ({"meta"}, None)
+    assert (store.tables(), store.remembered()) == ({"meta"}, (0, 0, None))
     assert other.replica().version == 1

@@ -10,23 +10,34 @@ from pathlib import Path
 import pytest
 
 from stream_nb import Classifier
+from stream_nb.counts import Entries
 from stream_nb.errors import NoModel, StreamNBError
 from stream_nb.store import modelfile
+from stream_nb.store.changes import Changes
 from stream_nb.store.file import FileStore
-from tests.store.helpers import SPAM, batch, counts, create, eventually
+from tests.store.helpers import SPAM, counts, create, eventually, folded, learn
+
+
+def read(path: Path) -> tuple[str, dict]:
+    name, pages = modelfile.load(path)
+    return name, folded(pages)
+
+
+def append(path: Path, page: Changes) -> None:
+    modelfile.save(path, "m", [*modelfile.load(path)[1], page])
 
 
 @pytest.fixture
 def path(tmp_path) -> Path:
     path = tmp_path / "model.snb"
     with closing(FileStore(path, "m", writable=True)) as store:
-        create(store).write(batch(0, {"free": 1}))
+        learn(create(store), 0, {"free": 1})
     return path
 
 
 def test_a_model_outlives_its_process_and_only_its_owner_reads_it(path, connect):
     store = connect(path, "default")
-    store.write(batch(1, {"free": 1}))
+    learn(store, 1, {"free": 1})
     assert (store.name, counts(store)[SPAM]) == ("m", {"free": 2})
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
@@ -35,10 +46,10 @@ def test_there_is_one_writer_at_a_time_and_readers_see_its_saves(path, connect):
     writer, reader = connect(path), connect(path, writable=False)
     with pytest.raises(StreamNBError, match="another process is writing"):
         connect(path)
-    for change in (reader.drop, lambda: reader.write(batch(1, {}))):
+    for change in (reader.drop, lambda: learn(reader, 1, {})):
         with pytest.raises(StreamNBError, match="one writer"):
             change()
-    writer.write(batch(1, {"free": 1}))
+    learn(writer, 1, {"free": 1})
     eventually(lambda: counts(writer) == counts(reader))
     writer.close()
     assert connect(path).drop()
@@ -48,7 +59,7 @@ def test_there_is_one_writer_at_a_time_and_readers_see_its_saves(path, connect):
 
 def test_a_save_that_fails_halfway_leaves_the_old_file_and_can_be_repeated(path, connect):
     before, store = path.read_bytes(), connect(path)
-    store.write(batch(1, {f"word{n}": n for n in range(1, 20_000)}))
+    learn(store, 1, {f"word{n}": n for n in range(1, 20_000)})
     limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.getsignal(signal.SIGXFSZ)
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
@@ -65,50 +76,48 @@ def test_a_save_that_fails_halfway_leaves_the_old_file_and_can_be_repeated(path,
 
 
 def test_every_truncation_and_every_changed_byte_is_noticed_or_harmless(path):
-    whole, original = path.read_bytes(), modelfile.load(path)
+    whole, original = path.read_bytes(), read(path)
     for place in range(len(whole)):
         path.write_bytes(whole[:place])
         with pytest.raises(StreamNBError, match="is damaged"):
-            modelfile.load(path)
+            read(path)
         path.write_bytes(whole[:place] + bytes([whole[place] ^ 0x10]) + whole[place + 1 :])
         try:
-            outcome = modelfile.load(path)
+            outcome = read(path)
         except StreamNBError as error:
             outcome = str(error)
         assert outcome == original or "is damaged" in outcome or "stored in format" in outcome
 
 
 @pytest.mark.parametrize(
-    ("table", "values", "message"),
+    ("page", "message"),
     [
-        (
-            SPAM,
-            {"free": "many"},
-            'counts:text:spam holds something other than a count under "free"',
-        ),
-        ("counts:other:spam", {"free": "1"}, "counts:other:spam is not a table of this model"),
-        ("sizes", {"ledger": "1"}, "sizes is not a table"),
-        ("ledger", {"key": "entry"}, "ledger holds an entry with no time"),
-        ("meta", {"format": "1"}, "meta has lost its spec"),
+        (Changes(counts=Entries.of({SPAM: {"free": -1}})), "a count is out of range"),
+        (Changes(counts=Entries.of({"counts:other:spam": {"a": 1}})), "counts:other:spam is not a"),
+        (Changes(tables={"sizes": {b"remembered": b"1"}}), "sizes is not a table"),
+        (Changes(tables={SPAM: {b"free": b"many"}}), "counts:text:spam is not a table"),
+        (Changes(tables={"remembered": {b"id": b"event"}}), "holds an entry with no time"),
+        (Changes(meta={"spec": None}), "meta has lost its spec"),
     ],
 )
-def test_nonsense_in_a_well_formed_file_is_refused(path, table, values, message):
-    modelfile.save(path, "m", modelfile.load(path)[1] | {table: values})
+def test_nonsense_in_a_well_formed_file_is_refused(path, page, message):
+    append(path, page)
     with pytest.raises(StreamNBError, match=f"is damaged.*{message}"):
-        modelfile.load(path)
+        read(path)
 
 
 @pytest.mark.parametrize(
     ("start", "piece", "level"),
     [
-        (b"", b"\0", 9),
-        (b"", b"\0", 1),
-        (b"\x92\xdb\xbf\xff\xff\xff", b"a", 9),  # a name of 3 GB
-        (b"\x92\xa1m\x81\xa1t\xdf\x7f\xff\xff\xff", b"\xa0", 9),  # endless empty entries
+        (b"1\n", b"\0", 9),
+        (b"2\n", b"\0", 1),
+        (b"2\n\xa1m\xc6\xbf\xff\xff\xff", b"\0", 9),
+        (b"1\n\x92\xdb\xbf\xff\xff\xff", b"a", 9),  # a name of 3 GB
+        (b"1\n\x92\xa1m\x81\xa1t\xdf\x7f\xff\xff\xff", b"\xa0", 9),  # endless empty entries
     ],
 )
 def test_a_small_file_that_expands_to_gigabytes_is_refused_early(path, start, piece, level):
-    header = gzip.compress(b"stream_nb model, format 1\n" + start)
+    header = gzip.compress(b"stream_nb model, format " + start)
     path.write_bytes(header + gzip.compress(piece * 10_000_000, level) * 300)
     tracemalloc.start()
     try:
@@ -120,9 +129,9 @@ def test_a_small_file_that_expands_to_gigabytes_is_refused_early(path, start, pi
 
 
 def test_the_most_repetitive_model_still_opens(path):
-    snapshot = modelfile.load(path)[1] | {"waiting": dict.fromkeys("abcdefgh", "a" * 5_000_000)}
-    modelfile.save(path, "m", snapshot)
-    assert modelfile.load(path) == ("m", snapshot)
+    values = {b"%d" % n: b"a" * 5_000_000 for n in range(8)}
+    append(path, Changes(tables={"blocks": values}))
+    assert read(path)[1]["blocks"] == values
 
 
 @pytest.mark.parametrize(
@@ -137,8 +146,8 @@ def test_a_url_in_place_of_a_file_is_never_printed(url):
 
 
 def test_a_newer_file_is_refused(path, connect):
-    path.write_bytes(gzip.compress(b"stream_nb model, format 2\nanything"))
-    with pytest.raises(StreamNBError, match=r"format '2'.*upgrade"):
+    path.write_bytes(gzip.compress(b"stream_nb model, format 3\nanything"))
+    with pytest.raises(StreamNBError, match=r"format '3'.*upgrade"):
         connect(path)
 
 
@@ -163,7 +172,7 @@ def test_a_link_stands_for_the_file_that_it_names(path, connect):
     store = connect(link)
     with pytest.raises(StreamNBError, match="another process"):
         connect(path)
-    store.write(batch(1, {"free": 1}))
+    learn(store, 1, {"free": 1})
     store.close()
     assert counts(connect(path, writable=False))[SPAM] == {"free": 2}
     assert connect(link).drop()

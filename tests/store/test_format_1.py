@@ -1,101 +1,197 @@
-"""Models saved in format 1 still open and go on learning. A failure calls for a new format."""
+"""Models that the release of format 1 wrote open whole, and go on learning as they would have."""
 
-import json
+import os
+import pickle
 import shutil
+import signal
 from collections.abc import Callable
+from contextlib import closing
 
-import msgspec
 import pytest
+from redis.connection import Connection
 
+from stream_nb.errors import SpecError
 from stream_nb.learning import live_quality, remembered
 from stream_nb.learning.trainer import Trainer
 from stream_nb.spec import Overrides
-from stream_nb.store.protocol import OFFSETS, WAITING, Store, read_all
-from stream_nb.workers.learner.late_labels import LateLabel
-from tests.fixtures.make_format_1 import DAY, DIRECTORY, TICKETS
-from tests.learning.helpers import START, Teacher
-from tests.store.helpers import counts, stored_counts
-from tests.store.servers import admin
-
-
-def load_keys(client, name: str) -> None:
-    keys = json.loads((DIRECTORY / f"{name}.redis.json").read_text("utf-8"))
-    for key, (kind, content) in keys.items():
-        if kind == "hash":
-            client.hset(key, mapping=content)
-        elif kind == "zset":
-            client.zadd(key, content)
-        elif kind == "set":
-            client.sadd(key, *content)
-        else:
-            id, parent, changes = content
-            client.xadd(key, {"parent": parent, "changes": bytes.fromhex(changes)}, id)
+from stream_nb.store import modelfile, open_store
+from stream_nb.store.protocol import Store, now
+from stream_nb.store.redis import reading
+from stream_nb.store.retention import Retention, stamped
+from stream_nb.store.schema import OFFSETS, TOPICS, WAITING, holds_counts
+from tests.store.helpers import counts, folded, snapshot, stored_counts
+from tests.store.released import (
+    DIRECTORY,
+    VARIANTS,
+    add_to_feed,
+    assert_predicts_as_released,
+    fixture,
+    load_keys,
+)
+from tests.store.servers import admin, dump
 
 
 @pytest.fixture(params=["file", "keys", "imported"])
 def saved(request, connect, tmp_path) -> Callable[[str], Store]:
-    def open_(name: str) -> Store:
-        file = shutil.copy(DIRECTORY / f"{name}.snb", tmp_path)
+    def open_(variant: str) -> Store:
+        file = shutil.copy(DIRECTORY / f"{variant}.snb", tmp_path)
         if request.param == "file":
-            return connect(file, name)
+            return connect(file, variant)
         server = request.getfixturevalue("server")
-        store = connect(server.url, name)
+        store = connect(server.url, variant)
         if request.param == "keys":
-            load_keys(admin(server), name)
+            load_keys(admin(server), fixture(variant)["keys"])
         else:
-            store.restore(connect(file, name).snapshot(), overwrite=False)
+            store.restore(modelfile.load(DIRECTORY / f"{variant}.snb")[1], overwrite=False)
         return store
 
     return open_
 
 
-def predicted(teacher: Teacher, event: dict) -> str | None:
-    return teacher.store.replica().predictor().labels([teacher.trainer.reader.event(event)])[0]
+def counts_in(keys: dict[str, list]) -> dict[str, dict[str, int]]:
+    tables = {key.partition("}:")[2]: content for key, (_, content) in keys.items()}
+    return {t: {k: int(n) for k, n in v.items()} for t, v in tables.items() if holds_counts(t)}
 
 
-def test_what_a_model_kept_can_still_be_read(saved):
-    store = saved("tickets")
-    teacher = Teacher(Trainer(store, Overrides()))
-    assert teacher.classes == {"billing": 2, "bugs": 2}
-    assert teacher.words("billing") == {"refund": 1, "my": 1, "card": 1, "declined": 1}
-    assert store.replica().tables.moments("age", "bugs").sum == 78.25
-    assert [predicted(teacher, {"age": age}) for age in (2, 39)] == ["billing", "bugs"]
-    assert read_all(store, OFFSETS) == {"labels:0": "6"}
-    assert live_quality.recent(store).events == 1
-    late = msgspec.json.decode(read_all(store, WAITING)["labels:0:5"], type=LateLabel)
-    scored = remembered.recall(store, store.replica().spec, [late.id])["t-6"]
-    assert (late.label, scored.event["text"], scored.served) == (
-        "bugs",
-        "App frozen",
-        ("bugs", 0.75),
-    )
+def assert_goes_on_as_released(store: Store, made: dict) -> None:
+    """Repeat, correct, retract and expire its old events, and compare with the release's counts."""
+    trainer = Trainer(store, Overrides())
+    assert_predicts_as_released(store, made)
+    offset = store.read_all(OFFSETS)["labels:0"]
+    assert (offset, store.read_all(TOPICS)) == (402, {"labels": "first-id"})
+    assert set(store.read_all(WAITING)) == {"labels:0:400", "labels:0:401"}
+    assert live_quality.recent(store).events > 100
+    scored = remembered.recall(store, trainer.replica.spec, ["late-1"], now())["late-1"]
+    assert (scored.event["text"], scored.served) == ("App frozen", ("bugs", 0.75))
+
+    for number, batch in enumerate(made["later"]):
+        labels = [trainer.labels.read(event, label) for event, label, _ in batch]
+        for labelled, (_, _, timestamp) in zip(labels, batch, strict=True):
+            labelled.timestamp, labelled.topic, labelled.offset = timestamp, "labels", offset
+            offset += 1
+        trainer.learn(labels)
+        while not trainer.tidy():
+            pass
+        if made["later_counts"]:
+            assert counts(store) == made["later_counts"][number]
+    ours, theirs = stored_counts(store), counts_in(made["later_keys"])
+    for table in ours.keys() | theirs.keys():
+        if made["later_counts"] or not table.startswith(("weights:", "gradients:")):
+            assert ours[table] == theirs[table]
 
 
-def test_events_learned_then_can_be_repeated_retracted_and_expired_now(saved):
-    store = saved("tickets")
-    teacher, before = Teacher(Trainer(store, Overrides())), counts(store)
-    teacher.teach(({"id": "t-5", "text": "Withdrawn"}, "bugs", START))
-    teacher.teach(*((*ticket, START + day * DAY + 1) for day, ticket in enumerate(TICKETS)))
-    assert counts(store) == before
-
-    teacher.teach((TICKETS[0][0], None, START + 4 * DAY))
-    assert teacher.words("billing") == {"card": 1, "declined": 1}
-    teacher.teach((TICKETS[1][0], None, START + 4 * DAY))
-    assert not [table for table in counts(store) if table.endswith(":billing")]
-
-    teacher.teach(*[({"plan": "pro"}, "sales", START + 20 * DAY)] * 3)
-    left = {"classes": {"sales": 3}, "fields:plan": {"sales": 3}, "counts:plan:sales": {"pro": 3}}
-    assert counts(store) == stored_counts(store) == left
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_model_is_whole_before_and_after_it_is_migrated(saved, variant):
+    store, made = saved(variant), fixture(variant)
+    assert counts(store) == counts_in(made["keys"])
+    assert_predicts_as_released(store, made)
+    assert_goes_on_as_released(store, made)
+    assert store.replica().format == 2
 
 
-def test_a_model_with_weights_keeps_its_calibration_and_goes_on_learning(saved):
-    store = saved("reviews")
-    teacher, before = Teacher(Trainer(store, Overrides())), counts(store)
-    assert store.replica().predictor().calibration
-    assert [predicted(teacher, {"text": text}) for text in ("not dull", "not good")] == [
-        "up",
-        "down",
-    ]
-    teacher.teach(({"text": "good film"}, "down"))
-    assert teacher.classes == {"up": 120, "down": 121}
-    assert counts(store)["weights:text:down"] != before["weights:text:down"]
+def test_readers_and_a_writer_with_a_wrong_spec_change_nothing(server, connect, tmp_path):
+    load_keys(client := admin(server), fixture("weighted")["keys"])
+    file = tmp_path / "model.snb"
+    file.write_bytes(content := (DIRECTORY / "weighted.snb").read_bytes())
+    before, exports = dump(client), []
+    for location in (server.url, file):
+        with closing(open_store(str(location), "weighted", writable=True)) as store:
+            store.replica(), store.excerpt(lambda _: {}), store.top_features(3)
+            exports.append(snapshot(store))
+            with pytest.raises(SpecError):
+                Trainer(store, Overrides(settings={"label": "other"}))
+    assert (dump(client), file.read_bytes()) == (before, content)
+    assert exports[0] == exports[1]
+
+
+def test_a_reader_follows_a_learner_of_format_1_and_then_the_migration(
+    server, connect, monkeypatch
+):
+    made, client, scan = fixture("weighted"), admin(server), reading.scan_counts
+    load_keys(client, made["keys"])
+    scorer, feed = connect(server.url, "weighted"), "snb:{weighted}:changes"
+    first = scorer.replica()
+
+    def scan_while_it_learns(keys, tables):
+        monkeypatch.undo()
+        yield from scan(keys, tables)
+        client.delete(*made["keys"].keys() - {feed})
+        load_keys(client, {key: held for key, held in made["later_keys"].items() if key != feed})
+        for entry in made["later_feed"]:
+            add_to_feed(client, feed, entry)
+
+    monkeypatch.setattr(reading, "scan_counts", scan_while_it_learns)
+    exported = folded(scorer.export())
+    assert exported == snapshot(scorer)
+    assert scorer.replica() is first
+    assert counts(scorer) == made["later_counts"][-1]
+
+    Trainer(connect(server.url, "weighted"), Overrides())
+    assert (scorer.replica().format, counts(scorer)) == (2, made["later_counts"][-1])
+
+
+def test_the_migration_shuts_out_learners_of_format_1_but_not_its_scorers(server, connect):
+    """Each write of such a learner expects its epoch. Such a scorer needs the keys read here."""
+    keys, client, prefix = fixture("weighted")["keys"], admin(server), "snb:{weighted}:"
+    load_keys(client, keys)
+    store = connect(server.url, "weighted")
+    store.remember({"early": stamped("[{},null]", now())}, Retention(0, 10**9))
+    kept = {key: held for key, held in dump(client).items() if "remembered" in key}
+    store.upgrade()
+    meta, after = client.hgetall(prefix + "meta"), dump(client)
+    assert meta["format"] == "2"
+    assert meta["epoch"] != keys[prefix + "meta"][1]["epoch"]
+    assert kept.items() <= after.items()
+    assert "remembered" in after[prefix + "tables"]
+    assert after[prefix + "sizes"] == {"remembered": str(store.remembered().bytes)}
+
+
+def test_a_full_redis_can_be_migrated(server, connect):
+    load_keys(client := admin(server), (made := fixture("multinomial"))["keys"])
+    client.config_set("maxmemory", 1)
+    store = Trainer(connect(server.url, "multinomial"), Overrides()).store
+    client.config_set("maxmemory", 0)
+    assert_goes_on_as_released(store, made)
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+@pytest.mark.parametrize("variant", ["weighted", "tfidf"])
+def test_a_migration_can_be_killed_during_and_after_each_of_its_writes(server, connect, variant):
+    made, client, send = fixture(variant), admin(server), Connection.send_packed_command
+
+    def migrate_until_killed(share: float) -> None:
+        def send_and_die(connection, pieces, **options) -> None:
+            packed = b"".join(pieces)
+            if b"HSET" not in packed:
+                return send(connection, pieces, **options)
+            send(connection, [packed[: int(share * len(packed))]], **options)
+            if share == 1:
+                connection.can_read(timeout=60)
+            return os.kill(os.getpid(), signal.SIGKILL)
+
+        Connection.send_packed_command = send_and_die
+        Trainer(open_store(server.url, variant, writable=True), Overrides())
+
+    load_keys(client, made["keys"])
+    Trainer(connect(server.url, variant), Overrides())  # Now its kernels and script are loaded.
+    client.flushall()
+    load_keys(client, made["keys"])
+    for kills in range(200):
+        if not (child := os.fork()):
+            try:
+                migrate_until_killed(share=(0.6, 1)[kills % 2])
+            finally:
+                os._exit(0)
+        if os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) != -signal.SIGKILL:
+            break
+        client.delete(f"snb:{{{variant}}}:lease")  # It would expire in two seconds.
+        assert_predicts_as_released(connect(server.url, variant), made)
+    assert 10 < kills < 199
+    assert_goes_on_as_released(connect(server.url, variant), made)
+
+
+def test_a_pickled_classifier_opens():
+    model = pickle.loads((DIRECTORY / "classifier.pickle").read_bytes())
+    assert model.predict_one("free prize") == "spam"
+    model.retract_one({"id": 1, "text": "win a free prize"})
+    assert set(model.predict_proba_one("free prize")) == {"ham", "work"}

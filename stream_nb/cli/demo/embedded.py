@@ -43,7 +43,7 @@ class Embedded:
 @contextmanager
 def embedded(model: str, overrides: Overrides) -> Iterator[Pipeline]:
     store, broker = MemoryStore(model), MemoryBroker()
-    trainer, refusals = Trainer(store, overrides), DeadLetters(broker.sink())
+    trainer, refusals = Trainer(store, overrides, remembers=True), DeadLetters(broker.sink())
     learner = Learner(trainer, broker.source("labels"), refusals, Monitor("learner", model))
     with closing(Follower(store, overrides)) as follower:
         events, monitor = broker.source("events"), Monitor("scorer", model)

@@ -10,7 +10,6 @@ from typing import Any
 
 import redis
 from redis.crc import key_slot
-from redis.exceptions import ClusterDownError, MovedError
 from redis.sentinel import SentinelConnectionPool, SentinelManagedSSLConnection
 
 from stream_nb.errors import Unavailable
@@ -85,15 +84,3 @@ class Nodes:
                 )
                 for first, last, *nodes in node.execute_command("CLUSTER", "SLOTS")
             ]
-
-
-class SlotClient(redis.Redis):
-    """Connects anew, and so finds the master again, when a node no longer serves the slot."""
-
-    def execute_command(self, *arguments: Any, **options: Any) -> Any:
-        execute: Any = super().execute_command
-        try:
-            return execute(*arguments, **options)
-        except (MovedError, ClusterDownError):  # The node refused the command, so it may go again.
-            self.connection_pool.disconnect(inuse_connections=False)
-        return execute(*arguments, **options)

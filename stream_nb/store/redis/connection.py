@@ -10,7 +10,7 @@ from redis.sentinel import SentinelConnectionPool
 
 from stream_nb.errors import StreamNBError, Unavailable
 from stream_nb.store.redis import tls
-from stream_nb.store.redis.cluster import Nodes, SlotClient
+from stream_nb.store.redis.cluster import Nodes
 from stream_nb.store.redis.faults import translated
 from stream_nb.store.redis.sentinel import Sentinels
 from stream_nb.store.redis.url import Location
@@ -43,7 +43,7 @@ def connect(location: Location, key: str) -> Any:
         return client
     client.close()
     nodes = Nodes(location, options)
-    return SlotClient.from_pool(_following(key, nodes, nodes.options))
+    return redis.Redis.from_pool(_following(key, nodes, nodes.options))
 
 
 def check_server(info: Mapping[str, Any], address: str) -> None:

@@ -1,5 +1,6 @@
 """Raise the client's errors as ours, telling those worth another try from the others."""
 
+import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,17 +45,27 @@ def tls_refusal(error: BaseException) -> str | None:
     return getattr(error, "verify_message", None) or reason.replace("_", " ").lower()
 
 
+def error_code(error: BaseException) -> str:
+    """Give the first word of Redis's answer, or of its reason for discarding a transaction."""
+    reason = re.match(r"Transaction discarded because of: ([A-Z]+)", str(error))
+    return reason[1] if reason else getattr(error, "status_code", None) or ""
+
+
 def _ours(error: Exception, server: str) -> StreamNBError:
     for cause in _causes(error):
         if isinstance(cause, client.AuthenticationError):
             return StreamNBError(f"{server} refused these credentials: {_words(cause)}")
-        if isinstance(cause, client.NoPermissionError):
-            return StreamNBError(f"{server} does not permit this user enough: {_words(cause)}")
-        if isinstance(cause, client.OutOfMemoryError):
+        if (code := error_code(cause)) == "NOPERM":
+            return StreamNBError(
+                f"{server} does not permit this user enough: {_words(cause)}. docs/redis.md gives "
+                "the least permissions; since format 2, writers need +watch +unwatch +multi +exec "
+                "+set +xtrim too"
+            )
+        if code == "OOM":
             return Full(f"{server} is full; raise its maxmemory or run `stream-nb prune`")
         if why := tls_refusal(cause):
             return StreamNBError(f"TLS with {server} failed: {why}")
-        if state := PASSING.get(getattr(cause, "status_code", "")):
+        if state := PASSING.get(code):
             return Unavailable(f"{server} {state}")
     if isinstance(error, client.ResponseError):
         return StreamNBError(f"{server} answered: {_words(error)}")

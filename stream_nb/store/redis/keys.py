@@ -1,23 +1,36 @@
-"""One model's keys on one connection, and the scripts that work on them."""
+"""One model's keys, and the commands that are sent about them."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
-from typing import Any
+from typing import Any, cast
 
-import msgspec
-import redis
+import hiredis
+from redis.exceptions import ClusterDownError, MovedError, NoScriptError, ResponseError
 
-from stream_nb.errors import StreamNBError
+from stream_nb.errors import Stale, StreamNBError
+from stream_nb.store.changes import PAGE_BYTES, PAGE_ENTRIES
 from stream_nb.store.redis.connection import connect
 from stream_nb.store.redis.faults import translated
 from stream_nb.store.redis.url import parse
-from stream_nb.store.replica import META
 
-PAGE = 10_000
+Command = tuple[Any, ...]
+"""A command's name, the name of one of the model's keys, and its other arguments."""
+
+NAMES_PER_COMMAND = 1900  # Some services take fewer than 3,999 arguments, and a value is one more.
+
+TABLES = "tables"  # the set of the model's hashes
+FEED, JOURNAL = "changes", "journal"
+LEASE = "lease"
+DROPPED = "dropped"
+ABSENT = "absent"  # It never exists.
+
+
+class Damaged(StreamNBError):
+    """A key holds something that stream-nb did not write."""
 
 
 class Keys:
@@ -29,55 +42,118 @@ class Keys:
         self.prefix = f"snb:{{{name}}}:"
         self.client = connect(location, self.prefix)
 
-    def call(self, command: str, name: str, *arguments: Any, **options: Any) -> Any:
-        """Call a method of the client on one of the model's keys."""
-        with translated(self.address):
-            try:
-                return getattr(self.client, command)(self.prefix + name, *arguments, **options)
-            except redis.ResponseError as error:
-                if "WRONGTYPE" in str(error):
-                    raise self.damaged(f"{self.prefix}{name} is the wrong type of key") from None
-                raise
+    def pack(self, command: Command) -> bytes:
+        return resp(command[0], self.prefix + command[1], *command[2:])
 
-    def run(self, script: str, argument: object, *, flags: str = "") -> Any:
-        source, digest = _script(script, flags)
-        call = 2, self.prefix + META, self.prefix + "absent", msgspec.msgpack.encode(argument)
-        with translated(self.address):
-            try:
-                with suppress(redis.exceptions.NoScriptError):
-                    return self.client.evalsha(digest, *call)
-                return self.client.eval(source, *call)
-            except redis.ResponseError as error:
-                if found := re.match(r"DAMAGED (.*?)( script: \w+, on @.*)?$", str(error)):
-                    raise self.damaged(found[1]) from None
-                raise
+    def on_each(self, verb: str, names: Sequence[str]) -> list[Command]:
+        """Give the commands that apply a verb of many keys to all of these."""
+        chunks = (
+            names[at : at + NAMES_PER_COMMAND] for at in range(0, len(names), NAMES_PER_COMMAND)
+        )
+        return [(verb, first, *(self.prefix + name for name in rest)) for first, *rest in chunks]
 
-    def scan(self, table: str) -> Iterator[dict[str, str]]:
-        cursor = None
-        while cursor != 0:
-            cursor, page = self.call("hscan", table, cursor or 0, count=PAGE)
-            if page:
-                yield self.decoded(table, page)
+    def call(self, *command: Any) -> Any:
+        return self.pipeline([command])[0]
+
+    def pipeline(self, commands: Sequence[Command]) -> list[Any]:
+        """Send commands together, and give their replies. They must be harmless to repeat."""
+        packed = b"".join(map(self.pack, commands))
+        with translated(self.address):
+            return self._following_the_slot(packed, commands) if commands else []
+
+    def run(self, script: str, names: Sequence[str], *arguments: bytes | str | int) -> Any:
+        """Run a script on some of the model's keys."""
+        source, digest = _script(script)
+        call = len(names), *(self.prefix + name for name in names), *arguments
+        with translated(self.address):
+            with suppress(NoScriptError):
+                return self._evaluate(resp("EVALSHA", digest, *call))
+            return self._evaluate(resp("EVAL", source, *call))
+
+    @contextmanager
+    def connection(self) -> Iterator[Any]:
+        """Lend a connection. After a fault it is closed, with whatever it watched or queued."""
+        pool = self.client.connection_pool
+        connection = pool.get_connection()
+        try:
+            yield connection
+        except BaseException as error:
+            if not isinstance(error, Stale | NoScriptError):
+                connection.disconnect()
+            if isinstance(error, MovedError | ClusterDownError):
+                pool.disconnect(inuse_connections=False)  # A new connection asks for the master.
+            raise
+        finally:
+            pool.release(connection)
+
+    def exchange(self, connection: Any, packed: bytes, commands: Sequence[Command]) -> list[Any]:
+        """Send packed commands, and give their replies or raise the first error."""
+        connection.send_packed_command([packed], check_health=False)
+        replies = []
+        for command in commands:
+            try:
+                replies.append(connection.read_response())
+            except ResponseError as error:
+                if error.status_code == "WRONGTYPE":
+                    raise self.damaged(f"{command[1]} is the wrong type of key") from None
+                if found := re.match(r"DAMAGED (\S+) (.*?)( script: .*)?$", str(error)):
+                    raise self.damaged(f"{found[1].removeprefix(self.prefix)} {found[2]}") from None
+                raise
+        return replies
+
+    def read(self, table: str, names: Sequence[bytes]) -> list[bytes | None]:
+        return [value for page in self.pipeline(reading(table, names)) for value in page]
+
+    def scan(self, table: str) -> Iterator[dict[bytes, bytes]]:
+        """Read a hash in pages, which start small in case its values are large."""
+        cursor, count = None, 4
+        while cursor != b"0":
+            cursor, flat = self.call("HSCAN", table, cursor or 0, "COUNT", count)
+            fitting = PAGE_BYTES * len(flat) // 2 // max(sum(map(len, flat)), 1) if flat else count
+            count = max(min(fitting, 16 * count, PAGE_ENTRIES), 1) * (1 if flat else 2)
+            if flat:
+                yield as_dict(flat)
 
     def tables(self) -> set[str]:
-        return set(map(bytes.decode, self.call("smembers", "tables")))
+        return {table.decode(errors="replace") for table in self.call("SMEMBERS", TABLES)}
 
-    def decoded(self, table: str, page: dict[bytes, bytes]) -> dict[str, str]:
-        try:
-            return dict(zip(map(bytes.decode, page), map(bytes.decode, page.values()), strict=True))
-        except UnicodeDecodeError:
-            raise self.damaged(f"{self.prefix}{table} holds bytes that are not UTF-8") from None
-
-    def damaged(self, problem: str) -> StreamNBError:
-        return StreamNBError(
-            f"the Redis key {problem}. Nothing was written. "
+    def damaged(self, problem: str) -> Damaged:
+        """`problem` starts with the name of a key."""
+        return Damaged(
+            f"the Redis key {self.prefix}{problem}. Nothing was written. "
             "Repair it in redis-cli, or restore a backup with `stream-nb import --overwrite`."
         )
 
+    def _evaluate(self, packed: bytes) -> Any:
+        return self._following_the_slot(packed, [("EVAL", "*")])[0]
+
+    def _following_the_slot(self, packed: bytes, commands: Sequence[Command]) -> list[Any]:
+        with suppress(MovedError, ClusterDownError), self.connection() as connection:
+            return self.exchange(connection, packed, commands)
+        with self.connection() as connection:
+            return self.exchange(connection, packed, commands)
+
+
+def resp(*arguments: Any) -> bytes:
+    """Spell a command in Redis's protocol."""
+    return cast(bytes, hiredis.pack_command(arguments))
+
+
+def in_chunks(verb: str, table: str, names: Sequence[Any]) -> list[Command]:
+    starts = range(0, len(names), NAMES_PER_COMMAND)
+    return [(verb, table, *names[start : start + NAMES_PER_COMMAND]) for start in starts]
+
+
+def reading(table: str, names: Sequence[bytes]) -> list[Command]:
+    return in_chunks("HMGET", table, names)
+
+
+def as_dict(flat: list[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))
+
 
 @cache
-def _script(name: str, flags: str) -> tuple[bytes, str]:
+def _script(name: str) -> tuple[bytes, str]:
     """Give a script's source, and the digest by which Redis knows it."""
-    parts = [files(__package__).joinpath(f"{part}.lua").read_bytes() for part in ("common", name)]
-    source = b"\n".join([f"#!lua flags={flags}".encode(), *parts])
+    source = files(__package__).joinpath(f"{name}.lua").read_bytes()
     return source, sha1(source, usedforsecurity=False).hexdigest()

@@ -1,30 +1,37 @@
 """A model kept in Redis hashes."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from itertools import islice
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
-import msgspec
-
-from stream_nb.errors import Conflict, StreamNBError, Unavailable
-from stream_nb.store import protocol
-from stream_nb.store.cells import PER_FEATURE
-from stream_nb.store.protocol import BORN, REMEMBERED, SHELVES, Snapshot, Values, Write
-from stream_nb.store.redis import feed
+from stream_nb.errors import Stale, StreamNBError
+from stream_nb.model.features import TopFeature
+from stream_nb.spec import Spec
+from stream_nb.store import totals
+from stream_nb.store.changes import Changes
+from stream_nb.store.protocol import Commit, Features, Store, first_meta
+from stream_nb.store.redis import excerpts, reading, remembered, replacing, upgrade, writing
 from stream_nb.store.redis.connection import eviction_policy
 from stream_nb.store.redis.faults import Full, translated
-from stream_nb.store.redis.keys import PAGE, Keys
-from stream_nb.store.replica import META, Replica
+from stream_nb.store.redis.feed import Mark, Trimming
+from stream_nb.store.redis.keys import DROPPED, FEED, JOURNAL, Keys
+from stream_nb.store.redis.lease import Lease
+from stream_nb.store.replica import Replica
+from stream_nb.store.retention import Retention, Usage
+from stream_nb.store.schema import FORMAT, REMEMBERED, TEXT, TOTALS, Table
 
-FEED_BYTES = 1_000_000, 32_000_000
-STAGING_SECONDS = 3600  # after which the keys of an import that died go by themselves
+_REMEMBERED = Table(REMEMBERED, TEXT, TEXT)
 
 
-class RedisStore:
+class RedisStore(Store):
     def __init__(self, url: str, name: str, *, writable: bool = True) -> None:
         self._keys = keys = Keys(url, name)
         self._replica: Replica | None = None
+        self._lock = threading.RLock()  # Only one thread at a time may move the replica on.
+        self._lease, self._trimming = Lease(keys), Trimming()
+        self._top = excerpts.TopFeatureWriter(keys)
+        self._is_writer = self._has_committed = False
         self.name, self.address = name, f"Redis at {keys.address}"
         with translated(keys.address):
             policy = eviction_policy(keys.client)
@@ -35,151 +42,124 @@ class RedisStore:
             )
 
     def replica(self) -> Replica:
-        self._replica = feed.refreshed(self._keys, self._replica)
-        return self._replica
+        with self._lock:
+            self._replica = replica = reading.refreshed(self._keys, self._replica)
+            if (
+                not self._is_writer
+            ):  # A writer's deltas hold row numbers, so it compacts for itself.
+                with replica.lock:
+                    replica.tables.compact()
+            return replica
 
-    def read(self, wanted: Mapping[str, Sequence[str]]) -> Values:
-        packed = self._keys.run("read", list(wanted.items()), flags="no-writes")
-        try:
-            found = msgspec.msgpack.decode(packed)
-        except ValueError:
-            suspects = " or ".join(self._keys.prefix + table for table in wanted)
-            raise self._keys.damaged(f"{suspects} holds bytes that are not UTF-8") from None
-        return {
-            table: {name: value or None for name, value in zip(names, values, strict=True)}
-            for (table, names), values in zip(wanted.items(), found, strict=True)
-        }
+    def meta(self) -> dict[str, str]:
+        return reading.read_meta(self._keys)
 
-    def scan(self, table: str) -> Iterator[dict[str, str]]:
-        return self._keys.scan(table)
+    def excerpt(self, wanted: Features) -> Replica:
+        return (not self._replica and excerpts.read(self._keys, wanted)) or self.replica()
+
+    def top_features(self, most: int) -> dict[str, list[TopFeature]]:
+        stored = not self._replica and excerpts.top_features(self._keys, most)
+        return stored or super().top_features(most)
+
+    def create(self, spec: Spec, meta: Mapping[str, str] | None = None) -> None:
+        self._is_writer = True
+        writing.create(self._keys, first_meta(spec, meta))
+
+    def upgrade(self) -> None:
+        self._is_writer = True
+        meta = self.meta()
+        if meta["format"] != str(FORMAT):
+            self.replica()  # A damaged model stays as it is.
+            with self.lease():
+                upgrade.change_format(self._keys, meta["epoch"])
+        while self._keys.read(TOTALS, [totals.POSITION]) == [None]:
+            self._store_totals()
+
+    def lease(self) -> AbstractContextManager[None]:
+        self._is_writer = True
+        return self._lease.held()
+
+    def commit(self, commit: Commit) -> None:
+        replica, self._is_writer = commit.replica, True
+        with self._lock:
+            is_current = replica is self._replica and replica.version == commit.version
+            if commit.is_empty or not is_current:
+                writing.check(self._keys, commit.expected)
+                if not commit.is_empty:
+                    raise Stale("another commit came first")
+            elif replica.format != FORMAT:
+                self.upgrade()
+                raise Stale("the model has just been migrated")
+            else:
+                replica.advance(commit.delta, self._apply(commit))
+                self._has_committed = True
+                if commit.delta:
+                    self._top.note_change()
+                if "epoch" in commit.meta:
+                    self._replica = None
+            self._tidy(at_rest=False)
+
+    def size(self, table: Table[Any, Any]) -> int:
+        return int(self._keys.call("HLEN", table.name))
 
     def tables(self) -> set[str]:
         return self._keys.tables()
 
-    def size(self, table: str) -> int:
-        return int(self._keys.call("hlen", table))
+    def remember(self, entries: Mapping[str, str], retention: Retention) -> None:
+        remembered.put(self._keys, entries, retention)
 
-    def bytes_on(self, shelf: str) -> int:
-        (size,) = self._keys.call("hmget", "sizes", [shelf])
-        return int(size) if size and size.isdigit() else 0
+    def recall(self, ids: Iterable[str]) -> dict[str, str]:
+        return self.read(_REMEMBERED, ids)
 
-    def oldest(self, shelf: str) -> int | None:
-        first = self._keys.call("zrange", f"{shelf}:by-age", 0, 0, withscores=True)
-        return int(first[0][1]) if first else None
+    def unremember(self, ids: Iterable[str]) -> None:
+        remembered.delete(self._keys, ids)
 
-    def write(self, write: Write) -> None:
-        additions = [
-            (
-                table,
-                names,
-                amounts,
-                table.startswith("weights:"),
-                write.round > 0 and table.startswith(PER_FEATURE) and BORN + table,
-            )
-            for table, names, amounts in write.add.tables()
-        ]
-        stamp = protocol.new_stamp()
-        argument = {
-            "expect": _columns(write.expect),
-            "add": additions,
-            "put": _columns(write.put),
-            "shelves": write.shelves,
-            "round": str(write.round),
-            "stamp": write.versioned and stamp,
-            "feed_bytes": self._feed_bytes(),
-            "entry_overhead": protocol.ENTRY_OVERHEAD,
-            "time_digits": protocol.TIME_DIGITS,
-        }
-        try:
-            parent = self._keys.run("write", argument)
-        except Full:
-            if not write.frees:
-                raise
-            # The feed is cut short, or its list of deletions would take up the room that they make.
-            parent = self._keys.run("write", argument | {"feed_bytes": 0}, flags="allow-oom")
-        if parent is None:
-            if self._replica and feed.was_edited(self._keys, self._replica):
-                self._replica = None  # Otherwise every write made from it would conflict, for ever.
-            raise Conflict("the model changed during a write")
-        if self._replica and write.versioned:
-            feed.apply_own_write(self._replica, write, parent.decode(), stamp)
+    def remembered(self) -> Usage:
+        return remembered.usage(self._keys)
 
-    def snapshot(self) -> Snapshot:
-        return feed.snapshot(self._keys)
+    def export(self) -> Iterator[Changes]:
+        return reading.export(self._keys)
 
-    def restore(self, snapshot: Snapshot, *, overwrite: bool) -> None:
-        """Fill keys beside the model, then rename them over it in one script."""
-        exists = StreamNBError(f"the model {self.name!r} exists already; --overwrite replaces it")
-        if not overwrite and self.tables():
-            raise exists
-        epoch = protocol.new_stamp()
-        staging = f"staging:{epoch}:"
-        tables = {table: values for table, values in snapshot.items() if values}
-        tables[META] = snapshot[META] | {"epoch": epoch, "stamp": epoch}
-        contents = list(_keys_of(tables))
-        try:
-            for name, kind, content in contents:
-                self._fill(staging + name, kind, content)
-            staged = [(name, MEASURES[kind], len(content)) for name, kind, content in contents]
-            outcome = self._replace(
-                overwrite, staging=staging, staged=staged, epoch=epoch, keep=REMEMBERED
-            )
-        finally:
-            with suppress(Unavailable):  # They expire anyway, and the import may have succeeded.
-                for name, _, _ in contents:
-                    self._keys.call("unlink", staging + name)
-        if outcome == "exists":
-            raise exists
-        if outcome == "incomplete":
-            raise StreamNBError(f"{self.address} lost part of the import; the model is unchanged")
+    def restore(self, pages: Iterable[Changes], *, overwrite: bool) -> None:
+        replacing.restore(self._keys, pages, overwrite=overwrite)
 
     def drop(self) -> bool:
-        """Leave one key if the model had read a topic, whose consumer group outlives it."""
-        had_topics = self._keys.call("exists", protocol.TOPICS)
-        existed = self._replace(overwrite=True, staged=[]) == "replaced"
-        if had_topics:
-            self._keys.call("set", "dropped", protocol.now())
-        return existed
+        return replacing.drop(self._keys)
 
     def was_dropped(self) -> bool:
-        return bool(self._keys.call("exists", "dropped"))
+        return bool(self._keys.call("EXISTS", DROPPED))
 
     def close(self) -> None:
+        self._tidy(at_rest=True)
         self._keys.client.close()
 
-    def _feed_bytes(self) -> int:
-        """A replica that falls out of the feed reloads, which costs less for a smaller model."""
-        least, most = FEED_BYTES
-        return min(max(4 * self._replica.spec.budget, least), most) if self._replica else most
+    def _read(self, table: str, names: Sequence[bytes]) -> Iterable[bytes | None]:
+        return self._keys.read(table, names)
 
-    def _replace(self, overwrite: bool, **more: object) -> str:
-        argument = {"overwrite": overwrite, "shelves": SHELVES, **more}
-        return str(self._keys.run("replace", argument, flags="allow-oom").decode())
+    def _scan(self, table: str) -> Iterator[dict[bytes, bytes]]:
+        return self._keys.scan(table)
 
-    def _fill(self, name: str, kind: str, content: Mapping[str, Any]) -> None:
-        entries = iter(content.items())
-        while page := dict(islice(entries, PAGE)):
-            if kind == "sadd":
-                self._keys.call(kind, name, *page)
-            else:
-                self._keys.call(kind, name, mapping=page)
-            self._keys.call("expire", name, STAGING_SECONDS)
+    def _apply(self, commit: Commit) -> dict[str, str | None]:
+        try:
+            return writing.apply(self._keys, commit, self._trimming)
+        except Full:
+            self._tidy(at_rest=True)  # That may be room enough for the next try.
+            raise
+        except writing.NoTotals:
+            self._store_totals()
+            raise Stale("the totals have just been stored") from None
 
+    def _store_totals(self) -> None:
+        with self._lock:
+            self._replica = None
+            self._replica = upgrade.store_totals(self._keys)
 
-MEASURES = {"hset": "HLEN", "zadd": "ZCARD", "sadd": "SCARD"}
-
-
-def _keys_of(snapshot: Snapshot) -> Iterator[tuple[str, str, Mapping[str, Any]]]:
-    """Yield each key that holds a snapshot: its name, the command that fills it, its content."""
-    yield "tables", "sadd", snapshot
-    sizes = {"changes": 0}
-    for table, values in snapshot.items():
-        yield table, "hset", values
-        if table in SHELVES:
-            sizes[table] = protocol.shelf_bytes(values)
-            yield f"{table}:by-age", "zadd", {k: protocol.shelved_at(v) for k, v in values.items()}
-    yield "sizes", "hset", sizes
-
-
-def _columns(values: Values) -> list[tuple[str, list[str], list[str | bool]]]:
-    return [(t, list(v), [text or False for text in v.values()]) for t, v in values.items() if v]
+    def _tidy(self, *, at_rest: bool) -> None:
+        """Drop what the streams kept for a backlog, and renew the top features. Both can wait."""
+        if not (self._has_committed and (replica := self._replica)):
+            return
+        position, budget = Mark.of(replica.meta).position, replica.spec.budget
+        with suppress(StreamNBError):
+            if floor := self._trimming.raised_floor(position, budget, at_rest=at_rest):
+                self._keys.pipeline([("XTRIM", name, "MINID", floor) for name in (FEED, JOURNAL)])
+            self._top.update(replica, at_once=at_rest)

@@ -7,10 +7,10 @@ The store cannot tell that it was emptied, but the learners' consumer group outl
 from collections.abc import Callable
 from contextlib import suppress
 
-from stream_nb.errors import Conflict, StreamNBError
+from stream_nb.errors import Conflict, NoModel, StreamNBError
 from stream_nb.learning.setup import UNCLAIMED
-from stream_nb.store.protocol import Store, Write
-from stream_nb.store.replica import META
+from stream_nb.learning.writer import Writer
+from stream_nb.store.protocol import Store
 from stream_nb.transport.protocol import Positions
 
 
@@ -26,14 +26,16 @@ def check(store: Store, group: str, committed: Callable[[], Positions]) -> None:
         )
 
 
-def claim(store: Store) -> None:
+def claim(writer: Writer) -> None:
     """Note that a learner has started on this model, which is the group's from now on."""
-    if epoch := store.replica().meta.get(UNCLAIMED):
-        with suppress(Conflict):  # Another learner did.
-            store.write(Write({META: {UNCLAIMED: epoch}}, put={META: {UNCLAIMED: None}}))
+    with suppress(Conflict):  # It was imported meanwhile.
+        writer.set_meta({UNCLAIMED: None})
 
 
 def _is_new(store: Store) -> bool:
     """Tell whether there is no model, or one that was neither imported nor claimed."""
-    meta = store.read({META: ["epoch", UNCLAIMED]})[META]
-    return meta["epoch"] == meta[UNCLAIMED]
+    try:
+        meta = store.replica().meta
+    except NoModel:
+        return True
+    return meta["epoch"] == meta.get(UNCLAIMED)

@@ -3,35 +3,28 @@
 import logging
 import re
 
-from stream_nb.errors import Conflict, Gap, StreamNBError
-from stream_nb.store.protocol import OFFSETS, TOPICS, Store, Values, Write, read_all
-from stream_nb.store.replica import META
+from stream_nb.errors import Conflict, Gap
+from stream_nb.learning.writer import Writer
+from stream_nb.store.protocol import Commit, Store
+from stream_nb.store.replica import Replica
+from stream_nb.store.schema import DELETED_TOPICS, OFFSETS, TEXT, TOPICS, Table
 from stream_nb.transport import protocol
 
 log = logging.getLogger(__name__)
 
-DELETED_TOPICS = "deleted-topics"  # the id that a topic had before it was recreated -> its name
-LEADER_EPOCHS = "leader-epochs"  # <topic>:<partition> -> <offset>:<leader epoch>
+LEADER_EPOCHS = Table("leader-epochs", TEXT, TEXT)  # <topic>:<partition> -> <offset>:<leader epoch>
 ZERO_ID = "A" * 22  # was stored for a topic on a broker that has no topic ids
 
 
 def stored_positions(store: Store) -> protocol.Positions:
-    stored = read_all(store, OFFSETS)
-    for name, offset in stored.items():
-        if not re.fullmatch(r"0|[1-9][0-9]{0,18}", offset):
-            raise StreamNBError(
-                f"the model's `{OFFSETS}` holds something other than an offset under {name!r}. "
-                f"Repair it in {store.address}, or restore a backup with "
-                "`stream-nb import --overwrite`."
-            )
-    epochs = read_all(store, LEADER_EPOCHS)
+    stored, epochs = store.read_all(OFFSETS), store.read_all(LEADER_EPOCHS)
     return {name: _with_epoch(offset, epochs.get(name, "")) for name, offset in stored.items()}
 
 
-def _with_epoch(offset: str, entry: str) -> int:
+def _with_epoch(offset: int, entry: str) -> int:
     """An entry repeats its offset, so that it lapses when the offset is set by hand."""
     epoch = re.fullmatch(rf"{offset}:([0-9]{{1,9}})", entry)
-    return protocol.Offset(int(offset), int(epoch[1]) if epoch else None)
+    return protocol.Offset(offset, int(epoch[1]) if epoch else None)
 
 
 def _epoch_entry(offset: int | None) -> str | None:
@@ -55,44 +48,42 @@ class PositionKeeper:
         """Tell whether these ends are learned. A file has none, so it must be read through."""
         return not self.behind(ends) if ends else self._source.caught_up()
 
-    def moving(self, batch: protocol.Batch) -> Write:
-        """Give the write that moves past a batch, if its topics and start are the stored ones."""
-        start, end = (
-            {name: None if offset is None else str(offset) for name, offset in positions.items()}
-            for positions in (batch.start, batch.end)
-        )
-        put: Values = {OFFSETS: end}
-        if epochs := {n: entry for n, at in batch.end.items() if (entry := _epoch_entry(at))}:
-            put[LEADER_EPOCHS] = {**epochs}
-        ids = {topic: id for topic, id in self._source.topic_ids().items() if id}
-        return Write({OFFSETS: start, TOPICS: {**ids}}, put=put)
+    def move(self, batch: protocol.Batch, commit: Commit) -> None:
+        """Make a commit move past a batch, if its topics and start are the stored ones."""
+        commit.expect(OFFSETS, batch.start)
+        commit.expect(TOPICS, self._source.topic_ids())
+        commit.put(OFFSETS, batch.end)
+        epochs = {name: _epoch_entry(offset) for name, offset in batch.end.items()}
+        commit.put(LEADER_EPOCHS, {name: entry for name, entry in epochs.items() if entry})
 
-    def check_topics(self, epoch: str) -> bool:
+    def check_topics(self, writer: Writer) -> bool:
         """Refuse offsets into a topic that was since recreated. Tell whether any were dropped."""
         ids = self._source.topic_ids()
-        stored = self._store.read({TOPICS: list(ids)})[TOPICS] if ids else {}
-        changed = [topic for topic, id in ids.items() if id and stored[topic] != id]
-        recreated = [topic for topic in changed if stored[topic] not in (None, ZERO_ID)]
+        stored = self._store.read(TOPICS, ids) if ids else {}
+        changed = [topic for topic, id in ids.items() if stored.get(topic) != id]
+        recreated = [topic for topic in changed if stored.get(topic, ZERO_ID) != ZERO_ID]
         if recreated and not self._skip_gap:
             raise Gap(
                 f"the topic {recreated[0]} was deleted and recreated since this model read it, so "
                 "the stored offsets mean nothing. Start once with --skip-gap to keep the counts "
                 "and read the new topic from its oldest record."
             )
-        deleted = read_all(self._store, DELETED_TOPICS) if recreated else {}
+        deleted = self._store.read_all(DELETED_TOPICS) if recreated else {}
         if any(ids[topic] in deleted for topic in recreated):
             raise Conflict("another learner has gone on to a topic that this one has yet to see")
+
+        def adoption(replica: Replica) -> Commit:
+            commit, names = Commit(replica), self._store.read_all(OFFSETS)
+            obsolete = [name for name in names if name.rpartition(":")[0] in recreated]
+            commit.expect(TOPICS, {topic: stored.get(topic) for topic in ids})
+            commit.put(TOPICS, {topic: ids[topic] for topic in changed})
+            commit.put(DELETED_TOPICS, {stored[topic]: topic for topic in recreated})
+            commit.put(OFFSETS, dict.fromkeys(obsolete))
+            commit.put(LEADER_EPOCHS, dict.fromkeys(obsolete))
+            return commit
+
         if changed:
-            obsolete = [
-                n for n in read_all(self._store, OFFSETS) if n.rpartition(":")[0] in recreated
-            ]
-            put: Values = {
-                TOPICS: {topic: ids[topic] for topic in changed},
-                DELETED_TOPICS: {str(stored[topic]): topic for topic in recreated},
-                OFFSETS: dict.fromkeys(obsolete),
-                LEADER_EPOCHS: dict.fromkeys(obsolete),
-            }
-            self._store.write(Write({META: {"epoch": epoch}, TOPICS: stored}, put=put))
+            writer.commit(adoption)
         for topic in recreated:
             log.warning("the topic %s was recreated; reading it from its oldest record", topic)
         return bool(recreated)

@@ -3,84 +3,95 @@
 import logging
 import math
 import time
-from datetime import timedelta
 
-from stream_nb.analysis.overview import Held
-from stream_nb.learning import ledger, live_quality
+from stream_nb.learning import left_out_quality, live_quality, remembered, retention
 from stream_nb.learning.trainer import Trainer
-from stream_nb.store.protocol import LEDGER, WAITING
+from stream_nb.store.schema import WAITING
 from stream_nb.transport import protocol
 from stream_nb.workers.learner.positions import PositionKeeper
 from stream_nb.workers.monitor import Every, Monitor
 
 log = logging.getLogger(__name__)
 
-REFIT_SHARE = 0.02  # of unfitted events, past which spare time goes to a new fit
-REFIT_SECONDS = 60.0  # after which any new event will do
-FITTING_TIME = 0.03  # the share of a busy learner's time that may go to fitting
-WARNING_SECONDS = 6 * 3600.0  # between two warnings of a full ledger
+# The shares of a learner's time that may go to fitting: when it has records to learn and the fit is
+# outgrown, when it has records and the fit is only behind, and when it has none.
+OUTGROWN_TIME, BUSY_TIME, IDLE_TIME = 0.1, 0.02, 0.25
+LONGEST_STEP = 0.25  # seconds of fitting between two polls
+NEARLY_FULL, WARNING_SECONDS = 0.8, 6 * 3600.0  # of the ledger; between two warnings of that
 
 
 class Upkeep:
     def __init__(self, trainer: Trainer, positions: PositionKeeper, monitor: Monitor) -> None:
-        self._trainer, self._positions = trainer, positions
-        self._fitted_at, self._fit_seconds = time.monotonic(), 0.1
+        self._trainer, self._positions, self._monitor = trainer, positions, monitor
         self._backlog: protocol.Positions | None = None
-        self._accuracy, self._waiting = math.nan, 0
-        self._measuring, self._backlog_check = Every(10.0), Every(1.0)
-        self._warned_at = -math.inf
+        self._accuracy, self._waiting, self._fill, self._overruled = math.nan, 0, 0.0, 0
+        self._measuring, self._each_second = Every(10.0), Every(1.0)
+        self._warned_at, self._stepped_at = -math.inf, time.monotonic()
+        self._fit_began, self._fit_seconds = self._stepped_at, 0.05
         monitor.gauge("live_accuracy", "Share of recent labels predicted", lambda: self._accuracy)
         monitor.gauge("waiting_labels", "Labels waiting for their events", lambda: self._waiting)
+        monitor.gauge("ledger_fill_ratio", "Promised entries, over their cap", lambda: self._fill)
+        monitor.gauge(
+            "overruled_labels", "Labels outranked by others", lambda: trainer.tally.overruled
+        )
 
     def step(self, *, idle: bool) -> bool:
         """Tell whether there is more to do at once."""
-        done = self._tidy()
-        if self._fit_is_due(idle):
-            self._calibrate()
-        if self._backlog_check.due():
+        is_tidy = self._tidy()
+        self._fit(idle)
+        if self._each_second.due():
             self._mark_if_caught_up()
+            self._forget_scored_events()
         if self._measuring.due():
-            quality = live_quality.recent(self._trainer.store)
-            self._accuracy = quality.accuracy if quality else math.nan
-            self._waiting = self._trainer.store.size(WAITING)
-            self._warn_if_ledger_is_full()
-        return not done
+            self.measure()
+        return not is_tidy
 
     def finish(self) -> None:
         self._tidy()
-        if self._trainer.calibrator.unfitted:
-            self._calibrate()
+        self._trainer.fitter.settle(describes=True)
         self._mark_if_caught_up()
-        self._warn_if_ledger_is_full()
+        self.measure()
+
+    def measure(self) -> None:
+        trainer, store = self._trainer, self._trainer.store
+        quality = live_quality.recent(store) or left_out_quality.read(store)
+        self._accuracy = quality.accuracy if quality else math.nan
+        self._waiting = store.size(WAITING)
+        self._fill = retention.usage(store, trainer.replica, trainer.clock()).fill
+        if self._fill > NEARLY_FULL and time.monotonic() - self._warned_at > WARNING_SECONDS:
+            self._warned_at, spec = time.monotonic(), trainer.replica.spec
+            remedy = retention.remedy(spec, retention.tighter_cap(trainer.replica))
+            log.warning(f"the ledger is {self._fill:.0%} full; learning waits at 100%. {remedy}")
+        if self._monitor.logs_progress and (news := trainer.tally.overruled - self._overruled):
+            self._overruled += news
+            log.info(
+                f"{news:,} labels were overruled by later corrections or a higher authority. "
+                "Rows of a file undo corrections only if they are fed with --overrule"
+            )
 
     def _tidy(self) -> bool:
         return self._trainer.tidy(lambda: self._positions.behind(self._positions.ends()))
 
-    def _fit_is_due(self, idle: bool) -> bool:
-        replica = self._trainer.replica
-        since = time.monotonic() - self._fitted_at
-        if since < self._fit_seconds / (0.5 if idle else FITTING_TIME):
-            return False
-        if replica.calibration and not replica.predictor().calibration:  # The settings changed.
-            return True
-        return self._trainer.unfitted_share > (0 if since > REFIT_SECONDS else REFIT_SHARE)
+    def _fit(self, idle: bool) -> None:
+        fitter, started = self._trainer.fitter, time.monotonic()
+        if not fitter.is_running and (fitter.is_behind or (idle and fitter.is_undescribed)):
+            share = IDLE_TIME if idle else OUTGROWN_TIME if fitter.is_outgrown else BUSY_TIME
+            if started - self._fit_began > self._fit_seconds / share:
+                self._fit_began, self._fit_seconds = started, 0.0
+                fitter.begin(describes=idle)
+        if fitter.is_running:
+            fitter.advance(LONGEST_STEP if idle else min(started - self._stepped_at, LONGEST_STEP))
+            self._fit_seconds += time.monotonic() - started
+        self._stepped_at = time.monotonic()
 
-    def _calibrate(self) -> None:
-        started = time.monotonic()
-        self._trainer.calibrate()
-        self._fitted_at = time.monotonic()
-        self._fit_seconds = self._fitted_at - started
-
-    def _warn_if_ledger_is_full(self) -> None:
-        store, spec = self._trainer.store, self._trainer.reader.spec
-        if time.monotonic() - self._warned_at > WARNING_SECONDS and ledger.is_full(store, spec):
-            self._warned_at, held = time.monotonic(), Held.on(store, LEDGER)
-            log.warning(
-                f"the ledger is full, and holds only the {held.events:,} events learned in the "
-                f"last {timedelta(seconds=round(held.seconds))}, not {spec.corrections}. An older "
-                "event that is sent again counts twice, and a longer replay can count twice in "
-                f"full; raise `corrections_mb` (now {spec.corrections_mb:g}) to hold more"
-            )
+    def _forget_scored_events(self) -> None:
+        """Scorers drop old ones as they add others, which they may have stopped doing."""
+        store, now = self._trainer.store, self._trainer.clock()
+        held, limits = store.remembered(), remembered.retention(self._trainer.replica.spec, now)
+        if held.oldest is not None and (
+            held.oldest < limits.oldest or held.bytes > limits.most_bytes
+        ):
+            store.remember({}, limits)
 
     def _mark_if_caught_up(self) -> None:
         """Mark the model once it has learned the backlog that this learner first saw."""

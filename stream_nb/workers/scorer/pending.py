@@ -7,7 +7,8 @@ from stream_nb.learning.remembered import Remembered, remember
 from stream_nb.model.events import Event, EventReader
 from stream_nb.model.predictor import Prediction
 from stream_nb.spec import Spec
-from stream_nb.store.protocol import shelf_bytes
+from stream_nb.store.protocol import now
+from stream_nb.store.retention import retained_bytes
 from stream_nb.workers.follower import Follower
 from stream_nb.workers.monitor import Complaints
 
@@ -35,14 +36,14 @@ class PendingEvents:
         for event, p in zip(events, predictions, strict=True):
             if event.id:
                 served = (p.label, p.confidence) if p.confidence else None
-                self._texts[event.id] = text = Remembered(reader.sent(event), served).text()
-                self._bytes += shelf_bytes({event.id: text})
+                self._texts[event.id] = text = Remembered(reader.sent(event), served).text(now())
+                self._bytes += retained_bytes({event.id: text})
 
     def store(self) -> bool:
         """Try to store what is held, and tell whether nothing is left."""
         if self._texts and self._spec and self._follower.store_answers:
             try:
-                remember(self._follower.store, self._spec, self._texts)
+                remember(self._follower.store, self._spec, self._texts, now())
                 self._texts, self._bytes = {}, 0
             except (Unavailable, NoModel, Conflict) as error:
                 self._complaints.warn(error, "holding the scored events until they can be stored")

@@ -7,54 +7,68 @@ import signal
 
 import pytest
 
-from stream_nb.errors import Conflict, StreamNBError, Unavailable
-from stream_nb.learning import pruning
-from stream_nb.learning.trainer import Trainer
-from stream_nb.spec import Overrides
-from stream_nb.store.protocol import LEDGER, Shelf, Write, read_all, shelf_bytes, shelved
-from tests.learning.helpers import Teacher
-from tests.store.helpers import SPAM, batch, counts, create, eventually
+from stream_nb.counts import Entries
+from stream_nb.errors import Stale, StreamNBError, Unavailable
+from stream_nb.store.changes import Changes
+from stream_nb.store.protocol import Store
+from stream_nb.store.redis.transaction import Transaction
+from stream_nb.store.retention import Retention, retained_bytes, stamped
+from tests.store.helpers import (
+    BLOCKS,
+    SPAM,
+    adding,
+    batch,
+    counts,
+    create,
+    eventually,
+    learn,
+    put,
+    snapshot,
+)
 from tests.store.servers import admin, dump
 
 PREFIX = "snb:{m}:"
+ROOMY = Retention(oldest=0, most_bytes=10**9)
 
 
 @pytest.fixture
-def teacher(server, connect) -> Teacher:
-    teacher = Teacher(Trainer(connect(server.url), Overrides()))
-    teacher.teach(({"id": 1, "text": "Free entry, free!"}, "spam"), ({"text": "lunch"}, "ham"))
-    return teacher
+def store(server, connect) -> Store:
+    return learn(
+        learn(create(connect(server.url)), 0, {"free": 2, "free entry": 1}), 1, {"lunch": 1}, "ham"
+    )
 
 
-def test_the_documented_layout(server, teacher):
-    teacher.store.write(batch(0, {"free": 1}))
+def many_words(size: int) -> list[Changes]:
+    pages = ({f"word{n}": 1 for n in range(at, at + 5000)} for at in range(0, size, 5000))
+    return [Changes(counts=Entries.of({SPAM: page})) for page in pages]
+
+
+def test_the_documented_layout(server, store):
+    store.remember({"t-1": stamped("event", 5)}, ROOMY)
     client = admin(server)
     assert {key.removeprefix(PREFIX): client.type(key) for key in client.scan_iter()} == {
-        **dict.fromkeys(["meta", "classes", "fields:text", SPAM, "counts:text:ham"], "hash"),
-        **dict.fromkeys(["offsets", "ledger", "sizes"], "hash"),
-        **{"ledger:by-age": "zset", "tables": "set", "changes": "stream"},
+        **dict.fromkeys(["meta", "classes", SPAM, "counts:text:ham", "totals"], "hash"),
+        **dict.fromkeys(["offsets", "remembered", "sizes"], "hash"),
+        **{"remembered:by-age": "zset", "tables": "set", "changes": "stream", "journal": "stream"},
     }
     assert {client.ttl(key) for key in client.scan_iter()} == {-1}
     meta = client.hgetall(PREFIX + "meta")
-    assert (meta["format"], meta["version"]) == ("1", "3")
-    assert json.loads(meta["spec"])["variant"] == "weighted"
-    assert client.hgetall(PREFIX + "classes") == {"spam": "2", "ham": "1"}
+    assert (meta["format"], meta["version"]) == ("2", "3")
+    assert "text" in json.loads(meta["spec"])["fields"]
+    assert client.hgetall(PREFIX + "classes") == {"spam": "1", "ham": "1"}
     assert client.hmget(PREFIX + SPAM, ["free", "free entry", "lunch"]) == ["2", "1", None]
-    assert client.hgetall(PREFIX + "offsets") == {"labels:0": "1"}
-    ((key, entry),) = client.hgetall(PREFIX + "ledger").items()
-    assert re.fullmatch(r'[0-9a-f]{24} \d{13} \[\[\d+,0,0\],"spam",0,0\]', f"{key} {entry}")
+    assert client.hgetall(PREFIX + "offsets") == {"labels:0": "2"}
+    assert client.hmget(PREFIX + "totals", [SPAM, "feed"]) == ["2 3", meta["feed"]]
 
-    teacher.store.drop()
-    assert client.dbsize() == 0
+    store.drop()
+    assert client.keys() == [PREFIX + "dropped"]
 
 
 def test_a_colon_in_a_field_does_not_mix_with_one_in_a_class(server, connect):
-    fields = {"a": "tokens", "a:b": "tokens"}
-    teacher = Teacher(Trainer(connect(server.url), Overrides({"fields": fields})))
-    teacher.teach(({"a": ["x"]}, "b:c"), ({"a:b": ["y"]}, "c"))
-    assert admin(server).hgetall(PREFIX + "counts:a:b:c") == {"x": "1"}
-    assert admin(server).hgetall(PREFIX + "counts:a%3Ab:c") == {"y": "1"}
-    assert counts(connect(server.url))["counts:a%3Ab:c"] == {"y": 1}
+    store = create(connect(server.url), fields={"a": "tokens", "a:b": "tokens"})
+    cells = {"counts:a:b:c": {"x": 1}, "counts:a%3Ab:c": {"y": 1}}
+    store.commit(adding(store, cells))
+    assert counts(connect(server.url)) == cells
 
 
 @pytest.mark.parametrize("name", ["", "a}b", "a b", "*", "x" * 101])
@@ -63,55 +77,133 @@ def test_a_name_that_would_leave_the_prefix_is_refused(redis_url, connect, name)
         connect(redis_url, name)
 
 
-def test_a_write_whose_answer_was_lost_counts_once(server, connect):
-    store, client = create(connect(f"{server.url}?socket_timeout=1")), admin(server)
-    store.write(batch(0, {"free": 1}))
-    os.kill(server.pid, signal.SIGSTOP)
+def test_no_request_has_4000_arguments(server, connect):
+    client = admin(server)
+    client.config_set("slowlog-log-slower-than", 0, "slowlog-max-len", 10**6)
+    store, copy = create(connect(server.url)), connect(server.url, "copy")
+    cells = {f"counts:text:c{n}": {"a": 1} for n in range(4100)}
+    store.commit(adding(store, cells | {SPAM: {f"word{n}": 1 for n in range(9000)}}))
+    put(store, BLOCKS, blocks := {b"%d" % n: b"x" for n in range(9000)})
+    store.remember({f"id{n}": stamped("x", n) for n in range(9000)}, ROOMY)
+    assert store.read(BLOCKS, blocks) == blocks
+    copy.restore(store.export(), overwrite=False)
+    assert counts(copy) == counts(store)
+    assert copy.drop()
+    logged = admin(server, encoding_errors="replace")
+    logged.set_response_callback("SLOWLOG GET", lambda entries, **_: entries)
+    commands = [entry[3] for entry in logged.execute_command("SLOWLOG GET", -1)]
+    cut = (re.fullmatch(r"\.\.\. \((\d+) more arguments\)", command[-1]) for command in commands)
+    assert 3000 < max(31 + int(more[1]) for more in cut if more) < 3999
+
+
+@pytest.mark.parametrize("fault", ["the answer is lost", "the connection is replaced"])
+def test_a_commit_is_never_sent_again_blindly(server, store, connect, monkeypatch, fault):
+    hasty, client, execute = (
+        connect(f"{server.url}?socket_timeout=1"),
+        admin(server),
+        Transaction.execute,
+    )
+    commit = adding(hasty, {SPAM: {"free": 1}})
+
+    def interrupted(transaction, writes):
+        monkeypatch.undo()
+        if fault == "the connection is replaced":
+            client.client_kill_filter(_type="normal", skipme=True)
+            eventually(lambda: store.commit(adding(store, {SPAM: {"free": 1}})) is None)
+        else:
+            send = transaction._connection.send_packed_command
+
+            def stall_before_the_body(packed, **options):
+                if b"EXEC" in packed[0]:
+                    os.kill(server.pid, signal.SIGSTOP)
+                send(packed, **options)
+
+            monkeypatch.setattr(
+                transaction._connection, "send_packed_command", stall_before_the_body
+            )
+        return execute(transaction, writes)
+
+    monkeypatch.setattr(Transaction, "execute", interrupted)
     with pytest.raises(Unavailable):
-        store.write(batch(1, {"free": 1}))
+        hasty.commit(commit)
+    monkeypatch.undo()
     os.kill(server.pid, signal.SIGCONT)
-    eventually(lambda: client.hget(PREFIX + SPAM, "free") == "2")
-    with pytest.raises(Conflict):
-        eventually(lambda: store.write(batch(1, {"free": 1})))
-    assert client.hget(PREFIX + SPAM, "free") == "2"
+    eventually(lambda: client.hget(PREFIX + SPAM, "free") == "3")
+    with pytest.raises(Stale):
+        eventually(lambda: hasty.commit(commit))
+    assert counts(hasty)[SPAM]["free"] == 3
 
 
-def test_scripts_are_sent_again_after_a_flush(server, teacher):
-    admin(server).script_flush()
-    teacher.teach(({"id": 2, "text": "free"}, "spam"))
-    assert teacher.classes == {"spam": 2, "ham": 1}
+def test_scripts_are_sent_again_after_a_flush(server, store):
+    for id in "ab":
+        store.remember({id: stamped("event", 5)}, ROOMY)
+        admin(server).script_flush()
+    assert store.remembered().entries == 2
 
 
-def test_a_count_that_is_nonsense_is_named_and_nothing_is_written(server, teacher, connect):
+def test_a_count_that_is_nonsense_is_named(server, store, connect):
     client, message = admin(server), re.escape(PREFIX + SPAM) + '.* under "free"'
-    for nonsense in ("many", "", "1.5", "-1", "1e3", "0x10", "nan", "inf", "9" * 20):
+    for nonsense in ("many", "", "1.5", "-1", "1e3", "0x10", "nan", "1,2", "true", "9" * 20):
         client.hset(PREFIX + SPAM, "free", nonsense)
-        before = dump(client)
-        with pytest.raises(StreamNBError, match=message):
-            teacher.teach(({"text": "lunch"}, "ham"), ({"id": 2, "text": "free"}, "spam"))
-        for read in (connect(server.url).replica, teacher.store.snapshot):
+        for read in (connect(server.url).replica, lambda: snapshot(store)):
             with pytest.raises(StreamNBError, match=message):
                 read()
-        assert dump(client) == before
 
 
 @pytest.mark.parametrize(
-    "table", [SPAM, "classes", "meta", "ledger", "ledger:by-age", "quality", "sizes", "tables"]
+    "edit",
+    [f"HINCRBY {SPAM} free 5", f"HSET {SPAM} new 1", f"DEL {SPAM}", "HINCRBY classes spam 1"],
 )
-def test_a_key_of_the_wrong_type_is_named_and_a_backup_mends_it(server, teacher, table):
-    client, backup = admin(server), teacher.store.snapshot()
-    teacher.teach(({"text": "later"}, "other"))
+def test_an_edit_by_hand_is_noticed_until_it_is_accepted(server, store, connect, edit):
+    verb, table, *arguments = edit.split()
+    client, scorer = admin(server), connect(server.url)
+    scorer.replica()
+    client.execute_command(verb, PREFIX + table, *arguments)
+    message = f"key {PREFIX}{table} was changed outside.*import --overwrite.*DEL '{PREFIX}totals'"
+    for read in (connect(server.url).replica, lambda: snapshot(store)):
+        with pytest.raises(StreamNBError, match=message):
+            read()
+    if verb != "HINCRBY":
+        before = dump(client)
+        with pytest.raises(StreamNBError, match=message):
+            learn(store, 2, {"free": 1})
+        assert dump(client) == before
+
+    client.delete(PREFIX + "totals")
+    edited = counts(connect(server.url))
+    with pytest.raises(Stale):
+        learn(store, 2, {"lunch": 1}, "ham")
+    assert counts(scorer) == counts(store) == edited
+    learn(store, 2, {"free": 1})
+    assert counts(connect(server.url)) == counts(scorer) != edited
+
+
+@pytest.mark.parametrize(
+    "table", [SPAM, "classes", "meta", "offsets", "blocks", "totals", "tables"]
+)
+def test_a_key_of_the_wrong_type_is_named_and_a_backup_mends_it(server, store, table):
+    client, backup = admin(server), list(store.export())
+    put(learn(store, 2, {"later": 1}, "other"), BLOCKS, {b"a": b"1"})
+    commit = batch(store, 3, {"free": 1})
+    commit.put(BLOCKS, {b"b": b"2"})
     client.set(PREFIX + table, "text")
     before = dump(client)
     with pytest.raises(StreamNBError, match=re.escape(f"key {PREFIX}{table} is ")):
-        teacher.teach(({"id": 2, "text": "free"}, "spam"))
+        store.commit(commit)
     assert dump(client) == before
 
-    teacher.store.restore(backup, overwrite=True)
-    assert not client.exists(PREFIX + "counts:text:other")
-    teacher.trainer.refresh()
-    teacher.teach(({"id": 2, "text": "free"}, "spam"))
-    assert teacher.classes == {"spam": 2, "ham": 1}
+    store.restore(backup, overwrite=True)
+    assert not client.exists(PREFIX + "counts:text:other", PREFIX + "blocks")
+    assert counts(learn(store, 2, {"free": 1}))["classes"] == {"spam": 2, "ham": 1}
+
+
+@pytest.mark.parametrize("table", ["remembered", "remembered:by-age", "sizes"])
+def test_a_key_of_the_wrong_type_stops_remembering_before_it_writes(server, store, table):
+    admin(server).set(PREFIX + table, "text")
+    before = dump(admin(server))
+    with pytest.raises(StreamNBError, match=re.escape(f"key {PREFIX}{table} is a string, not a ")):
+        store.remember({"id": stamped("event", 5)}, ROOMY)
+    assert dump(admin(server)) == before
 
 
 @pytest.mark.parametrize(
@@ -121,75 +213,74 @@ def test_a_key_of_the_wrong_type_is_named_and_a_backup_mends_it(server, teacher,
         (("DEL", PREFIX + "tables"), "tables is gone"),
         (("HDEL", PREFIX + "meta", "stamp"), "lost its stamp"),
         (("HSET", PREFIX + "meta", "version", "new"), 'under "version"'),
-        (("HSET", PREFIX + "meta", "format", "2"), "format '2'.*upgrade"),
+        (("HSET", PREFIX + "meta", "format", "3"), "format '3'.*upgrade"),
         (("HSET", PREFIX + "meta", "spec", "{"), "`spec` .* is damaged"),
         (("HSET", PREFIX + SPAM, b"\xff", "1"), "not UTF-8"),
     ],
 )
-def test_a_damaged_model_is_not_loaded_but_can_be_dropped(server, teacher, connect, edit, message):
+def test_a_damaged_model_is_not_loaded_but_can_be_dropped(server, store, connect, edit, message):
     admin(server).execute_command(*edit)
     with pytest.raises(StreamNBError, match=message):
         connect(server.url).replica()
-    assert teacher.store.drop()
-    assert admin(server).dbsize() == 0
+    assert store.drop()
+    assert admin(server).keys() == [PREFIX + "dropped"]
 
 
-def test_an_edit_to_meta_does_not_leave_a_learner_retrying_for_ever(server, teacher):
-    admin(server).hset(PREFIX + "meta", "round", "3")
-    teacher.teach(({"text": "free"}, "spam"))
-    assert teacher.classes == {"spam": 2, "ham": 1}
-    admin(server).hset(PREFIX + "meta", "round", "three")
-    with pytest.raises(StreamNBError, match='under "round"'):
-        teacher.teach(({"text": "free"}, "spam"))
+def test_remembered_events_deleted_by_hand_leave_all_their_room(server, store):
+    entry = stamped("x", 1)
+    two = Retention(0, most_bytes=2 * retained_bytes({"a": entry}))
+    store.remember({"a": entry, "b": entry}, two)
+    admin(server).delete(PREFIX + "remembered")
+    store.remember({"c": entry, "d": entry}, two)
+    assert set(store.recall("abcd")) == {"c", "d"}
 
 
-def test_a_ledger_deleted_by_hand_has_all_its_room_again(server, connect):
-    store, entry = create(connect(server.url)), shelved("x", 1)
-    two = {LEDGER: Shelf(0, most_bytes=2 * shelf_bytes({"a": entry}))}
-    store.write(Write(put={LEDGER: {"a": entry, "b": entry}}, shelves=two))
-    admin(server).delete(PREFIX + LEDGER)
-    store.write(Write(put={LEDGER: {"c": entry, "d": entry}}, shelves=two))
-    assert set(read_all(store, LEDGER)) == {"c", "d"}
-
-
-def test_a_full_redis_takes_no_part_of_a_write_but_can_be_pruned_and_dropped(server, connect):
+def test_a_full_redis_takes_no_part_of_a_commit_but_can_be_pruned_and_dropped(server, connect):
     store, client = create(connect(server.url)), admin(server)
-    store.write(batch(0, {f"word{n}": 1 + n % 2 for n in range(40_000)}))
-    backup, before = store.snapshot(), dump(client)
+    learn(store, 0, {f"word{n}": 1 for n in range(40_000)})
+    backup, before = snapshot(store), dump(client)
     client.config_set("maxmemory", client.info()["used_memory"] - 500_000)
+    with pytest.raises(Unavailable, match="is full"), store.lease():
+        learn(store, 1, {"new": 1})
     with pytest.raises(Unavailable, match="is full"):
-        store.write(batch(1, {"new": 1}))
+        store.remember({"id": stamped("event", 5)}, ROOMY)
     assert dump(client) == before
-    assert connect(server.url).snapshot() == backup
+    assert snapshot(connect(server.url)) == backup
 
-    pruning.prune(store, store.replica(), pruning.plan(store.replica(), 1000))
-    assert client.xlen(PREFIX + "changes") <= 2
-    eventually(lambda: store.write(batch(1, {"new": 1})) is None)
-    assert len(counts(store)[SPAM]) == 1001
+    pruning = adding(store, {SPAM: {f"word{n}": -1 for n in range(1000, 40_000)}})
+    pruning.frees = True
+    store.commit(pruning)
+    eventually(lambda: learn(store, 1, {"new": 1}))
+    assert len(counts(connect(server.url))[SPAM]) == 1001
     client.config_set("maxmemory", 1)
     assert store.drop()
-    assert client.dbsize() == 0
+    assert client.keys() == [PREFIX + "dropped"]
 
 
-def test_an_import_that_runs_out_of_memory_leaves_the_model_as_it_was(server, teacher):
-    client, backup = admin(server), teacher.store.snapshot()
-    backup[SPAM] = {f"word{n}": "1" for n in range(100_000)}
+@pytest.mark.parametrize("policy", ["noeviction", "volatile-lru"])
+def test_an_import_that_runs_out_of_memory_leaves_the_model_as_it_was(server, store, policy):
+    client, backup = admin(server), [*store.export(), *many_words(200_000)]
     before = dump(client)
+    client.config_set("maxmemory-policy", policy)
     client.config_set("maxmemory", client.info()["used_memory"] + 3_000_000)
-    with pytest.raises(Unavailable, match="is full"):
-        teacher.store.restore(backup, overwrite=True)
-    assert client.info("commandstats")["cmdstat_expire"]["calls"] > 3
+    with pytest.raises(StreamNBError, match=r"is full|lost part of the import"):
+        store.restore(backup, overwrite=True)
+    assert client.info("commandstats")["cmdstat_hset"]["calls"] > 20
     assert dump(client) == before
 
 
-def test_an_import_whose_keys_were_evicted_leaves_the_model_as_it_was(server, teacher):
-    client, backup = admin(server), teacher.store.snapshot()
-    backup[SPAM] = {f"word{n}": "1" for n in range(200_000)}
+@pytest.mark.parametrize("later", [{}, {"more": 1}, {"more": 1, "free": 0}])
+def test_an_import_whose_key_was_evicted_leaves_the_model_as_it_was(server, store, later):
+    client = admin(server)
+
+    def pages():
+        yield from store.export()
+        client.delete(*client.keys(f"{PREFIX}staging:*:{SPAM}"))
+        yield Changes(counts=Entries.of({SPAM: later}))
+
     before = dump(client)
-    client.config_set("maxmemory-policy", "volatile-lru")
-    client.config_set("maxmemory", client.info()["used_memory"] + 2_500_000)
     with pytest.raises(StreamNBError, match="lost part of the import"):
-        teacher.store.restore(backup, overwrite=True)
+        store.restore(pages(), overwrite=True)
     assert dump(client) == before
 
 

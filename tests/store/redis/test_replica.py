@@ -2,66 +2,181 @@
 
 import random
 import threading
+from contextlib import suppress
+from itertools import chain
 
 import pytest
 
-from stream_nb.errors import Conflict, NoModel, Unavailable
-from stream_nb.store.cells import Delta
-from stream_nb.store.protocol import Write
-from stream_nb.store.redis import keys
-from tests.store.helpers import SPAM, batch, counts, create, stored_counts
+from stream_nb.errors import Conflict, NoModel, Stale, Unavailable
+from stream_nb.learning.local import LocalModel
+from stream_nb.model.features import top_features
+from stream_nb.spec import Overrides
+from stream_nb.store import totals
+from stream_nb.store.redis import feed, reading
+from stream_nb.store.schema import holds_counts
+from tests.store.helpers import (
+    BLOCKS,
+    SPAM,
+    adding,
+    counts,
+    create,
+    learn,
+    put,
+    snapshot,
+    stored_counts,
+)
 from tests.store.servers import admin
 
 FEED = "snb:{m}:changes"
 
 
-def test_what_is_loaded_under_writes_is_one_exact_version(server, connect, monkeypatch):
-    monkeypatch.setattr(keys, "PAGE", 50)
+def test_what_is_loaded_exported_or_imported_under_commits_is_one_exact_version(
+    server, connect, monkeypatch
+):
+    monkeypatch.setattr(reading, "COUNTS_PER_SCAN", 20)
     learner, rng = create(connect(server.url)), random.Random(0)
     tables = {f"counts:text:{label}": {f"w{n}": 1 for n in range(700)} for label in "abc"}
-    learner.write(Write(add=Delta(cells=tables)))
-    changes, stop = [], threading.Event()
+    learner.commit(adding(learner, tables))
+    history, blocks, stop = {2: (tables, {})}, {}, threading.Event()
 
-    def write_until_stopped() -> None:
+    def commit_until_stopped() -> None:
         while not stop.is_set():
-            table = f"counts:text:{rng.choice('abcd')}"
             amounts = {f"w{rng.randrange(900)}": rng.choice([-1, 1, 2]) for _ in range(30)}
-            changes.append((table, amounts))
-            learner.write(Write(add=Delta(cells={table: amounts})))
+            commit = adding(learner, {f"counts:text:{rng.choice('abcd')}": amounts})
+            if rng.random() < 0.1:
+                commit.clear(BLOCKS)
+                blocks.clear()
+            blocks.update(new := {rng.randbytes(1): rng.choice([None, b"a", b"b"]) for _ in "abc"})
+            commit.put(BLOCKS, new)
+            learner.commit(commit)
+            held = {name: value for name, value in blocks.items() if value}
+            history[commit.version + 1] = counts(learner), held
 
-    def at(version: int) -> dict[str, dict[str, int]]:
-        expected = {table: dict(cells) for table, cells in tables.items()}
-        for table, amounts in changes[: version - 2]:
-            cells = expected.setdefault(table, {})
-            cells |= {word: max(cells.get(word, 0) + n, 0) for word, n in amounts.items()}
-        return {t: {w: n for w, n in cells.items() if n} for t, cells in expected.items()}
-
-    writer = threading.Thread(target=write_until_stopped)
+    writer = threading.Thread(target=commit_until_stopped)
     writer.start()
     try:
-        loads, overlaps = [], 0
+        loads, exports, overlaps = [], [], 0
         while overlaps < 5 and writer.is_alive():
-            scorer, before = connect(server.url), len(changes)
-            replica, snapshot = scorer.replica(), scorer.snapshot()
-            overlaps += len(changes) > before + 6
+            scorer, copy, before = connect(server.url), connect(server.url, "copy"), len(history)
+            replica = scorer.replica()
             loads.append((replica.version, replica.tables.flat()))
-            exported = {
-                t: {w: int(n) for w, n in v.items()} for t, v in snapshot.items() if ":" in t
-            }
-            loads.append((int(snapshot["meta"]["version"]), exported))
+            copy.restore(scorer.export(), overwrite=True)
+            exports += [snapshot(scorer), snapshot(copy)]
+            overlaps += len(history) > before + 6
     finally:
         stop.set()
         writer.join()
+    assert overlaps == 5
     for version, loaded in loads:
-        assert loaded == at(version)
-    assert counts(scorer) == stored_counts(learner) == at(len(changes) + 2)
+        assert loaded == history[version][0]
+    for exported in exports:
+        held = {table: cells for table, cells in exported.items() if holds_counts(table)}
+        assert (held, exported.get("blocks", {})) == history[int(exported["meta"]["version"])]
+    assert counts(scorer) == stored_counts(learner) == history[max(history)][0]
 
 
-def test_the_feed_is_capped_and_a_replica_that_falls_out_of_it_reloads(server, connect):
+def test_learners_that_race_lose_no_count_with_or_without_the_lease(server, connect):
+    create(connect(server.url))
+    stale = []
+
+    def add_forty(store, turn) -> None:
+        for _ in range(40):
+            while True:
+                try:
+                    with turn():
+                        store.commit(adding(store, {SPAM: {"free": 1}}))
+                    break
+                except Stale:
+                    stale.append(turn)
+
+    for leased in (True, False):
+        stores = [connect(server.url) for _ in range(3)]
+        turns = [store.lease if leased else suppress for store in stores]
+        threads = [
+            threading.Thread(target=add_forty, args=a) for a in zip(stores, turns, strict=True)
+        ]
+        for step in (threading.Thread.start, threading.Thread.join):
+            list(map(step, threads))
+        assert bool(stale) != leased
+    assert admin(server).hget(f"snb:{{m}}:{SPAM}", "free") == "240"
+
+
+def test_a_model_loads_while_each_page_sees_more_commits_than_the_feed_usually_holds(
+    server, connect, monkeypatch
+):
+    monkeypatch.setattr(feed, "LEAST_SECONDS", 600)  # However slow the machine, this is a backlog.
+    learner, scan = create(connect(server.url), budget=1000), reading.scan_counts
+    words = {f"{n:0200}": 1 for n in range(3000)}
+    learner.commit(adding(learner, {SPAM: words}))
+
+    def scan_under_a_backlog(keys, tables):
+        for page in scan(keys, tables):
+            for _ in range(4):
+                learner.commit(adding(learner, {SPAM: words}))
+            yield page
+
+    monkeypatch.setattr(reading, "scan_counts", scan_under_a_backlog)
+    assert counts(connect(server.url)) == counts(learner)
+    assert admin(server).memory_usage(FEED, samples=0) > 4_000_000
+    learner.close()
+    assert admin(server).memory_usage(FEED, samples=0) < 1_500_000
+
+
+def test_scorers_are_sent_only_what_they_use_and_an_erasure_leaves_no_history(server, connect):
+    learner, scorer = create(connect(server.url)), connect(server.url)
+    first, client = scorer.replica(), admin(server)
+    put(learn(learner, 0, {"secret": 1}), BLOCKS, {b"block": b"x" * 100_000})
+    client.config_resetstat()
+    assert scorer.replica() is first
+    assert client.info("stats")["total_net_output_bytes"] < 1000
+
+    commit = adding(learner, {SPAM: {"secret": -1}})
+    commit.erases = True
+    learner.commit(commit)
+    assert not client.exists(FEED, "snb:{m}:journal")
+    assert counts(scorer) == {"classes": {"spam": 1}}
+
+
+@pytest.mark.parametrize("variant", ["weighted", "multinomial", "bernoulli", "complement", "tfidf"])
+def test_an_excerpt_scores_as_the_whole_model_does(server, connect, monkeypatch, variant):
+    monkeypatch.setattr(totals, "LARGE", 100)
+    rng, fields = random.Random(1), {"text": "text", "plan": "category", "age": "number"}
+    model = LocalModel(Overrides({"variant": variant, "fields": fields}), connect(server.url))
+
+    def ticket(n: int) -> dict:
+        text = " ".join(f"w{int(rng.expovariate(0.002))}" for _ in range(12))
+        return {"id": n, "text": text, "plan": f"p{n % 7}", "age": n % 3 + rng.random()}
+
+    tickets = list(map(ticket, range(600)))
+    model.learn_many([model.labels.read(t, f"c{t['id'] % 3}") for t in tickets])
+    model.flush()
+    model.learn_many([model.labels.retraction(t) for t in tickets[::4]])
+    model.settle()
+    model.store.close()
+
+    events = [model.reader.event(ticket(n)) for n in range(2)]
+    whole = connect(server.url).replica()
+    part = connect(server.url).excerpt(lambda replica: replica.tables.names(events))
+    assert part.predictor().predict(events) == whole.predictor().predict(events)
+    assert (part.tables.size, part.tables.features) == (whole.tables.size, whole.tables.features)
+    admin(server).config_resetstat()
+    stored, ranked = connect(server.url).top_features(3), top_features(whole.tables, 3)
+    assert [f.strength for f in chain(*stored.values())] == [
+        f.strength for f in chain(*ranked.values())
+    ]
+    assert "cmdstat_hscan" not in admin(server).info("commandstats")
+    if variant != "bernoulli":  # Its score has a term for every feature that an event lacks.
+        assert sum(map(len, part.tables.flat().values())) < whole.tables.size / 5
+
+
+def test_the_feed_is_capped_and_a_replica_that_falls_out_of_it_reloads(
+    server, connect, monkeypatch
+):
+    monkeypatch.setattr(feed, "LEAST_SECONDS", 0)
     learner, scorer = create(connect(server.url), budget=1000), connect(server.url)
     first = scorer.replica()
     for offset in range(30):
-        learner.write(batch(offset, {f"{n:0100}": 1 for n in range(offset, offset + 1000)}))
+        learn(learner, offset, {f"{n:0100}": 1 for n in range(offset, offset + 1000)})
     assert admin(server).memory_usage(FEED, samples=0) < 1_300_000
     assert counts(scorer) == stored_counts(learner)
     assert scorer.replica() is not first
@@ -73,9 +188,9 @@ def test_the_feed_is_capped_and_a_replica_that_falls_out_of_it_reloads(server, c
 def test_a_feed_that_was_edited_mends_itself(server, connect, edit):
     learner, scorer = create(connect(server.url)), connect(server.url)
     scorer.replica()
-    learner.write(batch(0, {"before": 1}))
+    learn(learner, 0, {"before": 1})
     admin(server).execute_command(*edit.split())
-    learner.write(batch(1, {"after": 1}))
+    learn(learner, 1, {"after": 1})
     assert counts(scorer)[SPAM] == {"before": 1, "after": 1}
 
 
@@ -83,29 +198,30 @@ def test_a_feed_that_was_edited_mends_itself(server, connect, edit):
 def test_redis_goes_back_and_then_forward_again(start, connect, writes_since):
     server = start(("--appendonly", "no", "--save", ""))
     learner, scorer = create(connect(server.url)), connect(server.url)
-    learner.write(batch(0, {"saved": 1}))
+    learn(learner, 0, {"saved": 1})
     admin(server).save()
     for offset in (1, 2):
-        learner.write(batch(offset, {"lost": 1}))
+        learn(learner, offset, {"lost": 1})
     assert counts(scorer)[SPAM] == {"saved": 1, "lost": 2}
 
+    planned = adding(learner, {SPAM: {"too far": 1}})
     server.kill()
     server.start()
     with pytest.raises(Conflict):
-        learner.write(batch(3, {"too far": 1}))
+        learner.commit(planned)
     for offset in range(1, 1 + writes_since):
-        learner.write(batch(offset, {"saved": 1}))
+        learn(learner, offset, {"saved": 1})
     assert counts(scorer)[SPAM] == {"saved": 1 + writes_since}
 
 
 def test_a_replica_follows_an_import_and_a_drop(server, connect):
     learner, scorer = create(connect(server.url)), connect(server.url)
-    learner.write(batch(0, {"free": 1}))
-    backup = learner.snapshot()
-    learner.write(batch(1, {"regretted": 1}))
+    learn(learner, 0, {"free": 1})
+    backup = list(learner.export())
+    learn(learner, 1, {"regretted": 1})
     old = scorer.replica()
     learner.restore(backup, overwrite=True)
-    learner.write(batch(1, {"free": 1}))
+    learn(learner, 1, {"free": 1})
     assert counts(scorer)[SPAM] == {"free": 2}
     assert old.tables.flat()[SPAM] == {"free": 1, "regretted": 1}
     learner.drop()
@@ -117,9 +233,9 @@ def test_a_refresh_costs_what_changed_whatever_the_vocabulary(server, connect):
     client, costs = admin(server), []
     for name, vocabulary in (("small", 20), ("large", 20_000)):
         learner, scorer = create(connect(server.url, name)), connect(server.url, name)
-        learner.write(batch(0, {f"word{n}": 1 for n in range(vocabulary)}))
+        learn(learner, 0, {f"word{n}": 1 for n in range(vocabulary)})
         scorer.replica()
-        learner.write(batch(1, {"free": 1}))
+        learn(learner, 1, {"free": 1})
         client.config_resetstat()
         assert counts(scorer)[SPAM]["free"] == 1
         scorer.replica()

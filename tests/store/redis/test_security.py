@@ -16,9 +16,12 @@ from stream_nb.errors import StreamNBError, Unavailable
 from stream_nb.learning import remembered
 from stream_nb.learning.trainer import Trainer
 from stream_nb.spec import Overrides
+from stream_nb.store.protocol import now
+from stream_nb.store.retention import Retention, stamped
 from tests.learning.helpers import Teacher
 from tests.servers import require_program
-from tests.store.helpers import SPAM, batch, counts, create, eventually
+from tests.store.helpers import SPAM, adding, counts, create, eventually, learn
+from tests.store.released import fixture, load_keys
 from tests.store.servers import admin, dump
 
 PASSWORD = "hunter2@:/#?é"
@@ -86,26 +89,49 @@ def test_the_documented_rules_are_enough(server, connect):
         assert counts(scorer) == counts(learner)
     assert Overview.of(learner, learner.replica()).pruned > 0
 
-    spec, text = learner.replica().spec, remembered.Remembered({"text": "hi"}, None).text()
-    remembered.remember(remembering, spec, {"7": text})
+    spec, text = learner.replica().spec, remembered.Remembered({"text": "hi"}, None).text(now())
+    remembered.remember(remembering, spec, {"7": text}, now())
     assert counts(remembering) == counts(learner)
-    assert list(remembered.recall(learner, spec, ["7"])) == ["7"]
+    assert list(remembered.recall(learner, spec, ["7"], now())) == ["7"]
     with refused("does not permit"):
-        remembered.remember(scorer, spec, {"8": text})
+        remembered.remember(scorer, spec, {"8": text}, now())
     with refused("does not permit"):
         connect(user_url(server, "learner", []), "another").replica()
 
-    operator.restore(scorer.snapshot(), overwrite=True)
+    learner.close()
+    assert not admin(server).acl_log()[2:]  # Only those two were refused, even in silence.
+
+    operator.restore(scorer.export(), overwrite=True)
     assert operator.drop()
 
 
-def test_a_missing_permission_never_leaves_half_a_write(server, connect):
-    create(connect(server.url))
+def test_a_missing_permission_never_leaves_half_a_commit(server, connect):
+    learn(create(connect(server.url)), 0, {"free": 1})
     rules, before = documented_rules("learner"), dump(admin(server))
-    for command in ("hset", "hdel", "sadd", "srem", "zadd", "zrem", "xadd", "xdel", "xlen"):
+    for command in ("watch", "multi", "exec", "hset", "hdel", "sadd", "srem", "xadd", "hlen"):
+        store = connect(user_url(server, f"no-{command}", [*rules, f"-{command}"]))
+        commit = adding(store, {SPAM: {"free": -1}, "counts:text:ham": {"lunch": 1}})
+        commit.frees = True
+        for maxmemory in (1, 0):
+            admin(server).config_set("maxmemory", maxmemory)
+            with refused(f"does not permit.*'{command}'"):
+                store.commit(commit)
+    for command in ("hset", "zadd", "sadd"):
         store = connect(user_url(server, f"no-{command}", [*rules, f"-{command}"]))
         with refused(command.upper()):
-            store.write(batch(0, {"free": 1}))
+            store.remember({"id": stamped("event", 5)}, Retention(0, 10**9))
+    assert dump(admin(server)) == before
+
+
+@pytest.mark.parametrize("lacking", ["watch", "multi", "exec", "set"])
+def test_a_learner_with_the_rules_of_format_1_is_told_what_to_add_and_migrates_nothing(
+    server, connect, lacking
+):
+    load_keys(admin(server), fixture("weighted")["keys"])
+    rules = [*documented_rules("learner"), "~snb:{weighted}:*", f"-{lacking}"]
+    before = dump(admin(server))
+    with refused(rf"writers need .*\+{lacking}"):
+        Trainer(connect(user_url(server, "old", rules), "weighted"), Overrides())
     assert dump(admin(server)) == before
 
 
@@ -143,7 +169,7 @@ def trusting(keys: Path, holder: str | None = None) -> str:
 
 
 def assert_works(store) -> None:
-    create(store).write(batch(0, {"free": 1}))
+    learn(create(store), 0, {"free": 1})
     assert counts(store)[SPAM] == {"free": 1}
 
 
@@ -210,7 +236,7 @@ def test_a_tls_server_that_restarts_is_waited_for(start_tls, connect, keys):
     with pytest.raises(Unavailable):
         store.replica()
     server.start()
-    assert_works(store)
+    assert counts(learn(store, 0, {"free": 1}))[SPAM] == {"free": 1}
 
 
 def test_sentinels_over_tls(start_tls, connect, keys):

@@ -10,13 +10,13 @@ import redis
 from deploy.local.ports import HOST, free_port
 from stream_nb.errors import Conflict, StreamNBError, Unavailable
 from stream_nb.store.redis.connection import check_server
-from tests.store.helpers import SPAM, batch, counts, create, eventually
+from tests.store.helpers import SPAM, counts, create, eventually, learn
 from tests.store.servers import admin, cluster
 
 
 def write_once(store, offset: int) -> bool:
     with suppress(Conflict):  # An earlier try got through.
-        store.write(batch(offset, {"free": 1}))
+        learn(store, offset, {"free": 1})
     return True
 
 
@@ -75,7 +75,7 @@ def test_what_can_go_wrong_with_sentinels(start, server, connect):
 def test_a_model_whose_slot_moves_is_never_half_written(tmp_path, connect):
     with cluster(tmp_path) as nodes:
         store, scorer = create(connect(nodes[0].url)), connect(nodes[0].url)
-        store.write(batch(0, {"free": 1}))
+        learn(store, 0, {"free": 1})
         assert counts(scorer)[SPAM] == {"free": 1}
         target, source = map(admin, nodes)
         target_id, source_id = (c.execute_command("CLUSTER", "MYID") for c in (target, source))
@@ -86,11 +86,11 @@ def test_a_model_whose_slot_moves_is_never_half_written(tmp_path, connect):
         for key in sorted(source.keys()):  # The feed goes first, and a write comes to it last.
             source.migrate(HOST, nodes[0].port, key, 0, 30_000)
             with pytest.raises(Unavailable, match="is moving the model"):
-                store.write(batch(1, {"free": 1}))
+                learn(store, 1, {"free": 1})
         for node in (target, source):
             node.execute_command("CLUSTER", "SETSLOT", slot, "NODE", target_id)
 
-        store.write(batch(1, {"free": 1}))
+        learn(store, 1, {"free": 1})
         assert counts(scorer)[SPAM] == {"free": 2}
         assert target.hget(f"snb:{{m}}:{SPAM}", "free") == "2"
 
@@ -110,7 +110,7 @@ def test_a_cluster_fails_over_from_the_only_node_that_the_url_names(tmp_path, co
         admin(master).config_set("repl-diskless-sync-delay", 0)
         master_id = admin(master).execute_command("CLUSTER", "MYID")
         admin(standby).execute_command("CLUSTER", "REPLICATE", master_id)
-        create(connect(master.url)).write(batch(0, {"free": 1}))
+        learn(create(connect(master.url)), 0, {"free": 1})
         eventually(lambda: len(admin(master).execute_command("CLUSTER", "SLOTS")[0]) == 4)
         eventually(lambda: admin(standby).dbsize() == admin(master).dbsize())
         store = connect(master.url)
@@ -138,7 +138,7 @@ def test_a_server_that_cannot_take_writes_now(server, connect):
 
     def assert_unavailable(message: str) -> None:
         with pytest.raises(Unavailable, match=message):
-            store.write(batch(0, {"free": 1}))
+            learn(store, 0, {"free": 1})
 
     client.replicaof(HOST, free_port())
     assert_unavailable("read-only replica")
@@ -157,7 +157,7 @@ def test_a_server_that_cannot_take_writes_now(server, connect):
     assert_unavailable("cannot save to disk")
     client.config_set("stop-writes-on-bgsave-error", "no")
 
-    store.write(batch(0, {"free": 1}))
+    learn(store, 0, {"free": 1})
     assert counts(store)[SPAM] == {"free": 1}
 
 

@@ -113,7 +113,7 @@ def test_a_copy_adds_nothing(store, file, pack):
     assert (again.skipped, again.diverged) == (5, False)
     assert store.texts == list("abcde")
     assert store.positions == positions
-    assert len(positions) == 2
+    assert len(positions) == 3
 
 
 def test_a_grown_file_goes_on_and_the_shorter_one_stays_learned(store, file):
@@ -171,7 +171,7 @@ def test_a_write_whose_answer_was_lost_is_not_reported_as_skipped(store, file):
     store.write(poll(source))
     source.rewind()
     assert store.finish(source).skipped == 0
-    assert len(store.positions) == 2
+    assert len(store.positions) == 3
 
 
 @pytest.mark.parametrize("texts", ["", "a", "ab", "abcde"])

@@ -1,0 +1,81 @@
+"""Keep an event whose count was pruned from taking away another event's.
+
+Every step of pruning starts a new *round*. From then on the store notes the round in which a count
+appears, and the ledger the round in which an event was counted. A count younger than an event holds
+nothing of that event, so a retraction leaves it alone.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from stream_nb.counts import Delta, Entries
+from stream_nb.kernels.streams import NAME_END
+from stream_nb.kernels.types import Ints
+from stream_nb.model.tables import Tables
+from stream_nb.store.protocol import Commit, Store
+from stream_nb.store.schema import BINARY, NATURAL, Table
+
+BORN = Table("born", BINARY, NATURAL)  # born:<table of counts>: feature -> round; absent is 0
+NEVER = 2**62  # the birth of a count that is not there
+
+
+def round_of(meta: Mapping[str, str]) -> int:
+    return int(meta.get("round", 0))
+
+
+def start_round(commit: Commit) -> None:
+    commit.meta["round"] = str(round_of(commit.replica.meta) + 1)
+
+
+@dataclass(frozen=True)
+class Births:
+    """The rounds in which some counts appeared. Any other is as old as the model."""
+
+    cells: Ints  # sorted, and ending with one that no delta has
+    rounds: Ints
+
+    @classmethod
+    def read(cls, store: Store, tables: Tables, delta: Delta) -> Self:
+        delta = delta.only(tables.is_feature(delta))
+        rounds = np.where(tables.before(delta) == 0, NEVER, 0)
+        held = np.flatnonzero(rounds == 0)
+        for table, names, places in _by_table(tables.entries(delta.only(held), held)):
+            born = store.read(table, names)
+            rounds[places] = [born.get(name, 0) for name in names]
+        cells = np.append(_cells(delta), NEVER)
+        order = np.argsort(cells)
+        return cls(cells[order], np.append(rounds, 0)[order])
+
+    def surviving(self, delta: Delta, round: int) -> Delta:
+        """Of what was counted in one round, keep what has not been pruned since."""
+        places = np.searchsorted(self.cells, cells := _cells(delta))
+        return delta.only((self.cells[places] != cells) | (self.rounds[places] <= round))
+
+
+NO_BIRTHS = Births(np.array([NEVER]), np.array([0]))
+
+
+def note(commit: Commit) -> None:
+    """Add to a commit the births and deaths that its delta brings."""
+    tables, round = commit.replica.tables, round_of(commit.replica.meta)
+    if not round or not commit.delta:
+        return
+    delta = commit.delta.only(tables.is_feature(commit.delta))
+    was, will_be = tables.before(delta) != 0, tables.sums(delta) != 0
+    for cells, value in ((will_be & ~was, round), (was & ~will_be, None)):
+        for table, names, _ in _by_table(tables.amounts(delta.only(cells))):
+            commit.put(table, dict.fromkeys(names, value))
+
+
+def _cells(delta: Delta) -> Ints:
+    return np.asarray(delta.columns.astype(np.int64) << 32 | delta.rows)
+
+
+def _by_table(entries: Entries) -> Iterator[tuple[Table[bytes, int], list[bytes], Ints]]:
+    names = entries.names.split(bytes([NAME_END]))
+    for key, (start, end) in zip(entries.keys, pairwise([0, *entries.ends.tolist()]), strict=True):
+        yield BORN.part(key), names[start:end], entries.values[start:end]

@@ -1,0 +1,179 @@
+"""Millions of small entries in the store, at little more than their own size.
+
+A hash spends some sixty bytes on each entry, so entries of a fixed size are packed into blocks.
+Each keeps its position for as long as it lives: it is appended at one end, changed in place, and
+dropped from the other end. A process finds entries by an `Index` of its own, which therefore only
+ever needs to read what was appended.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stream_nb.kernels import keys as kernels
+from stream_nb.kernels.types import Ints, Mask, Records
+from stream_nb.store.protocol import Commit, Store
+from stream_nb.store.schema import Table, damaged
+
+BLOCK_BYTES = 4096  # one of the allocator's sizes
+STRING_HEADER, HASH_OVERHEAD = 6, 64  # bytes that Redis adds to a block, inside and outside those
+BLOCKS_PER_READ = 1024
+
+
+@dataclass(frozen=True)
+class BlockLog:
+    """Block n of `table` holds the entries from position `n * per_block` on."""
+
+    table: Table[int, bytes]
+    entry: np.dtype[Any]  # It has a `key`.
+
+    @property
+    def per_block(self) -> int:
+        return (BLOCK_BYTES - STRING_HEADER) // self.entry.itemsize
+
+    @property
+    def entry_bytes(self) -> float:
+        return (BLOCK_BYTES + HASH_OVERHEAD) / self.per_block
+
+    def capacity(self, megabytes: float) -> int:
+        return int(megabytes * 1e6 / self.entry_bytes)
+
+    def span(self, meta: Mapping[str, str]) -> range:
+        """Give the positions in use, which `meta` holds under the table's name."""
+        try:
+            first, end = map(int, meta.get(self.table.name, "0 0").split())
+        except ValueError:
+            raise damaged("meta", self.table.name.encode()) from None
+        return range(first, end)
+
+    def read(self, store: Store, span: range, positions: Ints) -> "Blocks":
+        """Read the blocks that hold these positions, and the one to which entries are appended."""
+        size = self.per_block
+        numbers = np.unique(np.append(positions // size, span.stop // size))
+        stored = (
+            store.read(self.table, numbers[numbers * size < span.stop].tolist()) if span else {}
+        )
+        blocks = []
+        for number in numbers.tolist():
+            block = stored.get(number, b"")
+            if span and len(block) < min(span.stop - number * size, size) * self.entry.itemsize:
+                raise damaged(self.table.name, b"%d" % number)
+            whole = size * self.entry.itemsize
+            blocks.append(block[:whole].ljust(whole, b"\0"))
+        return Blocks(self, span, numbers, b"".join(blocks))
+
+    def clear(self, commit: Commit, span: range) -> None:
+        """Drop every entry. Positions are never used twice, so that no index is misled."""
+        start = (span.stop // self.per_block + 1) * self.per_block
+        commit.clear(self.table)
+        commit.meta[self.table.name] = f"{start} {start}"
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Some of a log's blocks, as they were read. The last is the one at the log's end."""
+
+    log: BlockLog
+    span: range
+    numbers: Ints
+    data: bytes
+
+    def at(self, positions: Ints) -> Records:
+        """Give the entries at these positions, and a blank one for each -1."""
+        found = np.zeros(len(positions), self._opaque)
+        held = positions >= 0
+        found[held] = np.frombuffer(self.data, self._opaque)[self._places(positions[held])]
+        return found.view(self.log.entry)
+
+    def write(self, commit: Commit, positions: Ints, entries: Records, dropped: int = 0) -> range:
+        """Put entries at their positions, appending for each -1, and drop the oldest so many."""
+        size, new = self.log.per_block, positions < 0
+        span = range(self.span.start + dropped, self.span.stop + int(new.sum()))
+        positions = positions.copy()
+        positions[new] = np.arange(self.span.stop, span.stop)
+        more = span.stop // size - int(self.numbers[-1])
+        data = bytearray(self.data) + bytes(more * size * self._opaque.itemsize)
+        np.frombuffer(data, self._opaque)[self._places(positions)] = entries.view(self._opaque)
+
+        blocks: dict[int, bytes | None] = {}
+        numbers = np.unique(positions // size)
+        for number, place in zip(
+            numbers.tolist(), self._places(numbers * size).tolist(), strict=True
+        ):
+            end = place + min(span.stop - number * size, size)
+            blocks[number] = bytes(
+                data[place * self._opaque.itemsize : end * self._opaque.itemsize]
+            )
+        blocks |= dict.fromkeys(range(self.span.start // size, span.start // size))
+        commit.put(self.log.table, blocks)
+        if (span.start, span.stop) != (self.span.start, self.span.stop):
+            commit.meta[self.log.table.name] = f"{span.start} {span.stop}"
+        return span
+
+    @property
+    def _opaque(self) -> np.dtype[np.void]:
+        """The entry's type without its fields, which NumPy would copy one at a time."""
+        return np.dtype((np.void, self.log.entry.itemsize))
+
+    def _places(self, positions: Ints) -> Ints:
+        """Tell where positions are in `data`. Past the last block, they go on without a gap."""
+        size = self.log.per_block
+        block = np.minimum(np.searchsorted(self.numbers, positions // size), len(self.numbers) - 1)
+        return np.asarray(positions + (block - self.numbers[block]) * size)
+
+
+class Index:
+    """The position of each key in a log, in about 20 bytes an entry.
+
+    It also keeps one 32-bit field of each entry, if `tag` names one.
+    """
+
+    def __init__(self, log: BlockLog, tag: str | None = None) -> None:
+        self._log, self._tag = log, tag
+        self._span = range(0)  # the positions that are indexed and in use
+        self._base = 0  # the position of `_keys[0]`
+        self._keys, self._tags = np.zeros(0, np.uint64), np.zeros(0, np.uint32)
+        self._slots = np.zeros(1, np.uint32)
+
+    def follow(self, store: Store, span: range) -> None:
+        """Index what has been appended since the last call."""
+        self._span = range(span.start, max(self._span.stop, span.start))
+        if span.stop - self._base > len(self._keys):
+            self._grow(len(span))
+        while (start := self._span.stop) < span.stop:
+            stop = min(start + BLOCKS_PER_READ * self._log.per_block, span.stop)
+            positions = np.arange(start, stop)
+            entries = self._log.read(store, span, positions).at(positions)
+            places = slice(start - self._base, stop - self._base)
+            self._keys[places] = entries["key"]
+            if self._tag:
+                self._tags[places] = entries[self._tag]
+            kernels.insert(self._slots, self._keys, places.start, places.stop)
+            self._span = range(span.start, stop)
+
+    def positions(self, keys: Ints) -> Ints:
+        """Give each key's position, or -1."""
+        places = kernels.find(self._slots, self._keys, keys)
+        return np.where(places >= self._span.start - self._base, places + self._base, -1)
+
+    def has_tags(self, tags: Ints) -> Mask:
+        """Tell whether any entry has each of these tags. It takes a pass over the whole index."""
+        wanted, places = np.unique(tags, return_inverse=True)
+        return kernels.occur(wanted, self._tags[self._in_use])[places]
+
+    @property
+    def _in_use(self) -> slice:
+        return slice(self._span.start - self._base, self._span.stop - self._base)
+
+    def _grow(self, entries: int) -> None:
+        """Start again from the entries in use, with room for at least a quarter more than this."""
+        slots = 1 << max(entries * 2, 1024).bit_length()
+        keys, tags = self._keys[self._in_use], self._tags[self._in_use]
+        self._slots = np.zeros(slots, np.uint32)
+        self._keys = np.zeros(slots * 5 // 8, np.uint64)
+        self._tags = np.zeros(len(self._keys) if self._tag else 0, np.uint32)
+        self._keys[: len(keys)], self._tags[: len(tags)] = keys, tags
+        self._base = self._span.start
+        kernels.insert(self._slots, self._keys, 0, len(keys))

@@ -1,0 +1,123 @@
+"""What is counted of a batch's events, and of the earlier versions that they replace.
+
+With `identity = "id"` the store keeps each event's packed features, so that they can be taken out
+again when all that arrives is its id or another text.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from stream_nb.counts import Bag, Delta
+from stream_nb.kernels.ledger import HELD, NOTHING, REFUSED
+from stream_nb.kernels.types import Ints
+from stream_nb.learning.keys import as_names
+from stream_nb.learning.labels import Labelled
+from stream_nb.model.tables import Tables
+from stream_nb.store.protocol import Commit
+from stream_nb.store.schema import BINARY, Table
+
+COUNTED = Table("counted", BINARY, BINARY)  # `meta` holds its size in bytes under the same name.
+ENTRY_OVERHEAD = 100  # about the bytes that Redis spends on an entry, beyond its value
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Each content has a place: first those of the batch's events, then the `packed` ones."""
+
+    tables: Tables
+    batch: Bag
+    fingerprints: Ints  # by place
+    packed: Sequence[bytes] = ()
+    unpacked: Bag | None = None
+
+    @classmethod
+    def of(cls, tables: Tables, labels: Sequence[Labelled]) -> Self:
+        bag = tables.encode([labelled.event for labelled in labels], learn=True)
+        return cls(tables, bag, tables.fingerprints(bag))
+
+    def including(self, packed: Sequence[bytes]) -> "Contents":
+        if not packed:
+            return self
+        bag = self.tables.unpack(list(packed))
+        fingerprints = np.concatenate([self.fingerprints, self.tables.fingerprints(bag)])
+        return Contents(self.tables, self.batch, fingerprints, packed, bag)
+
+    @property
+    def events(self) -> int:
+        return len(self.fingerprints) - len(self.packed)
+
+    def count(self, places: Ints, labels: list[str], signs: Ints) -> Delta:
+        places, signs = np.ascontiguousarray(places), np.ascontiguousarray(signs)
+        if self.unpacked is None:
+            return self.tables.count(self.batch, places, labels, signs)
+        names, new = np.array(labels, object), places < self.events
+        parts = (self.batch, places, new), (self.unpacked, places - self.events, ~new)
+        ours, stored = (
+            self.tables.count(bag, at[some], names[some].tolist(), signs[some])
+            for bag, at, some in parts
+        )
+        return ours + stored
+
+    def pack(self, places: Ints) -> list[bytes]:
+        new = places < self.events
+        packed = self.tables.pack(self.batch, places[new])
+        if len(packed) == len(places):
+            return packed
+        ours, events = iter(packed), self.events
+        return [next(ours) if at < events else self.packed[at - events] for at in places.tolist()]
+
+
+def place_by_id(
+    contents: Contents, labels: Sequence[Labelled], slots: Ints, stored: Mapping[int, bytes]
+) -> tuple[Contents, Ints]:
+    """Give the contents with the stored ones after the batch's, and the place of each label's.
+
+    `slots` numbers each label's event, and `stored` is by those numbers.
+    """
+    places, packed = np.arange(len(labels)), list(stored.values())
+    partial = []
+    for i, labelled in enumerate(labels):
+        if labelled.label is None and not labelled.may_return:
+            places[i] = NOTHING
+        elif labelled.bare:
+            places[i] = HELD
+        elif labelled.unchanged and slots[i] >= 0:
+            partial.append(i)
+    if partial:  # Each takes its other fields from the record before it, or else from the store.
+        related, latest = np.flatnonzero(np.isin(slots, slots[partial])), dict(stored)
+        for i, content in zip(related.tolist(), contents.pack(related), strict=True):
+            slot, labelled = int(slots[i]), labels[i]
+            if places[i] == NOTHING:
+                latest.pop(slot, None)
+            elif places[i] >= 0 and not labelled.unchanged:
+                latest[slot] = content
+            elif places[i] >= 0 and slot in latest:
+                latest[slot] = contents.tables.merge(latest[slot], content, labelled.unchanged)
+                places[i] = len(labels) + len(packed)
+                packed.append(latest[slot])
+            elif places[i] >= 0:
+                places[i] = REFUSED if labelled.label else NOTHING
+    return contents.including(packed), places
+
+
+def write(commit: Commit, contents: Contents, keys: Ints, before: Ints, after: Ints) -> int:
+    """Store what each entry holds now, given by place. Tell by how many bytes the table grows."""
+    fingerprints = contents.fingerprints
+    both = (before >= 0) & (after >= 0)
+    same = both & (fingerprints[before * both] == fingerprints[after * both])
+    goes, comes = (before >= 0) & ~same, (after >= 0) & ~same
+    new = contents.pack(after[comes])
+    commit.put(COUNTED, dict.fromkeys(as_names(keys[goes])))
+    commit.put(COUNTED, dict(zip(as_names(keys[comes]), new, strict=True)))
+    return size_of(new) - size_of(contents.pack(before[goes]))
+
+
+def size_of(packed: Sequence[bytes]) -> int:
+    return sum(map(len, packed)) + ENTRY_OVERHEAD * len(packed)
+
+
+def stored_bytes(meta: Mapping[str, str]) -> int:
+    return int(meta.get(COUNTED.name, 0))

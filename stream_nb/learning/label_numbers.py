@@ -1,0 +1,61 @@
+"""Each label has a number for good, by which the ledger and the sample refer to it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from stream_nb.kernels.types import Ints
+from stream_nb.store.protocol import Commit, Store
+from stream_nb.store.schema import NATURAL, TEXT, Table, damaged
+
+LABELS = Table("label-numbers", NATURAL, TEXT)  # `meta` holds their count under the same name.
+NO_LABEL = 0
+
+
+class LabelNumbers:
+    """The labels by number, at one version of the model. Number 0 stands for no label."""
+
+    def __init__(self, labels: Sequence[str] = ()) -> None:
+        self._labels = list(labels)
+        self._numbers: dict[str | None, int] = {None: NO_LABEL}
+        self._numbers.update((label, number) for number, label in enumerate(labels, 1))
+        self._names = np.array([None, *labels], object)
+
+    @classmethod
+    def read(cls, store: Store) -> Self:
+        stored = store.read_all(LABELS)
+        try:
+            return cls([stored[number] for number in range(1, len(stored) + 1)])
+        except KeyError:
+            raise damaged(LABELS.name) from None
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def including(self, labels: Sequence[str | None]) -> "LabelNumbers":
+        """Give numbers that cover these labels too."""
+        new = sorted(filter(None, set(labels) - self._numbers.keys()))
+        return LabelNumbers([*self._labels, *new]) if new else self
+
+    def write(self, commit: Commit, stored: int) -> None:
+        """Store the labels after the first so many."""
+        if len(self) > stored:
+            commit.put(LABELS, dict(enumerate(self._labels[stored:], stored + 1)))
+            commit.meta[LABELS.name] = str(len(self))
+
+    def of(self, labels: Sequence[str | None]) -> Ints:
+        return np.fromiter(map(self._numbers.__getitem__, labels), np.int64, len(labels))
+
+    def names(self, numbers: Ints) -> list[str]:
+        try:
+            names: list[str] = self._names[numbers].tolist()
+        except IndexError:
+            raise damaged(LABELS.name) from None
+        return names
+
+    @cached_property
+    def alphabetical(self) -> Ints:
+        """Each number's place when the labels are sorted, with no label last."""
+        return np.append(len(self), np.argsort(np.argsort(self._names[1:]))).astype(np.int64)

@@ -1,0 +1,52 @@
+"""How well a model does on its own sample, each event scored as if it had not been learned.
+
+This describes a model that has had no live labels yet. Testing a file's rows before learning them
+would describe the smaller, uncalibrated models on the way.
+"""
+
+from collections.abc import Generator, Mapping, Sequence
+
+import numpy as np
+
+from stream_nb.learning.live_quality import OUTCOMES
+from stream_nb.learning.writer import CHANGES
+from stream_nb.model.examples import Example, Examples
+from stream_nb.model.quality import Outcome, Quality
+from stream_nb.store.protocol import Commit, Store
+from stream_nb.store.replica import Replica
+from stream_nb.store.schema import TEXT, Table, as_json
+
+QUALITY = Table("sample:quality", TEXT, as_json(Quality))  # `meta` holds its `changes` likewise.
+MOST_EXAMPLES = 5000
+
+
+def is_due(meta: Mapping[str, str]) -> bool:
+    return OUTCOMES.table.name not in meta and meta.get(QUALITY.name) != meta.get(CHANGES)
+
+
+def measure(replica: Replica, examples: Sequence[Example]) -> Generator[None, None, Quality | None]:
+    """Yield every few tens of milliseconds, as a fit does."""
+    sample, outcomes = Examples(replica.tables, examples[:MOST_EXAMPLES]), []
+    times = np.diff(np.rint(np.cumsum(sample.weights)), prepend=0).astype(int)  # as each weighs
+    for places, bag, own, labels in sample.chunks():
+        predictor = replica.predictor()
+        scores = predictor.scorer.scores(bag, own)
+        guesses, confidence = predictor.choose(scores)
+        names = [scores.classes[guess] for guess in guesses.tolist()]
+        for outcome, n in zip(
+            map(Outcome, labels, names, confidence.tolist()), times[places], strict=True
+        ):
+            outcomes += [outcome] * n
+        yield
+    return Quality.of(outcomes) if outcomes else None
+
+
+def storing(quality: Quality | None, changes: str | None, replica: Replica) -> Commit:
+    commit = Commit(replica)
+    commit.put(QUALITY, {"latest": quality})
+    commit.meta[QUALITY.name] = changes
+    return commit
+
+
+def read(store: Store) -> Quality | None:
+    return store.read(QUALITY, ["latest"]).get("latest")

@@ -1,0 +1,205 @@
+"""Work out the one commit that learns a batch of labels. Nothing here reads or writes a store."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_nb.counts import Delta
+from stream_nb.errors import BadEvent, Reason
+from stream_nb.kernels import ledger as rules
+from stream_nb.kernels.types import Ints, Mask, Records
+from stream_nb.learning import births, contents, ledger, live_quality, sample, slices
+from stream_nb.learning.label_numbers import NO_LABEL
+from stream_nb.learning.labels import Labelled
+from stream_nb.learning.retention import Excess
+from stream_nb.learning.state import State
+from stream_nb.learning.window import write_clocks
+from stream_nb.learning.writer import note_change
+from stream_nb.model.calibration import Trials
+from stream_nb.spec import milliseconds
+from stream_nb.store.protocol import Commit
+
+CLOCK_SKEW = milliseconds("1d")  # A timestamp further ahead of now than this is unknown.
+
+OTHER_CONTENT = (
+    "this id was learned with other content, which the retraction does not match; "
+    'send that content, or use `identity = "id"`'
+)
+NO_CONTENT = "the label leaves out its event's fields, and the model holds nothing under its id"
+
+
+@dataclass
+class Tally:
+    """What labels turned out to be, beyond new events."""
+
+    repeated: int = 0  # They said what the model knew.
+    corrected: int = 0  # They changed an event's label or content, or retracted it.
+    overruled: int = 0  # They differed from a record that outranks them.
+    left_out: int = 0  # rows with no id that an earlier file had, under `only_new`
+
+    @property
+    def merged(self) -> int:
+        """Those that were about an event whose id the model knew."""
+        return self.repeated + self.corrected + self.overruled
+
+    def add(self, other: "Tally") -> None:
+        for field in fields(self):
+            setattr(self, field.name, getattr(self, field.name) + getattr(other, field.name))
+
+
+class Plan(NamedTuple):
+    commit: Commit
+    tally: Tally
+    refusals: list[tuple[Labelled, BadEvent]]
+    excess: Excess  # Room must be made first, unless this is zero.
+    state: State
+    trials: Trials | None  # For a variant that is not reversible: the tests that it learned from.
+    sample: Records | None  # its rows after the commit
+    outcomes: Records | None
+
+
+def plan(
+    state: State, labels: Sequence[Labelled], *, judges: bool = False, only_new: bool = False
+) -> Plan:
+    """`judges` tests new labels for live quality. `only_new` leaves out what earlier files had."""
+    replica, window, lookup = state.replica, state.window, state.ledger
+    commit, places = Commit(replica), state.places.copy()
+    left_out = state.file_rows.shared if state.file_rows and only_new else places[:0]
+    places[left_out] = rules.REFUSED
+    if state.file_rows:
+        state.file_rows.write(commit, replica.spec, only_new=only_new)
+
+    entries, held = lookup.entries.copy(), state.held.copy()
+    outcomes, moves, seen = rules.resolve(
+        _as_entries(state, labels, commit),
+        places,
+        lookup.slots,
+        entries,
+        held,
+        state.contents.fingerprints,
+        state.numbers.alphabetical,
+        window.seen,
+        window.width if window.length and not window.by_time else 0,
+        window.now + CLOCK_SKEW,
+    )
+    excess = _write_ledger(commit, state, entries, held)
+    state.numbers.write(commit, state.stored_labels)
+
+    horizon = window.horizon
+    if seen != window.seen:
+        horizon = window.horizon_at(seen)
+        commit.meta |= {"horizon": str(horizon), "seen": str(seen)}
+    in_slices = (
+        window.unwrapped(moves["slice"]) if window.length else np.zeros(len(moves), np.int64)
+    )
+    moves, in_slices = moves.compress(in_slices >= horizon), in_slices[in_slices >= horizon]
+    trials = None
+    if len(moves):
+        commit.delta = _count(commit, state, moves, in_slices)
+        if not replica.spec.formula.reversible:
+            trials = _descend(commit, state, moves)
+        births.note(commit)
+        note_change(commit, len(moves))
+
+    sampled, judged = state.sample, state.outcomes
+    if sampled is not None and (len(moves) or horizon != window.horizon):
+        changes = moves["place"], moves["label"], in_slices, moves["sign"]
+        sampled = sample.update(commit, sampled, horizon, sample.Changes(state.contents, *changes))
+    if judged is not None:
+        new = np.flatnonzero((outcomes == rules.NEW) & (judges and _are_tests(state, labels)))
+        keys = np.append(lookup.keys, np.uint64(0))[lookup.slots]
+        fresh = live_quality.judge(commit, labels, new, keys, state.numbers)
+        judged = live_quality.update(commit, judged, fresh, lookup.keys, entries["label"])
+
+    kinds = np.bincount(outcomes, minlength=rules.UNKNOWN + 1).tolist()
+    tally = Tally(
+        kinds[rules.REPEATED], kinds[rules.CHANGED], kinds[rules.OVERRULED], len(left_out)
+    )
+    refusals = _refusals(state, labels, outcomes)
+    return Plan(commit, tally, refusals, excess, state, trials, sampled, judged)
+
+
+def _as_entries(state: State, labels: Sequence[Labelled], commit: Commit) -> Records:
+    """Give the entry that each label would leave, and move the window's clocks."""
+    spec, window = state.replica.spec, state.window
+    is_timed = window.by_time or len(state.ledger.keys)
+    timestamps = np.array([row.timestamp for row in labels] if is_timed else [], np.int64)
+    entries = ledger.as_entries(labels, state.ledger, timestamps, window.now)
+    entries["label"], entries["round"] = state.labels, births.round_of(state.replica.meta)
+    if spec.order or spec.authority:
+        ledger.add_precedence(entries, labels)
+    if window.by_time:
+        times = window.times(timestamps)
+        entries["slice"] = times // window.width
+        write_clocks(commit, state.clocks, labels, times)
+    return entries
+
+
+def _write_ledger(commit: Commit, state: State, entries: Records, held: Ints) -> Excess:
+    lookup, meta = state.ledger, state.replica.meta
+    filled = entries["heard"] > 0
+    if not filled.any():
+        return Excess()
+    span = lookup.blocks.write(commit, lookup.positions[filled], entries.compress(filled))
+    size = len(span) if len(span) > len(lookup.blocks.span) else 0  # Only growth needs room.
+    counted = 0
+    if state.replica.spec.identity == "id":
+        growth = contents.write(commit, state.contents, lookup.keys, state.held, held)
+        commit.meta[contents.COUNTED.name] = str(contents.stored_bytes(meta) + growth)
+        counted = contents.stored_bytes(meta) + growth if growth > 0 else 0
+    return Excess.over(state.replica.spec, size, counted)
+
+
+def _count(commit: Commit, state: State, moves: Records, in_slices: Ints) -> Delta:
+    """Give the change in counts, and keep each slice's share of it."""
+    round, shares = births.round_of(state.replica.meta), []
+
+    def counted(some: Records) -> Delta:
+        return state.contents.count(some["place"], state.numbers.names(some["label"]), some["sign"])
+
+    if not state.window.length and state.births is births.NO_BIRTHS:
+        return counted(moves)
+    for slice in np.unique(in_slices).tolist():
+        ours, parts = moves.compress(in_slices == slice), []
+        for since in np.unique(ours["round"]).tolist():
+            delta = counted(ours.compress(ours["round"] == since))
+            parts.append(delta if since == round else state.births.surviving(delta, since))
+        shares.append(Delta.sum(parts))
+        if state.window.length:
+            slices.write(commit, slice, shares[-1])
+    return Delta.sum(shares)
+
+
+def _are_tests(state: State, labels: Sequence[Labelled]) -> Mask | bool:
+    """Leave out a backfill that is still building the model: its sample will describe that."""
+    fit, events = state.replica.calibration, sum(state.replica.tables.classes.values())
+    if state.sample is None or (fit and events < 2 * fit.events):
+        return True
+    return np.array([not labelled.backfill for labelled in labels], bool)
+
+
+def _descend(commit: Commit, state: State, moves: Records) -> Trials | None:
+    """Add a step of the weights to the commit's delta."""
+    predictor, entering = state.replica.predictor(), moves.compress(moves["sign"] > 0)
+    if predictor.untrained or not len(entering):
+        return None
+    labels = state.numbers.names(entering["label"])
+    bag = predictor.tables.unpack(state.contents.pack(entering["place"]), learn=False)
+    scores = predictor.scorer.scores(bag)
+    commit.delta = Delta.sum([commit.delta or Delta.empty(), scores.step(labels)])
+    return Trials.of(scores, labels)
+
+
+def _refusals(
+    state: State, labels: Sequence[Labelled], outcomes: Ints
+) -> list[tuple[Labelled, BadEvent]]:
+    no_content = (
+        (outcomes == rules.UNKNOWN) & (state.labels != NO_LABEL) & (state.ledger.slots >= 0)
+    )
+    other_content = state.misses & (outcomes == rules.UNKNOWN)
+    return [
+        (labels[i], BadEvent(Reason.UNMATCHED, NO_CONTENT if no_content[i] else OTHER_CONTENT))
+        for i in np.flatnonzero(no_content | other_content).tolist()
+    ]

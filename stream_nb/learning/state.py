@@ -1,0 +1,163 @@
+"""Read all that the plan of one batch depends on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_nb.kernels.ledger import NOTHING
+from stream_nb.kernels.types import Ints, Mask, Records
+from stream_nb.learning import births, sample
+from stream_nb.learning.births import NO_BIRTHS, Births
+from stream_nb.learning.buckets import Buckets
+from stream_nb.learning.contents import COUNTED, Contents, place_by_id
+from stream_nb.learning.file_rows import FileRows, Rows
+from stream_nb.learning.keys import as_names, hashed
+from stream_nb.learning.label_numbers import LABELS, NO_LABEL, LabelNumbers
+from stream_nb.learning.labels import Labelled
+from stream_nb.learning.ledger import Ledger, Lookup
+from stream_nb.learning.live_quality import OUTCOMES
+from stream_nb.learning.window import CLOCKS, Clocks, Window
+from stream_nb.store.protocol import Store
+from stream_nb.store.replica import Replica
+from stream_nb.store.schema import damaged
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """One version of the model, as far as a batch of labels concerns it."""
+
+    replica: Replica
+    window: Window  # with the time
+    clocks: Clocks
+    stored_labels: int  # how many of `numbers` the store has
+    numbers: LabelNumbers
+    labels: Ints  # by label: its number
+    contents: Contents
+    places: Ints  # by label: of its content
+    ledger: Lookup
+    held: Ints  # by slot: the place of the content that the ledger's entry counts
+    misses: Mask  # by label: it retracts an id that the ledger knows only with other content
+    births: Births  # of the counts that may be taken out
+    file_rows: Rows | None
+    sample: Records | None  # None if none is kept
+    outcomes: Records | None  # None if labels are not judged
+
+
+class StateReader:
+    """Keeps what it has read of one replica's history, and reads again only what has changed."""
+
+    def __init__(self, store: Store, replica: Replica) -> None:
+        self._store, self.replica = store, replica
+        self.ledger, self.file_rows = Ledger(store, replica), FileRows(store, replica)
+        self._numbers = LabelNumbers()
+        self._rows: dict[str, tuple[str | None, Records]] = {}  # by table, with their version
+
+    def read(self, labels: Sequence[Labelled], now: int, *, judges: bool) -> State:
+        replica, spec = self.replica, self.replica.spec
+        window, contents = Window.of(replica, now), Contents.of(replica.tables, labels)
+        lookup = self.ledger.look_up([row.event for row in labels], contents.fingerprints)
+        file_rows = self.file_rows.look_up(labels, contents.fingerprints)
+        if len(self._numbers) < int(replica.meta.get(LABELS.name, 0)):
+            self._numbers = LabelNumbers.read(self._store)
+        if lookup.entries["label"].max(initial=0) > len(self._numbers):
+            raise damaged(LABELS.name)
+        names = [row.label for row in labels]
+        guesses = [row.served[0] for row in labels if row.served] if judges else []
+        numbers = self._numbers.including([*names, *guesses, *replica.tables.classes])
+        numbered = numbers.of(names)
+
+        places: Ints = np.arange(len(labels))
+        held, misses = lookup.first, np.zeros(len(labels), bool)
+        if spec.identity == "id":
+            contents, places, held = self._read_counted(contents, labels, lookup)
+        else:
+            misses = self._misses(lookup, numbered)
+        return State(
+            replica=replica,
+            window=window,
+            clocks=self._store.read_all(CLOCKS) if window.by_time else {},
+            stored_labels=len(self._numbers),
+            numbers=numbers,
+            labels=numbered,
+            contents=contents,
+            places=places,
+            ledger=lookup,
+            held=held,
+            misses=misses,
+            births=self._read_births(window, contents, lookup, held, numbers, numbered),
+            file_rows=file_rows,
+            sample=self.rows(sample.SAMPLE) if sample.is_kept(spec) else None,
+            outcomes=self.rows(OUTCOMES) if judges or OUTCOMES.table.name in replica.meta else None,
+        )
+
+    def counted_ids(self, ids: Sequence[str]) -> set[str]:
+        """Tell which ids the store holds content for, so that a label needs nothing more."""
+        if not ids or self.replica.spec.identity != "id":
+            return set()
+        names = as_names(hashed(ids))
+        found = self._store.read(COUNTED, names)
+        return {id for id, name in zip(ids, names, strict=True) if name in found}
+
+    def rows(self, buckets: Buckets) -> Records:
+        name = buckets.table.name
+        if name not in self._rows or self._rows[name][0] != self.replica.meta.get(name):
+            self.keep(buckets, buckets.read(self._store))
+        return self._rows[name][1]
+
+    def keep(self, buckets: Buckets, rows: Records | None) -> None:
+        """Note the rows that the replica's version has, as after committing them."""
+        if rows is not None:
+            self._rows[buckets.table.name] = self.replica.meta.get(buckets.table.name), rows
+
+    def _read_counted(
+        self, contents: Contents, labels: Sequence[Labelled], lookup: Lookup
+    ) -> tuple[Contents, Ints, Ints]:
+        known = np.flatnonzero(lookup.positions >= 0)
+        names = as_names(lookup.keys[known])
+        found = self._store.read(COUNTED, names)
+        stored = {
+            s: found[name] for s, name in zip(known.tolist(), names, strict=True) if name in found
+        }
+        held = np.full(len(lookup.keys), NOTHING)
+        held[list(stored)] = len(labels) + np.arange(len(stored))
+        if lookup.entries["label"][held == NOTHING].any():
+            raise damaged(COUNTED.name)
+        return *place_by_id(contents, labels, lookup.slots, stored), held
+
+    def _misses(self, lookup: Lookup, labels: Ints) -> Mask:
+        misses: Mask = (labels == NO_LABEL) & (lookup.slots >= 0)
+        if misses.any():
+            labelled = (labels != NO_LABEL) & (lookup.slots >= 0)
+            is_known = lookup.entries["label"] != NO_LABEL
+            is_known[lookup.slots[labelled]] = True
+            misses &= ~(is_known | (lookup.positions >= 0))[lookup.slots]
+        if misses.any():
+            ids = lookup.ids[misses]
+            misses[misses] = self.ledger.has_ids(ids) | np.isin(ids, lookup.ids[labelled])
+        return misses
+
+    def _read_births(
+        self,
+        window: Window,
+        contents: Contents,
+        lookup: Lookup,
+        held: Ints,
+        numbers: LabelNumbers,
+        labels: Ints,
+    ) -> Births:
+        """Read them for each event from before a pruning, unless the batch only repeats it."""
+        entries, round = lookup.entries, births.round_of(self.replica.meta)
+        may_leave = (entries["label"] != NO_LABEL) & (entries["round"] < round)
+        if may_leave.any() and not window.by_time:
+            rows = np.flatnonzero(lookup.slots >= 0)
+            slots, fingerprints = lookup.slots[rows], contents.fingerprints
+            differs = (labels[rows] != entries["label"][slots]) | (
+                fingerprints[rows] != fingerprints[held[slots]]
+            )
+            may_leave &= np.bincount(slots, differs, len(entries)) > 0
+        if not may_leave.any():
+            return NO_BIRTHS
+        places, names = held[may_leave], numbers.names(entries["label"][may_leave])
+        delta = contents.count(places, names, np.ones(len(places), np.int64))
+        return Births.read(self._store, contents.tables, delta)

@@ -1,0 +1,187 @@
+"""Copy a model out of Redis while it is being written, and keep the copy current.
+
+A scan mixes moments. But every commit since the scan began is read between its pages, and holds
+absolute values, so whatever comes last for a count is right for the last commit that was read.
+"""
+
+import logging
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from itertools import chain
+
+from stream_nb.counts import Entries
+from stream_nb.errors import NoModel, StreamNBError
+from stream_nb.store import format1, totals
+from stream_nb.store.changes import Changes, parse_counts, sums
+from stream_nb.store.checks import check_format, check_meta, check_tables
+from stream_nb.store.redis.feed import Broken, Feed, too_fast
+from stream_nb.store.redis.keys import TABLES, Keys, as_dict
+from stream_nb.store.replica import Replica
+from stream_nb.store.schema import META, REMEMBERED, TOTALS, holds_counts
+from stream_nb.store.totals import Total
+
+log = logging.getLogger(__name__)
+
+ATTEMPTS = 5
+TABLES_AT_ONCE, COUNTS_PER_SCAN = 16, 2000
+
+
+def refreshed(keys: Keys, replica: Replica | None) -> Replica:
+    """Bring a replica up to date, or load a new one where that cannot be done."""
+    for attempt in range(ATTEMPTS):
+        try:
+            if not replica:
+                return load(keys)
+            for changes in Feed(keys, replica.meta).drain():
+                replica.apply(changes)
+            return replica
+        except Broken:
+            level = logging.INFO if replica or not attempt else logging.WARNING
+            log.log(level, "the feed does not continue from the version in hand; loading anew")
+            replica = None
+    raise too_fast(keys)
+
+
+def load(keys: Keys) -> Replica:
+    meta = read_meta(keys)
+    replica, feed = Replica(keys.name, meta), Feed(keys, meta)
+    tables = list(filter(holds_counts, _tables(keys, feed)))
+    try:
+        check_tables(replica.tables, tables)
+    except ValueError as error:
+        list(feed.drain())  # The model may have been replaced.
+        raise keys.damaged(str(error)) from None
+    pages = (Changes(counts=entries) for entries in scan_counts(keys, tables))
+    stored = follow(keys, feed, pages, replica)
+    found = {table: Total(*total) for table, total in replica.tables.totals().items()}
+    if stored and (expected := totals.parse(stored)) != found:
+        table = min(t for t in expected | found if expected.get(t) != found.get(t))
+        raise edited(keys, table, found.get(table, Total()), expected.get(table, Total()))
+    return replica
+
+
+def follow(
+    keys: Keys, feed: Feed, pages: Iterable[Changes], replica: Replica
+) -> dict[bytes, bytes]:
+    """Fill a replica, and give the totals of the version that it reaches, if there are any."""
+    stored: dict[bytes, bytes] = {}
+    for changes in _one_version(keys, feed, pages, stored):
+        replica.apply(changes)
+    return stored
+
+
+def export(keys: Keys) -> Iterator[Changes]:
+    try:
+        yield from _export(keys)
+    except Broken:
+        raise too_fast(keys) from None
+
+
+def read_meta(keys: Keys) -> dict[str, str]:
+    try:
+        meta = {k.decode(): v.decode() for k, v in as_dict(keys.call("HGETALL", META)).items()}
+        if meta:
+            check_format(meta.get("format"))
+            check_meta(meta)
+            for name in ("stamp", *["feed"] * (meta["format"] != "1")):
+                if name not in meta:
+                    raise ValueError(f"{META} has lost its {name}")
+            return meta
+    except UnicodeDecodeError:
+        raise keys.damaged(f"{META} holds bytes that are not UTF-8") from None
+    except ValueError as error:
+        raise keys.damaged(str(error)) from None
+    # One command, as the model may be created or dropped meanwhile. Naming `meta` twice gives 1
+    # only if `tables` alone exists.
+    if keys.call("EXISTS", TABLES, keys.prefix + META, keys.prefix + META) == 1:
+        raise keys.damaged(f"{META} is gone, but the model's other keys are not")
+    raise NoModel(f"there is no model {keys.name!r} in Redis at {keys.address}")
+
+
+def parsed(keys: Keys, tables: Mapping[str, tuple[Sequence[bytes], Sequence[bytes]]]) -> Entries:
+    try:
+        return parse_counts(tables)
+    except ValueError as error:
+        raise keys.damaged(str(error)) from None
+
+
+def edited(keys: Keys, table: str, found: Total | int, expected: Total) -> StreamNBError:
+    held = f"{found:,} counts, not {expected.entries:,}" if isinstance(found, int) else (
+        f"{found.entries:,} counts with a sum of {found.sum:,}, "
+        f"not {expected.entries:,} with a sum of {expected.sum:,}"
+    )  # fmt: skip
+    return StreamNBError(
+        f"the Redis key {keys.prefix}{table} was changed outside stream-nb: it holds {held}. Undo "
+        "that change, or restore a backup with `stream-nb import --overwrite`. To keep it instead, "
+        f"run `redis-cli DEL '{keys.prefix}{TOTALS}'`."
+    )
+
+
+def _one_version(
+    keys: Keys, feed: Feed, pages: Iterable[Changes], stored: dict[bytes, bytes]
+) -> Iterator[Changes]:
+    """Give the pages with the commits between them, and leave the last one's totals in `stored`."""
+    for page in pages:
+        yield page
+        yield from feed.drain()
+    found = as_dict(keys.call("HGETALL", TOTALS))
+    position, head = found.get(totals.POSITION, b""), feed.head()
+    if position.isdigit() and feed.mark.position <= int(position) <= head.position:
+        yield from feed.until(int(position))
+        if feed.mark.position == head.position and feed.mark != head:
+            raise Broken
+        next(copy(feed).until(head.position), None)  # They are this model's, not a successor's.
+        stored.update(found)
+    else:
+        yield from feed.drain()
+
+
+def _export(keys: Keys) -> Iterator[Changes]:
+    meta = read_meta(keys)
+    feed = Feed(keys, meta, with_journal=True)
+    tables = _tables(keys, feed) - {META, REMEMBERED}
+    entries, amounts = Counter[str](), Counter[str]()
+    changed: set[str] = set()
+
+    def count_pages() -> Iterator[Changes]:
+        for page in scan_counts(keys, filter(holds_counts, tables)):
+            entries.update(dict(zip(page.keys, sums(page, page.values != 0), strict=True)))
+            amounts.update(dict(zip(page.keys, sums(page, page.values), strict=True)))
+            yield Changes(counts=page)
+
+    yield Changes(meta=format1.upgraded(meta))
+    stored: dict[bytes, bytes] = {}
+    others = _table_pages(keys, (table for table in tables if not holds_counts(table)))
+    for changes in _one_version(keys, feed, chain(count_pages(), others), stored):
+        if changes.meta and changes.counts:
+            changed.update(changes.counts.keys)
+        yield changes
+    expected = totals.parse(stored)
+    quiet = {*expected, *entries} - changed if stored else ()
+    if any(expected.get(table) != (entries[table], amounts[table]) for table in quiet):
+        load(keys)  # It raises for an edit. A scan may also have given some counts twice.
+    yield Changes(tables={TOTALS: {**stored}})
+    yield from _table_pages(keys, [REMEMBERED])
+
+
+def _tables(keys: Keys, feed: Feed) -> set[str]:
+    if not (tables := keys.tables()):
+        list(feed.drain())  # The whole model may have been dropped.
+        raise keys.damaged(f"{TABLES} is gone, but the model's other keys are not")
+    return tables
+
+
+def _table_pages(keys: Keys, tables: Iterable[str]) -> Iterator[Changes]:
+    return (Changes(tables={table: {**page}}) for table in tables for page in keys.scan(table))
+
+
+def scan_counts(keys: Keys, tables: Iterable[str]) -> Iterator[Entries]:
+    """Scan several tables in each round trip, since a model may have thousands of small ones."""
+    cursors = deque((table, b"0") for table in sorted(tables))
+    while cursors:
+        some = [cursors.popleft() for _ in range(min(TABLES_AT_ONCE, len(cursors)))]
+        replies = keys.pipeline([("HSCAN", *at, "COUNT", COUNTS_PER_SCAN) for at in some])
+        pages = {table: reply for (table, _), reply in zip(some, replies, strict=True)}
+        cursors.extendleft(reversed([(t, at) for t, (at, _) in pages.items() if at != b"0"]))
+        yield parsed(keys, {t: (flat[::2], flat[1::2]) for t, (_, flat) in pages.items()})

@@ -1,0 +1,160 @@
+"""Import a model beside the one that is there and then swap them, or drop a model."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain
+
+from stream_nb.errors import Stale, StreamNBError, Unavailable
+from stream_nb.store import totals
+from stream_nb.store.changes import Changes, merge
+from stream_nb.store.protocol import new_stamp
+from stream_nb.store.redis import remembered
+from stream_nb.store.redis.faults import Full, translated
+from stream_nb.store.redis.keys import DROPPED, FEED, JOURNAL, LEASE, TABLES, Keys, in_chunks
+from stream_nb.store.redis.transaction import Transaction, Writes, transaction
+from stream_nb.store.retention import ENTRY_OVERHEAD, stamped_at
+from stream_nb.store.schema import META, OFFSETS, REMEMBERED, TOPICS, TOTALS
+
+STAGING = "staging:"
+STAGING_SECONDS = 3600  # after which the keys of an import that died go by themselves
+
+_PARTITION = re.compile(rb"[\w.-]+:\d+")
+
+
+def restore(keys: Keys, pages: Iterable[Changes], *, overwrite: bool) -> None:
+    if not overwrite and keys.call("EXISTS", META, keys.prefix + TABLES):
+        raise _exists(keys)
+    staged = _Import(keys)
+    try:
+        for page in pages:
+            staged.add(page)
+        while True:
+            with suppress(Stale):
+                return staged.swap(overwrite)
+    finally:
+        with suppress(Unavailable):  # They expire anyway, and the import may have succeeded.
+            staged.discard()
+
+
+def drop(keys: Keys) -> bool:
+    """If the model had read a topic, leave one key to say so, as its consumer group outlives it."""
+    while True:
+        try:
+            with suppress(Stale), transaction(keys, TABLES) as opened:
+                if not (names := _existing(keys, opened)):
+                    return False
+                trace = _trace_of_topics(keys)
+                commands = [("RENAME", name, keys.prefix + DROPPED) for name in trace]
+                commands += keys.on_each("UNLINK", [META, *names, *remembered.KEYS, LEASE])
+                opened.execute(Writes(keys, commands))
+                return True
+        except Full:  # It refuses any transaction, but not these commands, and no one can write.
+            keys.pipeline(commands)
+            return True
+
+
+class _Import:
+    """Staged keys have a TTL, so a full Redis may evict one. If it is made again, it has none."""
+
+    def __init__(self, keys: Keys) -> None:
+        self._keys, self._epoch = keys, new_stamp()
+        self._under = f"{STAGING}{self._epoch}:"
+        self._meta: dict[str, str] = {}
+        self._totals: dict[bytes, bytes] = {}
+        self._remembered_bytes = 0
+        self._held: set[str] = set()  # the staged keys that should exist
+        self._written: set[str] = set()
+
+    def add(self, page: Changes) -> None:
+        keys, under = self._keys, self._under
+        merge(self._meta, page.meta)
+        merge(self._totals, page.tables.get(TOTALS, {}))
+        writes = Writes(keys, (("UNLINK", under + table) for table in page.cleared))
+        deletes = bool(page.cleared)
+        if page.counts:
+            writes.put_counts(page.counts, under)
+            deletes |= not page.counts.values.all()
+        for table, values in page.tables.items():
+            if table != TOTALS:
+                writes.put(under + table, values)
+                deletes |= None in values.values()
+        scored = {id: value for id, value in page.tables.get(REMEMBERED, {}).items() if value}
+        times = list(chain(*((stamped_at(value), id) for id, value in scored.items())))
+        writes.add(*in_chunks("ZADD", under + remembered.BY_AGE, times))
+        self._remembered_bytes += sum(len(k) + len(v) + ENTRY_OVERHEAD for k, v in scored.items())
+
+        self._written |= writes.names
+        checked = list(writes.names & self._held) if deletes else []  # They may be emptied.
+        renewed = [*checked, *(writes.names - self._held)]
+        checks = Writes(keys, (("TTL", name) for name in checked))
+        with transaction(keys) as opened:
+            renewals = (("EXPIRE", name, STAGING_SECONDS) for name in renewed)
+            replies = opened.execute(checks + writes.then(*renewals))
+        self._require_lifetimes(replies[: len(checked)])
+        self._held.difference_update(renewed)
+        exist = replies[len(replies) - len(renewed) :]
+        self._held.update(name for name, exists in zip(renewed, exist, strict=True) if exists)
+
+    def swap(self, overwrite: bool) -> None:
+        keys, staged = self._keys, {name.removeprefix(self._under): name for name in self._held}
+        with transaction(keys, TABLES, *self._held) as opened:
+            if (old := _existing(keys, opened)) and not overwrite:
+                raise _exists(keys)
+            kind, *lifetimes = opened.read(
+                [("TYPE", REMEMBERED), *(("TTL", n) for n in self._held)]
+            )
+            self._require_lifetimes(lifetimes)
+            if keeps_remembered := kind == b"hash":
+                old.difference_update(remembered.KEYS)
+                staged = {table: staged[table] for table in staged.keys() - remembered.KEYS}
+            else:
+                old.update(remembered.KEYS)
+
+            writes = Writes(keys, keys.on_each("UNLINK", list(old)))
+            for table, name in staged.items():
+                writes.add(("PERSIST", name), ("RENAME", name, keys.prefix + table))
+            tables = {META, *staged, *[REMEMBERED] * keeps_remembered} - {remembered.BY_AGE}
+            writes.add(*in_chunks("SADD", TABLES, list(tables)))
+            writes.put(META, self._meta | {"epoch": self._epoch, "stamp": self._epoch, "feed": "0"})
+            if self._totals:
+                writes.put(TOTALS, self._totals | {totals.POSITION: b"0"})
+            if REMEMBERED in staged:
+                writes.put(remembered.SIZES, {REMEMBERED: str(self._remembered_bytes)})
+            opened.execute(writes)
+
+    def discard(self) -> None:
+        self._keys.pipeline(self._keys.on_each("UNLINK", list(self._written)))
+
+    def _require_lifetimes(self, seconds: list[int]) -> None:
+        if min(seconds, default=0) < 0:
+            lost = f"Redis at {self._keys.address} lost part of the import; the model is unchanged"
+            raise StreamNBError(lost)
+
+
+def _existing(keys: Keys, opened: Transaction) -> set[str]:
+    """Name the model's keys, or none if there is no model."""
+    has_meta, listing = opened.read([("EXISTS", META), ("TYPE", TABLES)])
+    if listing == b"set":
+        found = opened.read([("SMEMBERS", TABLES)])[0]
+    elif has_meta or listing != b"none":  # With the list damaged, only a search finds them all.
+        with translated(keys.address):
+            matches = keys.client.scan_iter(f"{keys.prefix}*", count=1000)
+            found = [key[len(keys.prefix) :] for key in matches]
+    else:
+        return set()
+    names = {name.decode(errors="replace") for name in found} - {DROPPED}
+    ours = {META, TABLES, TOTALS, FEED, JOURNAL, "ledger:by-age", "quality:by-age"}
+    return ours | {name for name in names if not name.startswith(STAGING)}
+
+
+def _trace_of_topics(keys: Keys) -> list[str]:
+    """Name a key that shows that the model has read from Kafka, if there is one."""
+    if keys.call("EXISTS", TOPICS.name):
+        return [TOPICS.name]
+    places = chain(*keys.scan(OFFSETS.name)) if keys.call("TYPE", OFFSETS.name) == b"hash" else ()
+    return [OFFSETS.name] if any(map(_PARTITION.fullmatch, places)) else []
+
+
+def _exists(keys: Keys) -> StreamNBError:
+    return StreamNBError(f"the model {keys.name!r} exists already; --overwrite replaces it")

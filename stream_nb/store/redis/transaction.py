@@ -1,0 +1,126 @@
+"""Run many commands as one, if what was read beforehand still holds.
+
+Redis refuses a whole transaction for a missing permission or for want of memory, but it does not
+roll back a command that meets a key of the wrong type. So callers read each key first.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from redis.exceptions import ConnectionError, ResponseError
+
+from stream_nb.counts import Entries
+from stream_nb.errors import Stale
+from stream_nb.kernels.resp import hash_commands
+from stream_nb.kernels.streams import NAME_END
+from stream_nb.store.redis.faults import error_code, translated
+from stream_nb.store.redis.keys import ABSENT, NAMES_PER_COMMAND, Command, Keys, in_chunks, resp
+from stream_nb.store.schema import META
+
+_MULTI, _EXEC, _UNWATCH = (resp(verb) for verb in ("MULTI", "EXEC", "UNWATCH"))
+
+
+class Writes:
+    """Commands that each name one key first, packed as they will be sent."""
+
+    def __init__(self, keys: Keys, commands: Iterable[Command] = ()) -> None:
+        self._keys = keys
+        self.packed: list[bytes] = []
+        self.count = 0
+        self.names: set[str] = set()  # of the keys
+        self.add(*commands)
+
+    def add(self, *commands: Command) -> None:
+        self.packed += map(self._keys.pack, commands)
+        self.count += len(commands)
+        self.names.update(command[1] for command in commands)
+
+    def then(self, *commands: Command) -> "Writes":
+        return self + Writes(self._keys, commands)
+
+    def __add__(self, later: "Writes") -> "Writes":
+        both = Writes(self._keys)
+        both.packed, both.count = self.packed + later.packed, self.count + later.count
+        both.names = self.names | later.names
+        return both
+
+    def put(self, table: str, values: Mapping[Any, bytes | str | None]) -> None:
+        """Set values in a hash, or with None delete them."""
+        kept = [entry for entry in values.items() if entry[1] is not None]
+        self.add(*((v, t, *chain(*entries)) for v, t, *entries in in_chunks("HSET", table, kept)))
+        if len(kept) < len(values):
+            self.add(*in_chunks("HDEL", table, [k for k, value in values.items() if value is None]))
+
+    def put_counts(self, entries: Entries, under: str = "") -> None:
+        names = [under + table for table in entries.keys]
+        keys = b"".join(b"%b%c" % ((self._keys.prefix + n).encode(), NAME_END) for n in names)
+        keys_, names_ = np.frombuffer(keys, np.uint8), np.frombuffer(entries.names, np.uint8)
+        packed, count = hash_commands(
+            keys_, entries.ends, names_, entries.values, NAMES_PER_COMMAND
+        )
+        self.packed.append(packed.tobytes())
+        self.count += count
+        self.names.update(names)
+
+    def run_if(self, field: str, value: str) -> None:
+        """Run them in a script, which a full Redis allows, if `meta` holds a value."""
+        names = [META, ABSENT, *(self.names - {META})]
+        if not self._keys.run("guarded", names, field, value, b"".join(self.packed)):
+            raise Stale("another commit came first")
+
+
+class Transaction:
+    """It never sends anything twice, since a new connection would be watching nothing."""
+
+    def __init__(self, keys: Keys, connection: Any, watched: Sequence[str]) -> None:
+        self._keys, self._connection = keys, connection
+        self.is_watching = True
+        self._unsent = keys.on_each("WATCH", watched)
+
+    def read(self, commands: Sequence[Command]) -> list[Any]:
+        watches, self._unsent = self._unsent, []
+        sent = [*watches, *commands]
+        return self._exchange(b"".join(map(self._keys.pack, sent)), sent)[len(watches) :]
+
+    def execute(self, writes: Writes) -> list[Any]:
+        """Give each command's reply or error, or raise `Stale` if a watched key has changed."""
+        # If MULTI were refused, commands that had been sent behind it would run one by one.
+        self._exchange(_MULTI, [("MULTI",)])
+        self._exchange(b"".join([*writes.packed, _EXEC]), [])
+        refusals = []
+        for _ in range(writes.count + 1):
+            try:
+                replies = self._connection.read_response()
+            except ResponseError as error:
+                refusals.append(error)
+        self.is_watching = False
+        if refusals:  # A caller may go round a full Redis, so any other cause comes first.
+            raise min(
+                refusals, key=lambda error: {"OOM": 1, "EXECABORT": 2}.get(error_code(error), 0)
+            )
+        if replies is None:
+            raise Stale("another commit came first")
+        return list(replies)
+
+    def _exchange(self, packed: bytes, commands: Sequence[Command]) -> list[Any]:
+        if not self._connection.is_connected:
+            raise ConnectionError("the connection was closed during a transaction")
+        return self._keys.exchange(self._connection, packed, commands)
+
+
+@contextmanager
+def transaction(keys: Keys, *watched: str) -> Iterator[Transaction]:
+    """Watch some keys from the first `read` on."""
+    with translated(keys.address), keys.connection() as connection:
+        opened, stale = Transaction(keys, connection, watched), None
+        try:
+            yield opened
+        except Stale as error:
+            stale = error
+        if watched and opened.is_watching:
+            keys.exchange(connection, _UNWATCH, [("UNWATCH",)])
+        if stale:
+            raise stale

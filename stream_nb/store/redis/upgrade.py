@@ -1,0 +1,57 @@
+"""Migrate a model from format 1, in two atomic steps. Whoever writes next takes any that is left.
+
+1. `meta` gets the new format and a new epoch. Every write of format 1 expects the old epoch, so
+   from here on a learner of that release writes nothing, and stops when it sees the format.
+2. The totals are stored. Until then the model is whole, but a load cannot check it.
+"""
+
+import logging
+from contextlib import suppress
+
+from stream_nb.errors import Stale
+from stream_nb.store import totals
+from stream_nb.store.protocol import new_stamp
+from stream_nb.store.redis import reading
+from stream_nb.store.redis.feed import Mark
+from stream_nb.store.redis.keys import FEED, JOURNAL, Keys
+from stream_nb.store.redis.remembered import SIZES
+from stream_nb.store.redis.transaction import Writes, transaction
+from stream_nb.store.replica import Replica
+from stream_nb.store.schema import FORMAT, META, TOTALS
+
+log = logging.getLogger(__name__)
+
+
+def change_format(keys: Keys, epoch: str) -> None:
+    """A script does it, since learners that run flat out would abort any transaction."""
+    with suppress(Stale), transaction(keys, META) as opened:  # Could this user commit afterwards?
+        opened.read([("HLEN", SIZES)])
+        opened.execute(Writes(keys))
+    obsolete = [FEED, JOURNAL, TOTALS, "ledger:by-age", "quality:by-age"]
+    writes = Writes(keys, (("UNLINK", name) for name in obsolete))
+    writes.put(SIZES, dict.fromkeys(["changes", "ledger", "quality"]))
+    writes.put(
+        META, {"format": str(FORMAT), "epoch": new_stamp(), "stamp": new_stamp(), "feed": "0"}
+    )
+    with suppress(Stale):  # Another writer has done it.
+        writes.run_if("epoch", epoch)
+        log.info("migrated the model %r to format %d", keys.name, FORMAT)
+
+
+def store_totals(keys: Keys) -> Replica | None:
+    """Take the counts as they are. Give them, unless another commit came first.
+
+    No entry goes into the feed, so every replica is loaded again, with any edit that was made.
+    """
+    replica = reading.refreshed(keys, None)
+    base = Mark.of(replica.meta)
+    meta = {"stamp": new_stamp(), "feed": str(base.position + 1)}
+    writes = Writes(keys, [("UNLINK", TOTALS)])
+    writes.put(TOTALS, totals.of(replica.tables, base.position + 1))
+    writes.put(META, meta)
+    try:
+        writes.run_if("stamp", base.stamp)
+    except Stale:
+        return None
+    replica.meta |= meta
+    return replica

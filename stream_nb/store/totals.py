@@ -1,0 +1,59 @@
+"""What the `totals` table says of the counts, so that a reader need not read or trust them all.
+
+For each table of counts it holds `<entries> <sum>`. A load compares those with what it finds, which
+shows an edit by hand. With the other fields, a command can read just part of a large model.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from stream_nb.model.features import top_features
+from stream_nb.model.tables import Tables
+from stream_nb.store.schema import holds_counts
+
+POSITION = b"feed"  # the place in the feed of the commit that wrote them
+FEATURES = b"features"  # `Tables.summary`: with it, some features score as in the whole model
+TOP = b"top"  # each class's strongest features, as a writer last found them
+TOP_FEATURES = 6
+LARGE = 300_000  # counts. A smaller model loads quickly, and only a whole load notices every edit.
+
+
+class Total(NamedTuple):
+    entries: int = 0
+    sum: int = 0
+
+    @classmethod
+    def parse(cls, stored: bytes | None) -> "Total":
+        """What cannot be read is nothing, and so differs from any table that exists."""
+        with suppress(ValueError):
+            entries, total = map(int, (stored or b"").split())
+            return cls(entries, total)
+        return cls()
+
+
+def stored(
+    totals: Mapping[str, tuple[int, int]], summary: list[int] | None, position: int
+) -> dict[bytes, bytes | None]:
+    """Spell some tables' totals. Those of an empty table are deleted."""
+    spelled = {t.encode(): b"%d %d" % total if total[0] else None for t, total in totals.items()}
+    if summary is not None:
+        spelled[FEATURES] = msgspec.json.encode(summary)
+    return spelled | {POSITION: b"%d" % position}
+
+
+def of(tables: Tables, position: int = 0) -> dict[bytes, bytes | None]:
+    return stored(tables.totals(), tables.summary(), position) | top(tables)
+
+
+def top(tables: Tables) -> dict[bytes, bytes | None]:
+    """It takes a pass over the model."""
+    is_large = tables.size >= LARGE
+    return {TOP: msgspec.json.encode(top_features(tables, TOP_FEATURES)) if is_large else None}
+
+
+def parse(stored: Mapping[bytes, bytes]) -> dict[str, Total]:
+    named = ((name.decode(errors="replace"), value) for name, value in stored.items())
+    return {table: Total.parse(value) for table, value in named if holds_counts(table)}

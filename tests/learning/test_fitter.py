@@ -1,0 +1,94 @@
+import random
+from collections import Counter
+
+import pytest
+
+from stream_nb.learning import sample
+from stream_nb.store.memory import MemoryStore
+from stream_nb.store.protocol import Commit
+from tests.learning.helpers import teacher_of
+
+
+def records(seed, **classes):
+    """Events that name their class four times in five, and are otherwise all different."""
+    rng, labels = random.Random(seed), list(Counter(classes).elements())
+    rng.shuffle(labels)
+    cues = [label if rng.random() < 0.8 else rng.choice("abc") for label in labels]
+    return [
+        ({"text": f"{cue} w{rng.getrandbits(40)}"}, c) for cue, c in zip(cues, labels, strict=True)
+    ]
+
+
+def run(store, labels, **spec):
+    """Learn with a new trainer, as after a restart, and give the fit that it leaves."""
+    teacher = teacher_of(store, **spec)
+    for start in range(0, len(labels), 64):
+        teacher.teach(*labels[start : start + 64])
+    teacher.trainer.fitter.settle()
+    return store.replica().predictor().calibration
+
+
+def test_a_model_stays_calibrated_through_restarts_new_classes_and_short_runs(reach):
+    assert run(reach(), records(0, a=300)) is None
+    assert run(reach(), records(1, b=300)).classes == {"a": 300, "b": 300}
+    assert len(run(reach(), records(2, c=60, d=60, e=60, f=60, g=60)).classes) == 7
+    assert [run(reach(), records(seed, a=20)).events for seed in (3, 4)] == [920, 940]
+
+
+def test_the_settled_fit_depends_only_on_the_events(reach):
+    labels = records(0, a=300, b=300, c=100)
+    by_class = sorted(labels, key=lambda record: record[1])
+    first, second = teacher_of(reach()), teacher_of(reach())
+    first.teach(*by_class[:400])
+    first.trainer.fitter.begin()
+    first.trainer.fitter.advance(0)
+    second.teach(*by_class[400:])
+    second.trainer.fitter.settle()
+    first.trainer.fitter.advance()  # It was begun earlier, so it must not replace the other.
+    assert reach().replica().calibration == run(MemoryStore(), labels)
+
+
+def test_learning_goes_on_between_the_steps_of_a_fit():
+    teacher = teacher_of(MemoryStore())
+    teacher.teach(*records(0, a=200, b=200))
+    fitter, steps = teacher.trainer.fitter, 0
+    fitter.begin()
+    while fitter.is_running:
+        fitter.advance(0)
+        teacher.teach(*records(steps := steps + 1, a=1, c=1))
+    assert steps > 3
+    assert (fitter.held.events, fitter.is_behind) == (402, True)
+
+
+def test_a_fit_is_outgrown_when_the_model_doubles():
+    store = MemoryStore()
+    run(store, records(0, a=150, b=150))
+    teacher = teacher_of(store)
+    assert not teacher.trainer.fitter.is_behind
+    for seed, is_outgrown in ((1, False), (2, True)):
+        teacher.teach(*records(seed, a=75, b=75))
+        assert teacher.trainer.fitter.is_outgrown == is_outgrown
+
+
+def test_new_settings_are_fitted_with_no_new_event():
+    store = MemoryStore()
+    before = run(store, records(0, a=150, b=150))
+    assert run(store, [], alpha=0.7).settings != before.settings
+
+
+def test_a_fit_from_before_the_sample_stays_until_the_sample_stands_for_the_model():
+    store = MemoryStore()
+    earlier = run(store, records(0, a=400, b=400))
+    as_in_format_1 = Commit(store.replica())
+    sample.clear(as_in_format_1)
+    store.commit(as_in_format_1)
+    assert run(store, []) == earlier
+    assert run(store, records(1, a=500)) == earlier
+    assert run(store, records(2, b=500)).events == 1800
+
+
+@pytest.mark.parametrize(("later", "events"), [({"a": 400}, 900), ({"a": 400, "b": 400}, 1700)])
+def test_nbsvm_is_fitted_on_its_latest_tests_if_they_stand_for_the_model(later, events):
+    store = MemoryStore()
+    assert run(store, records(0, a=450, b=450), variant="nbsvm")
+    assert run(store, records(1, **later), variant="nbsvm").events == events

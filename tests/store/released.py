@@ -1,0 +1,45 @@
+"""The models that the release of format 1 wrote. `tests/fixtures` says how each was made."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from stream_nb.model.events import EventReader
+from stream_nb.store.protocol import Store
+
+DIRECTORY = Path(__file__).parents[1] / "fixtures" / "format-1"
+VARIANTS = ["weighted", "multinomial", "bernoulli", "complement", "tfidf", "nbsvm"]
+
+
+def fixture(variant: str) -> dict:
+    return json.loads(gzip.decompress((DIRECTORY / f"{variant}.json.gz").read_bytes()))
+
+
+def load_keys(client, keys: dict[str, list]) -> None:
+    for key, (kind, content) in keys.items():
+        if kind == "hash":
+            client.hset(key, mapping=content)
+        elif kind == "zset":
+            client.zadd(key, content)
+        elif kind == "set":
+            client.sadd(key, *content)
+        else:
+            add_to_feed(client, key, content)
+
+
+def add_to_feed(client, key: str, entry: list[str]) -> None:
+    id, parent, changes = entry
+    client.xadd(key, {"parent": parent, "changes": bytes.fromhex(changes)}, id)
+
+
+def assert_predicts_as_released(store: Store, made: dict) -> None:
+    predictor = store.replica().predictor()
+    reader = EventReader(predictor.spec)
+    events, released = zip(*made["probes"], strict=True)
+    predictions = predictor.predict(list(map(reader.event, events)), top=3)
+    for ours, theirs in zip(predictions, released, strict=True):
+        assert (ours.label, ours.calibrated) == (theirs["label"], True)
+        assert ours.confidence == pytest.approx(theirs["confidence"], abs=1e-4)
+        assert ours.log_posteriors == pytest.approx(theirs["log_posteriors"], abs=1e-4)
