@@ -65,7 +65,9 @@ def evaluate(settings: dict[str, Any], train: Events, test: Events) -> Report:
 
 
 def ours(name: str, train: Events, test: Events) -> Figures:
-    default = evaluate(propose(sample(train, SAMPLE).items) if name == TABLE else {}, train, test)
+    default = evaluate(
+        propose(sample(train, SAMPLE).items).settings if name == TABLE else {}, train, test
+    )
     yield "`weighted` (default)", default.accuracy
     yield "its calibration error (ECE)", default.ece
     for variant in VARIANTS:

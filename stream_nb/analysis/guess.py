@@ -1,53 +1,118 @@
 """Guess what a column holds from a sample of its values, none of them missing."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_nb.errors import BadEvent
 from stream_nb.fields import Text
-from stream_nb.fields.numbers import parse_number
+from stream_nb.fields.numbers import Decimal, parse_number
 
 _TEXT_NAMES = {"text", "body", "message", "subject", "description", "comment", "review"}
+_MARKS: tuple[Decimal, Decimal] = ".", ","
 _FEW_VALUES = 20
 _SPIKE = 0.2  # The share of events at one value that no bell curve fits.
 _SKEW = 1.0  # The usual threshold of "highly skewed".
+_MARKED_UP = 0.05  # The share of texts with tags that makes a column HTML.
+
+_TAG = re.compile(r"</[a-z][a-z0-9]*>|<(a|br|div|hr|img|p)[\s/>]", re.IGNORECASE)
+_PADDED_CODE = re.compile(r"0\d+")  # such as a postcode
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = (
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}-[01]\d|(19|20)\d\d[01]\d[0-3]\d"
+    r"|\d\d?[-/]\d\d?[-/](\d\d){1,2}|\d\d?\.\d\d?\.\d{4}"
+    rf"|([a-z]+,? )?(\d\d?[ -]{_MONTH}[ -]|{_MONTH}\.? \d\d?,? )(\d\d){{1,2}})"
+)
+_CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?([a-z]{1,4}|[-+][\d:]+))*+"
+_TIME = re.compile(rf"{_DATE}((T|,? ){_CLOCK})?|{_CLOCK}", re.IGNORECASE)
+_TIME_NAME = re.compile(r"(?i:date|time|epoch|created|updated|(^|_)(at|ts)$)|[a-z]At$")
+_EPOCH = 9e8, 2.2e9  # seconds from 1970 to 1998 and to 2039
 
 
-def could_be_label(values: list[Any]) -> bool:
-    """Tell whether the values are names of classes: several, and far fewer than the events."""
-    if not all(map(_is_scalar, values)):
-        return False
-    most = (
-        _FEW_VALUES if len(_numbers(values)) == len(values) else max(_FEW_VALUES, len(values) / 5)
-    )
-    return 1 < len(set(values)) <= most and _mostly_repeat(values)
+class Guess(NamedTuple):
+    """How to read a column, and any reason why a model should not."""
+
+    type: str
+    options: Mapping[str, Any] = {}
+    objection: str | None = None
 
 
 def guess_type(path: str, values: list[Any]) -> str | None:
     """Give the field type that suits the values, or None if they would teach a model nothing."""
+    found = guess(path, values)
+    return None if found.objection else found.type
+
+
+def guess(path: str, values: list[Any], decimal: Decimal = ".") -> Guess:
+    """Work out a column's type. `decimal` settles numbers that read either way, such as 1,250."""
     if all(value == values[0] for value in values):
-        return None
+        return Guess("category", objection="the same in every row")
     if all(map(_are_tokens, values)):
-        return "tokens"
-    if not all(map(_is_scalar, values)):
-        return None
-    numbers = _numbers(values)
-    # A few cells such as "n/a" cost their own rows, not the column, unless it is one of few codes.
+        return Guess("tokens")
+    if not all(map(is_scalar, values)):
+        return Guess("category", objection="holds lists or maps that no field type reads")
+    decimal = decimal_mark(values) or decimal
+    parsed = _parsed(values, decimal)
+    numbers, blanks = [number for number in parsed if number is not None], parsed.count(None)
+    if _are_times(path, values, numbers):
+        return Guess("category", objection="a date or time, and later events will have others")
+    # A few cells such as "ask" cost their own rows, not the column, unless it is one of few codes.
     least = 0.95 if len(set(numbers)) > min(_FEW_VALUES, len(values) / 2) else 1
-    if len(numbers) >= least * len(values):
-        return _numeric_type(numbers)
+    are_codes = any(isinstance(value, str) and _PADDED_CODE.fullmatch(value) for value in values)
+    if numbers and len(numbers) >= least * (len(values) - blanks) and not are_codes:
+        return _numeric(
+            numbers, {} if as_numbers(values, None) == numbers else {"decimal": decimal}
+        )
     if all(isinstance(value, str) for value in values) and _is_text(path, values):
-        return "text"
-    return "category" if _mostly_repeat(values) else None
+        marked_up = sum(bool(_TAG.search(value)) for value in values) >= _MARKED_UP * len(values)
+        return Guess("text", {"html": True} if marked_up else {})
+    if _mostly_repeat(values):
+        return Guess("category")
+    return Guess("category", objection="different in most rows, like an id")
 
 
-def _is_scalar(value: object) -> bool:
+def could_be_label(values: list[Any]) -> bool:
+    """Tell whether the values are names of classes: several, and far fewer than the events."""
+    if not all(map(is_scalar, values)):
+        return False
+    are_numbers = max(len(as_numbers(values, mark)) for mark in _MARKS) == len(values)
+    most = _FEW_VALUES if are_numbers else max(_FEW_VALUES, len(values) / 5)
+    return (
+        1 < len(set(values)) <= most and _mostly_repeat(values) and not _are_times("", values, [])
+    )
+
+
+def is_scalar(value: object) -> bool:
     return isinstance(value, str | int | float)
+
+
+def has_text_name(path: str) -> bool:
+    return path.rpartition(".")[2].casefold() in _TEXT_NAMES
+
+
+def decimal_mark(values: list[Any]) -> Decimal | None:
+    """Give the mark under which more of the values are numbers, or None if neither is better."""
+    with_point, with_comma = (len(as_numbers(values, mark)) for mark in _MARKS)
+    return None if with_point == with_comma else "." if with_point > with_comma else ","
+
+
+def as_numbers(values: list[Any], decimal: Decimal | None) -> list[float]:
+    """Read those of the values that are numbers."""
+    return [number for number in _parsed(values, decimal) if number is not None]
+
+
+def _parsed(values: list[Any], decimal: Decimal | None) -> list[float | None]:
+    """Give what a number field makes of the values that it accepts: None for `n/a` and the like."""
+    parsed = []
+    for value in values:
+        with suppress(BadEvent):
+            parsed.append(parse_number(value, decimal))
+    return parsed
 
 
 def _are_tokens(value: object) -> bool:
@@ -61,17 +126,23 @@ def _mostly_repeat(values: list[Any]) -> bool:
     return 2 * sum(count == 1 for count in Counter(values).values()) <= len(values)
 
 
-def _numbers(values: list[Any]) -> list[float]:
-    numbers = []
-    for value in values:
-        with suppress(BadEvent):
-            if (parsed := parse_number(value)) is not None:
-                numbers.append(parsed)
-    return numbers
+def _are_times(path: str, values: list[Any], numbers: list[float]) -> bool:
+    if sum(bool(_TIME.fullmatch(str(value)[:60].strip())) for value in values) >= 0.9 * len(values):
+        return True
+    if len(numbers) < 0.9 * len(values):
+        return False
+    low, high, is_named = min(numbers), max(numbers), bool(_TIME_NAME.search(path))
+    are_epochs = any(
+        _EPOCH[0] < low / unit <= high / unit < _EPOCH[1] for unit in (1, 1e3, 1e6, 1e9)
+    )
+    are_spreadsheet_days = 30_000 < low <= high < 60_000
+    if is_named:
+        return are_epochs or are_spreadsheet_days
+    return are_epochs and all(number.is_integer() for number in numbers)
 
 
 def _is_text(path: str, values: list[str]) -> bool:
-    if path.rpartition(".")[2].casefold() in _TEXT_NAMES:
+    if has_text_name(path):
         return True
     words = fmean(map(_count_words, values[:200]))
     return words > 5 or (words >= 1.5 and not _mostly_repeat(values))
@@ -83,21 +154,22 @@ def _count_words(value: str) -> int:
     return sum(any(map(str.isalpha, run)) for run in runs)
 
 
-def _numeric_type(numbers: list[float]) -> str | None:
+def _numeric(numbers: list[float], options: Mapping[str, Any]) -> Guess:
     values, counts = np.unique(numbers, return_counts=True)
-    if len(values) == 1 or _are_serial_numbers(numbers):
-        return None
+    if len(values) == 1:
+        return Guess("number", options, "the same in every row")
+    if _are_serial_numbers(numbers):
+        return Guess("number", options, "a row number or another id")
+    bins = len({f"{value:.2g}" for value in values})  # 1e9 ± 1 would all fall in one.
     if len(values) <= min(_FEW_VALUES, len(numbers) / 2):
-        rounding_merges = len({f"{value:.2g}" for value in values}) < len(values)
-        return "category" if rounding_merges else "binned"
+        return Guess("category") if bins < len(values) else Guess("binned", options)
     has_spike = counts.max() > max(2, _SPIKE * len(numbers))
     fits_badly = has_spike or (len(numbers) > 100 and abs(_skew(numbers)) > _SKEW)
-    bins = len({f"{value:.2g}" for value in values})  # 1e9 ± 1 would all fall in one.
-    return "binned" if fits_badly and bins > 2 else "number"
+    return Guess("binned" if fits_badly and bins > 2 else "number", options)
 
 
 def _are_serial_numbers(numbers: list[float]) -> bool:
-    """Tell row numbers, time stamps and long codes from measurements that happen to differ."""
+    """Tell row numbers and long codes from measurements that happen to differ."""
     if len(set(numbers)) < len(numbers) or not all(value.is_integer() for value in numbers):
         return False
     low, high = min(numbers), max(numbers)

@@ -1,132 +1,152 @@
 """Propose a spec from a sample of events."""
 
+import json
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from stream_nb.analysis.guess import could_be_label, guess_type
+import tomli_w
+
+from stream_nb.analysis.columns import Column, columns_of, missing_spellings
+from stream_nb.analysis.guess import Guess, as_numbers, decimal_mark, guess, has_text_name
+from stream_nb.analysis.roles import find_id, find_label, gives_away, is_id
 from stream_nb.errors import SpecError
+from stream_nb.fields.numbers import Decimal
+from stream_nb.spec import Spec
 
-# Most telling first. A column of the last group is often a field, so its name only breaks a tie.
-_LABEL_NAMES = (
-    {"label", "labels"},
-    {"class", "target", "y"},
-    {"category", "intent", "sentiment", "outcome", "topic"},
-)
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$")
-_GROUPED = re.compile(r"[-+]?\d[\d.]*([,\s][\d.]+)+")  # 12,5 or 1,234.5 or 1 234
-_RESERVED = {"retract"}
 _RARE = 0.02  # A column that fewer events fill counts as empty.
-_MAX_KEYS = 50  # A map of numbers with more keys than this holds token counts, not fields.
-
-Columns = dict[str, list[Any]]
+_EITHER_WAY = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")  # 1,250 may be a thousand or just over 1.
 
 
-def propose(events: Sequence[Mapping[str, Any]], label: str | None = None) -> dict[str, Any]:
-    """Give a spec as plain data, ready for TOML. Values may all be strings, as in a CSV file.
+@dataclass
+class Proposal:
+    """A spec's keys, each column that might be a field, and remarks on either."""
+
+    keys: dict[str, Any] = field(default_factory=dict)
+    columns: dict[str, Guess] = field(default_factory=dict)
+    key_remarks: dict[str, str] = field(default_factory=dict)
+    column_remarks: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Give the plain data that `Spec.parse` reads."""
+        kept = {path: found for path, found in self.columns.items() if not found.objection}
+        return self.keys | {"fields": {path: _field(found) for path, found in kept.items()}}
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """Give the reason for each column that is not a field."""
+        return {path: found.objection for path, found in self.columns.items() if found.objection}
+
+    def toml(self) -> str:
+        """Write the spec. A column that is left out is a comment, which a user can put back."""
+        lines = [_line(key, value, self.key_remarks.get(key)) for key, value in self.keys.items()]
+        lines += ["", "[fields]"]
+        for path, found in sorted(self.columns.items(), key=lambda item: bool(item[1].objection)):
+            line = _line(path, _field(found), found.objection or self.column_remarks.get(path))
+            lines.append(f"# {line}" if found.objection else line)
+        return "\n".join(lines) + "\n"
+
+
+def propose(
+    events: Sequence[Mapping[str, Any]], label: str | None = None, *, is_table: bool = False
+) -> Proposal:
+    """Look the events over. Those from a table hold only strings, some of which mean no value.
 
     >>> tickets = [("bug", "It fails to start"), ("idea", "Add a dark theme"), ("bug", "It hangs")]
-    >>> propose([{"kind": kind, "title": title} for kind, title in tickets])
-    {'label': 'kind', 'fields': {'title': 'text'}}
+    >>> print(propose([{"kind": kind, "title": title, "v": 1} for kind, title in tickets]).toml())
+    label = "kind"
+    <BLANKLINE>
+    [fields]
+    title = "text"
+    # v = "category"  # the same in every row
+    <BLANKLINE>
     """
-    columns = _columns(events)
-    if not columns:
+    columns, spellings, usual = columns_of(events), [], Spec.parse({}).missing
+    if is_table:
+        spellings = missing_spellings(columns, usual)
+        columns = {
+            path: {row: cell for row, cell in column.items() if cell not in spellings}
+            for path, column in columns.items()
+        }
+    if not any(columns.values()):
         raise SpecError("there are no events to propose a spec from")
-    label = _find_label(columns) if label is None else _named(label, columns)
-    columns = {
-        path: values
-        for path, values in columns.items()
-        if path != label and len(values) >= _RARE * len(events)
-    }
-    spec: dict[str, Any] = {"label": label}
-    if id := _find_id(columns):
-        spec["id"] = id
+    label = find_label(columns, label)
+    proposal, labels = Proposal({"label": label}), columns.pop(label)
+    if unlabelled := len(events) - len(labels):
+        proposal.key_remarks["label"] = f"{unlabelled:,} of {len(events):,} rows have none"
+    if id := find_id(columns):
+        proposal.keys["id"] = id
         del columns[id]
-    types = {path: guess_type(path, values) for path, values in columns.items()}
-    spec["fields"] = {path: type for path, type in types.items() if type}
-    if not spec["fields"]:
-        raise SpecError(
-            f"nothing besides the label {label!r} can be learned from: "
-            "the other columns are constant, empty or different in every row"
+    elif "id" in map(str.casefold, [label, *columns]):  # It would be the id by default.
+        proposal.keys["id"] = False
+        proposal.key_remarks["id"] = "an id must be nearly unique, or it merges separate events"
+    if spellings:
+        proposal.keys["missing"] = list(dict.fromkeys([*usual, *spellings]))
+        found = ", ".join(map(repr, spellings))
+        proposal.key_remarks["missing"] = f"found {found}; take out any that is a real value"
+    _add_columns(proposal, columns, len(events))
+    _leave_out_leaks(proposal, columns, labels)
+    if not proposal.settings["fields"]:
+        why = "".join(f"; {path!r}: {reason}" for path, reason in proposal.left_out.items())
+        raise SpecError(f"nothing besides the label {label!r} can be learned from{why}")
+    return proposal
+
+
+def _add_columns(proposal: Proposal, columns: Mapping[str, Column], rows: int) -> None:
+    marks = {path: decimal_mark(list(column.values())) for path, column in columns.items()}
+    usual_mark: Decimal = "," if set(marks.values()) - {None} == {","} else "."
+    for path, column in columns.items():
+        values = list(column.values())
+        if len(values) < _RARE * rows:
+            found = Guess("category", objection="empty in nearly every row" if values else "empty")
+        elif is_id(path, column):
+            objection = f"an id, with {len(set(values)):,} values in {len(values):,} rows"
+            found = Guess("category", objection=objection)
+        else:
+            found = guess(path, values, marks[path] or usual_mark)
+        proposal.columns[path] = found
+        if found.type in ("number", "binned") and not marks[path]:
+            cells = (value for value in values if isinstance(value, str))
+            for cell in list(filter(_EITHER_WAY.fullmatch, cells))[:1]:
+                for number in as_numbers([cell], usual_mark):
+                    remark = f"{cell!r} is read as {number:g}; `decimal` says which mark is which"
+                    proposal.column_remarks[path] = remark
+
+
+def _leave_out_leaks(proposal: Proposal, columns: Mapping[str, Column], labels: Column) -> None:
+    fields, classes = proposal.settings["fields"], len(set(map(str, labels.values())))
+    leaks = {}
+    for path in fields:
+        column, type = columns[path], proposal.columns[path].type
+        # A text or a measurement may rightly settle the label, unless it is the label's own code.
+        is_code = type == "category" or (
+            type != "tokens"
+            and not has_text_name(path)
+            and len(set(column.values())) <= 2 * classes
         )
-    return spec
+        if is_code and gives_away(column, labels):
+            leaks[path] = "gives the label away; keep it only if it is known before the label is"
+        elif gives_away(dict.fromkeys(column, True), labels):
+            leaks[path] = "gives the label away, as it is filled for one class only"
+    for path, reason in leaks.items():
+        if len(leaks) < len(fields):
+            proposal.columns[path] = proposal.columns[path]._replace(objection=reason)
+        else:  # There would be nothing left.
+            proposal.column_remarks[path] = reason
 
 
-def remarks(events: Sequence[Mapping[str, Any]], spec: Mapping[str, Any]) -> Iterator[str]:
-    """Say which columns a proposed spec leaves out, and which hold numbers that are not read."""
-    columns = _columns(events)
-    others = [path for path in columns if path not in (spec["label"], spec.get("id"))]
-    if left_out := [path for path in others if path not in spec["fields"]]:
-        yield f"Left out, as there is little to learn from them: {_listed(left_out)}."
-    for path in others:
-        grouped = [value for value in columns[path] if _GROUPED.fullmatch(str(value))]
-        if grouped and spec["fields"].get(path) in (None, "category"):
-            yield f"{path!r} holds values such as {grouped[0]!r}. Write numbers as 1234.5."
+def _field(found: Guess) -> Any:
+    return {"type": found.type, **found.options} if found.options else found.type
 
 
-def _columns(events: Sequence[Mapping[str, Any]], prefix: str = "") -> Columns:
-    """Gather the values that are present, by dotted path."""
-    gathered = defaultdict(list)
-    for event in events:
-        for key, value in event.items():
-            if value is not None and not (isinstance(value, str) and not value.strip()):
-                gathered[f"{prefix}{key}"].append(value)
-    return dict(_flattened(gathered))
-
-
-def _flattened(columns: Columns) -> Iterator[tuple[str, list[Any]]]:
-    for path, values in columns.items():
-        if all(isinstance(value, Mapping) for value in values) and not _are_token_counts(values):
-            yield from _columns(values, f"{path}.").items()
-        elif path and path not in _RESERVED:
-            yield path, values
-
-
-def _are_token_counts(maps: list[Mapping[str, Any]]) -> bool:
-    if not all(type(count) is int and count >= 0 for each in maps for count in each.values()):
-        return False
-    keys = set().union(*maps)
-    return len(keys) > _MAX_KEYS or 2 * sum(map(len, maps)) < len(keys) * len(maps)
-
-
-def _named(label: str, columns: Columns) -> str:
-    alike = [path for path in columns if path.casefold() == label.strip().casefold()]
-    if not alike:
-        raise SpecError(f"no event has a value for {label!r}; the columns are {_listed(columns)}")
-    return label if label in alike else alike[0]
-
-
-def _find_label(columns: Columns) -> str:
-    plausible = [path for path in _mostly_filled(columns) if could_be_label(columns[path])]
-    for names, paths in zip(_LABEL_NAMES, (columns, columns, plausible), strict=True):
-        found = [path for path in paths if path.rpartition(".")[2].casefold() in names]
-        if len(found) == 1:
-            return found[0]
-        if found:
-            plausible = found
-            break
-    if len(plausible) == 1:
-        return plausible[0]
-    if plausible:
-        raise SpecError(f"the label could be any of {_listed(plausible)}; pass --label")
-    raise SpecError(f"none of {_listed(columns)} looks like a label; pass --label")
-
-
-def _find_id(columns: Columns) -> str | None:
-    """Take a column called `id`, or else the first with such a name that no two events share."""
-    for path in sorted(_mostly_filled(columns), key=lambda path: path.casefold() != "id"):
-        values = columns[path]
-        is_key = _ID_NAME.search(path) and all(type(value) in (str, int) for value in values)
-        if is_key and (path.casefold() == "id" or len(set(values)) == len(values)):
-            return path
-    return None
-
-
-def _mostly_filled(columns: Columns) -> list[str]:
-    fullest = max(map(len, columns.values()), default=0)
-    return [path for path, values in columns.items() if 2 * len(values) > fullest]
-
-
-def _listed(paths: Columns | list[str]) -> str:
-    return ", ".join(map(repr, paths))
+def _line(key: str, value: Any, remark: str | None = None) -> str:
+    if isinstance(value, dict):
+        pairs = ", ".join(_line(*pair) for pair in value.items())
+        line = tomli_w.dumps({key: 0}).removesuffix("0\n") + f"{{ {pairs} }}"
+    elif isinstance(value, list):  # tomli_w would give each item a line.
+        line = f"{key} = {json.dumps(value)}"
+    else:
+        line = tomli_w.dumps({key: value}).rstrip("\n")
+    return f"{line}  # {remark}" if remark else line

@@ -80,9 +80,8 @@ class InputFile:
 
     def rows(self, spec: Spec, on_progress: Callable[[int], None]) -> Iterator[Row]:
         names = dict(zip(spec.names, self._decoder.names(spec), strict=True))
-        return self._rows(
-            Schema([*names.values()], names.get(spec.id_path or "")), spec, on_progress
-        )
+        schema = Schema([*names.values()], names.get(spec.id_path or ""), frozenset(spec.missing))
+        return self._rows(schema, spec, on_progress)
 
     def read(
         self,

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import tomli_w
 
 from stream_nb.analysis import tuning
-from stream_nb.analysis.propose import propose, remarks
+from stream_nb.analysis.propose import propose
 from stream_nb.analysis.sampling import sample
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile, Reading
@@ -35,11 +35,14 @@ def init(
     names = [label or "label", "text", "id"]  # These also name two columns that have no header.
     rows = sample(InputFile(file, reading).as_written(names, doing="Sampling"), most).items
     events = [row.event for row in rows if row.event]
-    settings = propose(events, label)
-    Spec.parse(settings)
-    for remark in remarks(events, settings):
-        warn(remark)
-    _print_spec(settings, as_json=json)
+    proposal = propose(events, label, is_table=any(row.is_cells for row in rows))
+    Spec.parse(proposal.settings)
+    if proposal.left_out:
+        warn(f"Left out {', '.join(map(repr, proposal.left_out))}; the TOML's comments say why.")
+    if json:
+        print_json(proposal.settings)
+    else:
+        sys.stdout.buffer.write(proposal.toml().encode())  # TOML is UTF-8, whatever the locale.
 
 
 def tune(
@@ -75,7 +78,10 @@ def tune(
     if not best.spec.formula.reversible:
         warn("nbsvm depends on the order of events, and cannot wholly undo one that it learned.")
     settings = tuning.proposal(overrides, best.spec)
-    _print_spec(settings, as_json=json)
+    if json:
+        print_json(settings)
+    else:
+        tomli_w.dump(settings, sys.stdout.buffer)
 
 
 def _table(results: Sequence[tuning.Result], best: tuning.Result) -> Rows:
@@ -87,10 +93,3 @@ def _table(results: Sequence[tuning.Result], best: tuning.Result) -> Rows:
     for variant in dict.fromkeys(variant for variant, _ in cells):
         table.add(variant, *(cells.get((variant, alpha), "") for alpha in alphas))
     return table
-
-
-def _print_spec(settings: dict[str, Any], *, as_json: bool) -> None:
-    if as_json:
-        print_json(settings)
-    else:
-        tomli_w.dump(settings, sys.stdout.buffer)  # TOML is UTF-8, whatever the locale.

@@ -1,18 +1,23 @@
 import gzip
 import json
+import tomllib
 
 import numpy as np
 import pytest
 from sklearn.naive_bayes import CategoricalNB, GaussianNB
 
-from stream_nb.analysis.propose import propose
+from stream_nb.analysis.propose import propose as proposal
 from stream_nb.errors import SpecError
 from stream_nb.spec import Spec
 
 N = 400
 random = np.random.default_rng(0)
-LABELS = ["a", "b"] * (N // 2)
+LABELS = random.choice(["a", "b"], N).tolist()
 TEXTS = [f"please look at order {n}" for n in range(N)]
+
+
+def propose(events, label=None, **options) -> dict:
+    return proposal(events, label, **options).settings
 
 
 def table(**columns) -> list[dict]:
@@ -23,6 +28,7 @@ def cycle(*values) -> list:
     return [values[n % len(values)] for n in range(N)]
 
 
+WITH_POINT = {"type": "number", "decimal": "."}
 SCALARS = {
     "sentences": (TEXTS, "text"),
     "Chinese": ([f"我的信用卡丢了{n}" for n in range(N)], "text"),
@@ -37,6 +43,17 @@ SCALARS = {
     "few values": (cycle(1, 2, 3, 4, 5), "binned"),
     "skewed": (random.lognormal(size=N).tolist(), "binned"),
     "often zero": ((random.normal(size=N) * cycle(0, 1)).tolist(), "binned"),
+    "prices": ([f"${n:,.2f}" for n in random.normal(1000, 99, N)], WITH_POINT),
+    "thousands": ([f"{n:,.0f}" for n in random.normal(5000, 99, N)], WITH_POINT),
+    "dollars": ([f"${n:.0f}" for n in random.normal(100, 9, N)], "number"),
+    "many gaps": ([*random.normal(size=N // 2).tolist(), *["-"] * (N // 2)], "number"),
+    "decimal commas": (
+        [str(n).replace(".", ",") for n in random.normal(size=N).round(2)],
+        {"type": "number", "decimal": ","},
+    ),
+    "postcodes": (cycle(*(f"{n:05}" for n in range(0, 90_000, 1000))), "category"),
+    "markup": ([f"<p>{text}</p>" for text in TEXTS], {"type": "text", "html": True}),
+    "angle brackets": ([f"{text} <jo@example.com> if a<b" for text in TEXTS], "text"),
     "constant": (cycle("same"), None),
     "empty": (cycle(None), None),
     "row numbers": (random.permutation(N).tolist(), None),
@@ -51,7 +68,75 @@ def test_field_types(kind, as_csv):
     values, expected = SCALARS[kind]
     if as_csv:
         values = ["" if value is None else str(value) for value in values]
-    assert propose(table(label=LABELS, text=TEXTS, x=values))["fields"].get("x") == expected
+    assert (
+        propose(table(label=LABELS, text=TEXTS, x=values), is_table=as_csv)["fields"].get("x")
+        == expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        *(("x", form) for form in ("2024-03-1{}", "1{}/03/2024", "1{}.03.2024", "2024031{}")),
+        *(("x", form) for form in ("March 1{}, 2024", "Fri, 1{} Mar 2024 10:00:00 +0000")),
+        *(("x", form) for form in ("2024-03-1{}T10:00:00.5Z", "3/1{}/24 9:05 PM", "10:3{}")),
+        *(("x", form) for form in ("170925{}200", "170925{}200000")),
+        ("created", "170925{}200.25"),
+        ("Date", "4535{}"),
+    ],
+)
+def test_times_are_left_out(name, form):
+    events = table(label=LABELS, text=TEXTS, **{name: cycle(*map(form.format, range(9)))})
+    assert "a date or time" in proposal(events).left_out[name]
+
+
+@pytest.mark.parametrize(
+    ("values", "is_leak"),
+    [
+        ([int(label == "a") for label in LABELS], True),
+        ([f"{label}-{n % 9}" for n, label in enumerate(LABELS)], True),
+        ([*LABELS[:-2], "a", "b"], True),
+        ([random.normal() if label == "a" else None for label in LABELS], True),
+        ([label if n % 5 else "a" for n, label in enumerate(LABELS)], False),
+        ([random.normal(100 * (label == "a")) for label in LABELS], False),
+    ],
+    ids=["code", "subclass", "nearly a copy", "filled for one", "strong", "measurement"],
+)
+def test_columns_that_give_the_label_away_are_left_out(values, is_leak):
+    left_out = proposal(table(label=LABELS, text=TEXTS, x=values)).left_out
+    assert ("gives the label away" in left_out.get("x", "")) == is_leak
+
+
+def test_the_only_field_is_kept_although_it_settles_the_label():
+    found = proposal(table(label=LABELS, x=LABELS))
+    assert found.settings["fields"] == {"x": "category"}
+    assert "gives the label away" in found.toml()
+
+
+def test_a_tables_own_spellings_of_no_value_join_the_usual_ones():
+    sizes = ["unknown", *map(str, random.normal(size=N - 1))]
+    events = table(label=["?", *LABELS[1:]], size=sizes, tip=cycle("none", "cash", "NULL"))
+    found = proposal(events, is_table=True)
+    assert found.settings["missing"] == [*Spec.parse({}).missing, "?"]
+    assert found.settings["fields"] == {"size": "number", "tip": "category"}
+    assert "1 of 400 rows have none" in found.toml()
+    assert "missing" not in propose(events)
+
+
+def test_numbers_that_read_either_way_follow_the_other_columns_and_say_so():
+    weights = [f"{n:.3f}".replace(".", ",") for n in random.normal(5, size=N)]
+    alone = proposal(table(label=LABELS, weight=weights))
+    assert f"{weights[0]!r} is read as {int(weights[0].replace(',', ''))}" in alone.toml()
+    beside = propose(table(label=LABELS, weight=weights, height=cycle("1,5", "2,25", "3")))
+    assert beside["fields"]["weight"]["decimal"] == ","
+
+
+def test_the_toml_is_the_spec_whatever_the_columns_are_called():
+    odd = {'a\nlabel = "x"': cycle(1), "b # \x1b": cycle("1,5", "2,5", "3,5"), "id": cycle(1, 2)}
+    found = proposal(table(label=LABELS, text=TEXTS, **odd))
+    assert tomllib.loads(found.toml()) == found.settings
+    put_back = tomllib.loads(found.toml().replace("\n# ", "\n"))
+    assert put_back["fields"].keys() == {"text", *odd}
 
 
 def test_nested_events_give_a_valid_spec_with_dotted_paths():
@@ -59,7 +144,7 @@ def test_nested_events_give_a_valid_spec_with_dotted_paths():
         ticket=table(id=range(N), body=TEXTS, tags=cycle(["x"], ["x", "y"], [])),
         account=table(seats=cycle(1, 2, 3), sites=cycle(1, 2)),
         words=[{f"w{n}": 1} for n in range(N)],
-        history=cycle([{"at": 1}], []),
+        history=cycle([{"by": "bot"}], [], [{"by": "staff"}, {"by": "bot"}]),
         team=LABELS,
     )
     spec = propose(events, label="Team")
@@ -72,6 +157,7 @@ def test_nested_events_give_a_valid_spec_with_dotted_paths():
             "account.seats": "binned",
             "account.sites": "binned",
             "words": "tokens",
+            "history.0.by": "category",
         },
     }
     assert Spec.parse(spec).label == "team"

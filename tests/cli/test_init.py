@@ -29,7 +29,7 @@ def test_the_sample_covers_a_file_that_is_sorted_by_label(tmp_path, proposed):
 
 def test_a_label_that_is_in_doubt_must_be_named(tmp_path):
     path = tmp_path / "events.csv"
-    path.write_text("Team,Plan,Body\n" + "a,x,one two\nb,y,three four\n" * 5)
+    path.write_text("Team,Plan,Body\n" + "a,x,one two\nb,y,three four\na,y,five\n" * 5)
     with pytest.raises(StreamNBError, match=r"any of 'Team', 'Plan'.*pass --label"):
         command("init", path)
     spec = tomllib.loads(command("init", path, "--label", "Plan").stdout)
@@ -41,9 +41,9 @@ def test_it_says_what_it_leaves_out(tmp_path):
     rows = (f"{'ab'[n % 2]};order {n};{n},5;EUR\n" for n in range(30))
     path.write_text("label;text;amount;currency\n" + "".join(rows))
     result = command("init", path)
-    assert tomllib.loads(result.stdout)["fields"] == {"text": "text"}
-    assert "'amount', 'currency'" in result.stderr
-    assert "'amount' holds values such as '0,5'" in result.stderr
+    assert tomllib.loads(result.stdout)["fields"].keys() == {"text", "amount"}
+    assert '# currency = "category"  # the same in every row' in result.stdout
+    assert "Left out 'currency'" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +79,8 @@ def read_lines(
     """
     text = io.TextIOWrapper(content, encoding, "stream_nb.mark", newline="")
     pieces = iter(partial(text.readline, limits.EVENT_BYTES + 2), "")
-    for count, line in enumerate(pieces):
+    first = next(pieces, "").removeprefix("\ufeff")
+    for count, line in enumerate(chain([first] if first else [], pieces)):
         if not count % 256:
             tick()
         if len(line) > limits.EVENT_BYTES + 1:

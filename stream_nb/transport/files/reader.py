@@ -57,9 +57,9 @@ def read_rows(
 
 
 def _rows(lines: Iterator[str], schema: Schema, options: FileOptions) -> Iterator[Row]:
-    filled = ((n, line) for n, line in enumerate(lines, 1) if line.strip("\ufeff \t,;|\r\n"))
+    filled = ((n, line) for n, line in enumerate(lines, 1) if line.strip(" \t,;|\r\n"))
     start, first = next(filled, (1, ""))
-    sample, size = [first[1:] if first.startswith("\ufeff") else first], len(first)
+    sample, size = [first], len(first)
     if not options.delimiter and _JSON_OBJECT.match(sample[0]):  # A slow pipe is not held up.
         return json_rows(chain(sample, lines), start, schema.names)
     while size <= _SAMPLE_CHARACTERS and (line := next(lines, "")):

@@ -81,6 +81,11 @@ def test_a_byte_outside_the_stated_encoding_costs_only_its_row(read):
     assert "encoding" in rows[1].problem
 
 
+def test_a_byte_order_mark_does_not_hide_a_bad_first_line(read):
+    rows = read("\ufeff".encode() + b'{"text": "\xa3"}\n' + GOOD, encoding="utf-8")
+    assert [row.event for row in rows] == [None, EVENT]
+
+
 def test_only_line_ends_end_lines(read):
     text = "a\x0cb\x85c\u2028d"
     assert read(f"label,text\nham,{text}".encode()) == [

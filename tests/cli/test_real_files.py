@@ -1,0 +1,199 @@
+"""Files as people really have them, through the commands."""
+
+import csv
+import io
+import json
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from stream_nb import StreamNBError
+from tests.cli.running import lines, run, written
+
+FILES = Path(__file__).parents[1] / "fixtures" / "files"
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "model.snb"
+
+
+@pytest.fixture
+def train(store):
+    """Give the summary, with what went to standard error under `warnings`."""
+
+    def train(*arguments):
+        result = run("train", *arguments, "--store", store, "--json")
+        return json.loads(result.stdout) | {"warnings": result.stderr}
+
+    return train
+
+
+@pytest.fixture
+def init(tmp_path):
+    def init(*arguments):
+        (tmp_path / "spec.toml").write_bytes(run("init", *arguments).stdout_bytes)
+        return tmp_path / "spec.toml"
+
+    return init
+
+
+def fields(spec):
+    return tomllib.loads(spec.read_text())["fields"]
+
+
+def test_a_cell_whose_last_line_looks_like_a_row(train):
+    summary = train(FILES / "multiline-signoff.csv")
+    assert (summary["classes"], summary["bad"]) == ({"pos": 6, "neg": 6}, 0)
+
+
+def test_a_file_sorted_by_label():
+    assert lines("evaluate", FILES / "sorted.csv", "--json")[0]["accuracy"] > 0.95
+    assert "tested in shuffled order" in run("evaluate", FILES / "sorted.csv").stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "reasons"),
+    [
+        ("leak.csv", {"label_code": "gives the label away"}),
+        ("dates.csv", {"created": "a date or time", "epoch": "a date or time"}),
+    ],
+)
+def test_leaks_and_times_are_commented_out_with_the_reason(init, name, reasons):
+    spec = init(FILES / name)
+    assert fields(spec) == {"text": "text"}
+    comments = {line.split()[1]: line for line in spec.read_text().splitlines() if line[:1] == "#"}
+    assert comments.keys() == reasons.keys()
+    assert all(reason in comments[column] for column, reason in reasons.items())
+
+
+def test_an_id_that_repeats_is_not_proposed(init, train):
+    spec = init(FILES / "repeating-id.csv")
+    assert "an id, with 4 values in 120 rows" in spec.read_text()
+    summary = train(FILES / "repeating-id.csv", "--spec", spec)
+    assert sum(summary["classes"].values()) == 120
+
+
+@pytest.mark.parametrize("command", ["train", "evaluate", "tune"])
+def test_summaries_count_merged_rows(store, command):
+    options = ["--text", "weekday", "--text", "channel"]
+    options += {"train": ["--store", store], "tune": ["--alpha", 1]}.get(command, [])
+    output = run(command, FILES / "repeating-id.csv", *options).output
+    assert "merged" in output.lower()
+    assert "104 rows" in output
+
+
+def test_spellings_of_no_number(init, train):
+    summary = train(FILES / "null-numbers.csv", "--spec", FILES / "amount.toml")
+    assert (sum(summary["classes"].values()), summary["bad"]) == (20, 0)
+    assert fields(init(FILES / "null-numbers.csv"))["amount"] == "number"
+
+
+def test_nan_in_json_is_no_number(tmp_path, init, train):
+    events = [{"label": "ab"[n % 2], "text": "hi", "amount": n / 7} for n in range(20)]
+    events[3]["amount"], events[4]["amount"] = float("nan"), "NA"
+    path = written(tmp_path / "events", events)
+    assert train(path, "--spec", FILES / "amount.toml")["events"] == 20
+    assert fields(init(path)) == {"amount": "number"}
+
+
+def test_spellings_of_no_label(train):
+    summary = train(FILES / "null-labels.csv")
+    assert (summary["classes"], summary["bad"]) == ({"pos": 2, "neg": 2}, 4)
+    assert summary["warnings"].count("`missing`") == 4
+
+
+def test_a_spec_may_make_a_class_of_such_a_spelling(tmp_path, train):
+    (tmp_path / "spec.toml").write_text("missing = ['NULL', '\\N']")
+    summary = train(FILES / "null-labels.csv", "--spec", tmp_path / "spec.toml")
+    assert summary["classes"] == {"pos": 2, "neg": 2, "NA": 2}
+
+
+def test_decimal_commas(init, train):
+    spec = init(FILES / "decimal-comma.csv")
+    number = {"type": "number", "decimal": ","}
+    assert fields(spec) == {"width": number, "height": number}
+    assert train(FILES / "decimal-comma.csv", "--spec", spec)["bad"] == 0
+
+
+def test_single_quotes(train):
+    summary = train(FILES / "single-quoted.csv")
+    assert (summary["classes"], summary["bad"]) == ({"pos": 6, "neg": 6}, 0)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("fasttext.txt", "fastText"), ("small.arff", "ARFF")])
+def test_other_tools_formats_are_refused_by_name(train, name, cause):
+    with pytest.raises(StreamNBError, match=cause):
+        train(FILES / name)
+
+
+def test_an_id_saved_as_a_float_is_the_same_id(tmp_path, train):
+    train(written(tmp_path / "first", [{"id": 1, "text": "hi", "label": "ham"}]))
+    (tmp_path / "fix.csv").write_text("id,text,label\n1.0,hi,spam\n")
+    assert train(tmp_path / "fix.csv")["classes"] == {"spam": 1}
+
+
+def test_an_encoding_other_than_utf8_is_named_once_and_may_be_stated(tmp_path, train):
+    path = tmp_path / "events.csv"
+    path.write_bytes("label:text\nspam:win £100, now\nham:~at: noon~\n".encode("cp1252"))
+    options = ["--delimiter", ":", "--quotechar", "~"]
+    summary = train(path, *options)
+    assert (summary["events"], summary["warnings"].count("as cp1252")) == (2, 1)
+    summary = train(path, *options, "--encoding", "latin-1")
+    assert (summary["skipped"], summary["warnings"]) == (2, "")
+
+
+@pytest.mark.parametrize(
+    "option",
+    [("--encoding", "utf-9"), ("--encoding", "hex"), ("--delimiter", "::"), ("--quotechar", " ")],
+)
+def test_an_impossible_option_is_a_mistake_in_the_command_line(option):
+    result = run("init", FILES / "leak.csv", *option)
+    assert (result.exit_code, option[0] in result.stderr) == (2, True)
+
+
+def saved(number=str, encoding="utf-8", top="", **dialect) -> bytes:
+    text = io.StringIO(top)
+    text.seek(0, io.SEEK_END)
+    writer = csv.writer(text, **dialect)
+    writer.writerow(["text", "plan", "amount", "label"])
+    for n in range(40):
+        words = ["refund the £20, please", "the café's parcel is late", "it is lost;\nthanks"][
+            n % 3
+        ]
+        plan, amount = ["free", "pro"][n % 5 > 1], 900 + n * 37 % 400 + n % 4 / 4
+        writer.writerow([words, plan, number(amount), "ab"[n % 3 == 0 or n % 7 == 0]])
+    return text.getvalue().encode(encoding)
+
+
+def german(amount):
+    return f"{amount:,.2f}".translate(str.maketrans(",.", ".,"))
+
+
+WAYS = {
+    "Excel": saved(encoding="cp1252"),
+    "Excel's UTF-8": saved(encoding="utf-8-sig"),
+    "Excel's Unicode text": saved(encoding="utf-16", delimiter="\t"),
+    "Excel in Germany": saved(german, "cp1252", delimiter=";"),
+    "a report": saved("${:,.2f}".format, top="Tickets\r\n\r\n", quoting=csv.QUOTE_ALL),
+    "an old Mac": saved(lineterminator="\r", quoting=csv.QUOTE_NONNUMERIC),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_each_way_of_saving_gives_the_same_predictions(tmp_path, init, way):
+    def predictions(name, content):
+        path, store = tmp_path / name, tmp_path / f"{name}.snb"
+        path.write_bytes(content)
+        spec = init(path)
+        assert fields(spec).keys() == {"text", "plan", "amount"}
+        run("train", path, "--spec", spec, "--store", store)
+        made = lines("predict", "--file", path, "--store", store, "--json")
+        return [prediction["log_posteriors"] for prediction in made]
+
+    assert predictions("saved", WAYS[way]) == predictions("clean", saved())
+
+
+def test_the_version():
+    assert run("--version").stdout.startswith("stream-nb 0.")
