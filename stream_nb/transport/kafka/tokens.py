@@ -65,29 +65,19 @@ def oidc_token(settings: Settings) -> Token:
     form = {"grant_type": "client_credentials", "scope": get("sasl.oauthbearer.scope")}
     body = urlencode({name: value for name, value in form.items() if value}).encode()
     login = f"{get('sasl.oauthbearer.client.id')}:{get('sasl.oauthbearer.client.secret')}"
-    asked = time.time()
+    url, asked = get("sasl.oauthbearer.token.endpoint.url", ""), time.time()
+    if not url.lower().startswith(("https://", "http://")):
+        raise settings.invalid("sasl.oauthbearer.token.endpoint.url must start with https://")
     try:
-        request = urllib.request.Request(get("sasl.oauthbearer.token.endpoint.url", ""), body)
+        request = urllib.request.Request(url, body)
         credentials = base64.b64encode(login.encode()).decode()
         request.add_unredirected_header("Authorization", f"Basic {credentials}")
         context = _trusting(settings)
         with urllib.request.urlopen(request, timeout=REQUEST_SECONDS, context=context) as answer:
             grant = msgspec.json.decode(answer.read(ANSWER_BYTES), type=_Grant, strict=False)
     except (OSError, HTTPException, ValueError) as error:
-        status = error.code if isinstance(error, HTTPError) else None
-        raise token_fault(error, status, settings) from None
+        raise _explain(error, settings) from None
     return Token(grant.access_token, asked + grant.expires_in)
-
-
-def token_fault(cause: object, status: int | None, settings: Settings) -> StreamNBError:
-    """Tell a token endpoint that refuses from one that is away. `status` is its HTTP status."""
-    message = f"no token came from sasl.oauthbearer.token.endpoint.url: {cause}"
-    if status:
-        lasting = status < HTTPStatus.INTERNAL_SERVER_ERROR
-        lasting &= status != HTTPStatus.TOO_MANY_REQUESTS
-    else:
-        lasting = isinstance(cause, ValueError) or is_tls_refusal(cause)
-    return settings.refused("log in", message) if lasting else settings.unavailable(message)
 
 
 def msk_token(settings: Settings) -> Token:
@@ -107,7 +97,20 @@ def msk_token(settings: Settings) -> Token:
         raise settings.unavailable(f"AWS gave no credentials: {error}") from None
     except (exceptions.BotoCoreError, exceptions.ClientError) as error:
         raise settings.refused("log in", f"AWS gave no credentials: {error}") from None
+    except AttributeError:  # The signer does not expect to find none.
+        raise settings.refused("log in", "AWS gave no credentials") from None
     return Token(text, milliseconds / 1000)
+
+
+def _explain(error: Exception, settings: Settings) -> StreamNBError:
+    """Tell a token endpoint that refuses from one that is away."""
+    message = f"no token came from sasl.oauthbearer.token.endpoint.url: {error}"
+    if isinstance(error, HTTPError):
+        lasting = error.code < HTTPStatus.INTERNAL_SERVER_ERROR
+        lasting &= error.code != HTTPStatus.TOO_MANY_REQUESTS
+    else:
+        lasting = isinstance(error, ValueError) or is_tls_refusal(error)
+    return settings.refused("log in", message) if lasting else settings.unavailable(message)
 
 
 def _trusting(settings: Settings) -> ssl.SSLContext:

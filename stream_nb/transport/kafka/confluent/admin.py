@@ -1,6 +1,5 @@
 """`adapter.Admin` on confluent-kafka."""
 
-import re
 import struct
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, wait
@@ -33,7 +32,7 @@ from stream_nb.transport.kafka.adapter import (
 )
 from stream_nb.transport.kafka.confluent.faults import build, explain
 from stream_nb.transport.kafka.settings import Settings, is_tls_refusal
-from stream_nb.transport.kafka.tokens import token_fault
+from stream_nb.transport.kafka.tokens import oidc_token
 from stream_nb.transport.protocol import Offset
 
 
@@ -41,6 +40,7 @@ class Admin:
     def __init__(self, options: dict[str, Any], settings: Settings) -> None:
         self._settings = settings
         self._troubles: list[KafkaError] = []  # why connections failed, during this request
+        self._has_answered = False
         self._client: Any = build(
             AdminClient, options | {"error_cb": self._troubles.append}, settings
         )
@@ -128,24 +128,37 @@ class Admin:
         causes = [t.str() for t in self._troubles if t.code() != KafkaError._ALL_BROKERS_DOWN]
         self._troubles.clear()
         try:
-            return request.result()
+            answer, self._has_answered = request.result(), True
+            return answer
         except KafkaException as exception:
             error = exception.args[0]
         if error.code() == harmless:
             return None
         if error.code() == KafkaError._TIMED_OUT:
+            self._try_for_a_token()
             raise self._settings.unreachable(causes[-1] if causes else "it did not answer")
         raise explain(error, action, self._settings)
 
     def _check_connections(self) -> None:
-        """Raise on a wrong password or certificate, which librdkafka would retry for ever."""
+        """Raise on a wrong password or certificate, which librdkafka would retry for ever.
+
+        Only a client's first login counts. A later one can fail because a token ran out while the
+        client lay idle, and a client that stays locked out is replaced.
+        """
         self._client.poll(0)
+        if self._has_answered:
+            return
         for trouble in self._troubles:
-            if "Failed to acquire SASL OAUTHBEARER token" in trouble.str():
-                status = re.search(r"\b[45]\d\d\b", trouble.str())
-                raise token_fault(trouble.str(), int(status[0]) if status else None, self._settings)
+            if "Failed to acquire SASL OAUTHBEARER token" in trouble.str() and self._try_for_a_token():
+                raise self._settings.unavailable(trouble.str())
             # A login that a lost connection cut short has the same code, but a "Local:" cause.
             if trouble.code() == KafkaError._AUTHENTICATION and "Local:" not in trouble.str():
                 raise self._settings.refused("log in", trouble.str())
             if is_tls_refusal(trouble.str()):
                 raise self._settings.refused("set up TLS", trouble.str())
+
+    def _try_for_a_token(self) -> bool:
+        """Raise what keeps a token away, which librdkafka does not tell. Say whether one came."""
+        has_secret = "sasl.oauthbearer.client.secret" in self._settings.values
+        is_needed = has_secret and self._settings.mechanism == "OAUTHBEARER"
+        return is_needed and bool(oidc_token(self._settings))

@@ -40,5 +40,3 @@ def _check_oidc(values: dict[str, str]) -> None:
         raise StreamNBError("With kafka-python, OAUTHBEARER needs sasl.oauthbearer.method=oidc")
     if missing := [name for name in _NEEDED if not values.get(name)]:
         raise StreamNBError(f"OAUTHBEARER needs the Kafka setting {' and '.join(missing)}")
-    if not values[_NEEDED[0]].lower().startswith(("https://", "http://")):
-        raise StreamNBError(f"The Kafka setting {_NEEDED[0]} must start with https:// or http://")
