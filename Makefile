@@ -7,13 +7,17 @@ JOBS ?= 3
 python = $(or $(PYTHON),$(error Python 3.11 or later is needed; name one with PYTHON=path))
 BIN := .venv/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
+LOWEST := .venv/lowest
+LOWEST_INSTALL := $(BIN)/uv pip install --quiet --python $(LOWEST)
+LOWEST_TESTS := tests/transport/files tests/store $(wildcard tests/spec tests/test_spec.py)
+EXTRAS := fast,msk,parquet,plot,registry,serve
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: help setup demo test lint up down soak bench constraints
+.PHONY: help setup demo test test-lowest lint up down soak bench constraints
 .NOTPARALLEL:
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
 
 setup: .venv/.dev ## Build .venv, with the development tools
 
@@ -23,6 +27,13 @@ demo: .venv/.runtime ## Watch it learn on temporary Kafka and Redis; DATA=file u
 test: lint ## Run lint, types and all tests; ARGS go to pytest
 	@$(BIN)/python -m deploy.local install || echo "Tests that need these servers can't run."
 	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal $(ARGS)
+
+test-lowest: .venv/.dev ## Test files, stores and the spec with each dependency at its lower bound
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(LOWEST_INSTALL) --resolution lowest-direct --editable '.[$(EXTRAS)]'
+	$(BIN)/uv pip freeze --quiet --python $(LOWEST) --exclude-editable > $(LOWEST)/pins.txt
+	$(LOWEST_INSTALL) --constraint $(LOWEST)/pins.txt hypothesis pytest pytest-timeout
+	$(LOWEST)/bin/pytest $(or $(ARGS),$(LOWEST_TESTS))
 
 lint: .venv/.dev ## Check style, types and the order of imports between layers
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ x-stream-nb: &stream-nb
   build:
     context: .
     dockerfile: deploy/Dockerfile
-  read_only: true
+  read_only: true # The image declares a volume for its compiled kernels.
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   depends_on:

@@ -7,12 +7,18 @@ COPY constraints.txt pyproject.toml README.md ./
 COPY stream_nb stream_nb
 RUN python -m venv --without-pip /opt/stream-nb \
     && python -m pip --python /opt/stream-nb/bin/python install --no-cache-dir \
-        --constraint constraints.txt '.[fast,serve]'
+        --constraint constraints.txt '.[fast,msk,registry,serve]'
 
 FROM ${BASE}
 COPY --from=build /opt/stream-nb /opt/stream-nb
 # A worker uses one core. NumPy would start a thread for each of the host's.
 ENV PATH=/opt/stream-nb/bin:$PATH OPENBLAS_NUM_THREADS=1
+# Kernels compiled for the builder's own processor would be compiled again on any other.
+ENV XDG_CACHE_HOME=/var/cache NUMBA_CPU_NAME=generic
+RUN install --directory --owner 10001 --group 10001 /var/cache/stream-nb
 USER 10001:10001
+RUN python -m stream_nb.api.warm_up
+# A volume starts as a copy of the folder, and stays writable in a read-only container.
+VOLUME /var/cache/stream-nb
 ENTRYPOINT ["stream-nb"]
 CMD ["--help"]

@@ -3,10 +3,12 @@
 import re
 import sys
 import tomllib
+from importlib.util import find_spec
 
 import pytest
 import yaml
 
+from stream_nb.kernels.compiler import cache_root
 from tests import containers
 from tests.deploy import shipped
 from tests.deploy.shipped import DEPLOY, ROOT, compose, of_kind, run
@@ -103,6 +105,26 @@ def test_systemd_hands_over_each_secret_that_a_setting_names():
     loaded = set(re.findall(r"LoadCredential=([\w.]+):/etc/stream-nb/", drop_in))
 
     assert loaded == set(re.findall(r"%d/([\w.]+)", drop_in)) >= {"kafka.key"}
+
+
+def test_every_read_only_deployment_can_write_to_the_kernels_cache(monkeypatch):
+    dockerfile = (DEPLOY / "Dockerfile").read_text()
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", re.search(r"XDG_CACHE_HOME=(\S+)", dockerfile)[1])
+    cache = cache_root()
+
+    assert f"VOLUME {cache.parent}\n" in dockerfile
+    assert find_spec(re.search(r"^RUN python -m (stream_nb\S+)$", dockerfile, re.M)[1])
+    for deployment in of_kind("Deployment").values():
+        pod = deployment["spec"]["template"]["spec"]
+        [volume], [copier], [container] = pod["volumes"], pod["initContainers"], pod["containers"]
+        *_, source, target = copier["command"]
+        assert (source, copier["image"]) == (str(cache), container["image"])
+        assert copier["volumeMounts"] == [{"name": volume["name"], "mountPath": target}]
+        assert {"name": volume["name"], "mountPath": str(cache.parent)} in container["volumeMounts"]
+    for unit in shipped.UNITS:
+        [folder] = re.findall(r"^CacheDirectory=(.+%i)$", unit.read_text(), re.M)
+        assert f"Environment=XDG_CACHE_HOME=%C/{folder}\n" in unit.read_text()
 
 
 def test_keda_is_given_a_name_that_resolves_from_any_namespace():

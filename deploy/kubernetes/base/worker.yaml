@@ -16,6 +16,21 @@ spec:
         runAsUser: 10001
         runAsGroup: 10001
         seccompProfile: { type: RuntimeDefault }
+      volumes:
+        - { name: kernels, emptyDir: { sizeLimit: 256Mi } }
+      initContainers:
+        - name: kernels # The image's compiled kernels go where more can be written beside them.
+          image: stream-nb
+          command: [cp, --recursive, /var/cache/stream-nb/kernels, /cache]
+          volumeMounts:
+            - { name: kernels, mountPath: /cache }
+          resources:
+            requests: { cpu: 100m, memory: 64Mi }
+            limits: { cpu: "1", memory: 256Mi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
       containers:
         - name: worker
           image: stream-nb
@@ -25,6 +40,8 @@ spec:
           env:
             - { name: STREAM_NB_METRICS_HOST, value: 0.0.0.0 }
             - { name: STREAM_NB_METRICS_PORT, value: "9464" }
+          volumeMounts:
+            - { name: kernels, mountPath: /var/cache/stream-nb }
           ports:
             - { name: metrics, containerPort: 9464 }
           startupProbe:

@@ -20,6 +20,21 @@ spec:
         runAsUser: 10001
         runAsGroup: 10001
         seccompProfile: { type: RuntimeDefault }
+      volumes:
+        - { name: kernels, emptyDir: { sizeLimit: 256Mi } }
+      initContainers:
+        - name: kernels # The image's compiled kernels go where more can be written beside them.
+          image: stream-nb
+          command: [cp, --recursive, /var/cache/stream-nb/kernels, /cache]
+          volumeMounts:
+            - { name: kernels, mountPath: /cache }
+          resources:
+            requests: { cpu: 100m, memory: 64Mi }
+            limits: { cpu: "1", memory: 256Mi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
       containers:
         - name: console
           image: stream-nb
@@ -31,6 +46,8 @@ spec:
             - name: STREAM_NB_ACCESS_TOKEN
               valueFrom:
                 secretKeyRef: { name: stream-nb-console, key: token }
+          volumeMounts:
+            - { name: kernels, mountPath: /var/cache/stream-nb }
           ports:
             - { name: http, containerPort: 8000 }
           startupProbe:

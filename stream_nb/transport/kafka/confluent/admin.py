@@ -149,7 +149,10 @@ class Admin:
         if self._has_answered:
             return
         for trouble in self._troubles:
-            if "Failed to acquire SASL OAUTHBEARER token" in trouble.str() and self._try_for_a_token():
+            if (
+                "Failed to acquire SASL OAUTHBEARER token" in trouble.str()
+                and self._try_for_a_token()
+            ):
                 raise self._settings.unavailable(trouble.str())
             # A login that a lost connection cut short has the same code, but a "Local:" cause.
             if trouble.code() == KafkaError._AUTHENTICATION and "Local:" not in trouble.str():
