@@ -82,3 +82,37 @@ groups:
         labels: { severity: info }
         annotations:
           summary: Rare features of {{ $labels.model }} were pruned in the last hour.
+
+      # Of events like those learned, 5% have a novelty above 0.95.
+      - alert: StreamNbDrift
+        expr: |
+          1 - sum by (model) (increase(stream_nb_novelty_bucket{le="0.95"}[15m]))
+            / (sum by (model) (increase(stream_nb_novelty_count[15m])) >= 100) > 0.25
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Over a quarter of the events that {{ $labels.model }} scores are unlike those that it learned.
+
+      - alert: StreamNbFieldMissing
+        expr: |
+          sum by (model, field) (increase(stream_nb_field_events_total[15m]))
+            / on (model) group_left ()
+              (sum by (model) (increase(stream_nb_events_total{role="scorer"}[15m])) >= 100)
+          < 0.5 * (
+            sum by (model, field) (increase(stream_nb_field_events_total[1d]))
+              / on (model) group_left sum by (model) (increase(stream_nb_events_total{role="scorer"}[1d]))
+            > 0.2
+          )
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The events that {{ $labels.model }} scores have {{ $labels.field }} under half as often as usual.
+
+      - alert: StreamNbCalibrationLost
+        expr: |
+          min by (model) (stream_nb_calibrated) == 0
+            and max by (model) (max_over_time(stream_nb_calibrated[1d])) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The confidence of {{ $labels.model }} is no longer calibrated.

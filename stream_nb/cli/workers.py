@@ -2,9 +2,10 @@
 
 import gc
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from itertools import combinations
 from typing import Annotated, NamedTuple
 
 import typer
@@ -16,7 +17,7 @@ from stream_nb.cli.terminal import start_logging
 from stream_nb.errors import StreamNBError
 from stream_nb.learning.setup import open_model
 from stream_nb.learning.trainer import Trainer
-from stream_nb.serde import Decoder, Format
+from stream_nb.serde import Decoder, Encoder, Format
 from stream_nb.spec import Overrides
 from stream_nb.store.protocol import Store
 from stream_nb.transport.kafka import Kafka
@@ -29,7 +30,9 @@ from stream_nb.workers.learner.positions import stored_positions
 from stream_nb.workers.loop import run, stop_on_signals
 from stream_nb.workers.monitor import Monitor
 from stream_nb.workers.scorer.expiry import check_offsets
-from stream_nb.workers.scorer.scorer import Output, Scorer
+from stream_nb.workers.scorer.router import Output
+from stream_nb.workers.scorer.scorer import Scorer
+from stream_nb.workers.scorer.topics import OutputTopics
 
 log = logging.getLogger(__name__)
 
@@ -90,11 +93,14 @@ def learn(
     record. Bad records go to `TOPIC.dead-letter`.
     """
     overrides = o.overrides(spec, label, text, variant, alpha)
+    letters = _dead_letter_topics(topic, dead_letter_topic)
+    _check_distinct({"--topic": topic, "--dead-letter-topic": [dead_letter_topic]})
     monitor = Monitor("learner", model)
     with stop_on_signals() as stop, _session(monitor, monitoring) as held:
         opened = held.enter_context(o.writing(store, model))
         brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
-        _create_dead_letter_topics(brokers, topic, dead_letter_topic)
+        for name in letters:
+            brokers.create_topic(name)
         group = group or _group("learn", model, topic)
         if not relearn:
             lost_model.check(opened, group, partial(brokers.committed, topic, group))
@@ -116,7 +122,19 @@ def learn(
 
 def score(
     topic: Topics,
-    output: Annotated[str, o.option("output", "The topic for predictions.")],
+    output: Annotated[
+        str,
+        o.option("output", "The topic for predictions, or `routed.{label}`: one for each class."),
+    ],
+    review_topic: Annotated[str | None, o.option("review-topic", "For abstentions.")] = None,
+    attach: Annotated[
+        str | None,
+        o.option("attach", "Publish the event, with its prediction here.", metavar="KEY"),
+    ] = None,
+    keep_headers: Annotated[bool, o.option("keep-headers", "All, not only a trace's.")] = False,
+    transactional: Annotated[
+        bool, o.option("transactional", "Exactly once, for readers of committed records.")
+    ] = False,
     format: o.Format = Format.JSON,
     top: o.Top = 5,
     explain: o.Explain = False,
@@ -144,24 +162,50 @@ def score(
     Run as many scorers as you like; they share the partitions. Until the model knows two classes,
     a scorer waits. Bad records go to `TOPIC.dead-letter`.
     """
-    if output in topic:
-        raise typer.BadParameter("the scorer would read its own predictions", param_hint="--output")
+    letters = _dead_letter_topics(topic, dead_letter_topic)
+    _check_distinct(
+        {
+            "--topic": topic,
+            "--dead-letter-topic": letters,
+            "--output": [output],
+            "--review-topic": [review_topic],
+        }
+    )
     overrides = o.overrides(spec, label, text, variant, alpha)
     monitor = Monitor("scorer", model)
     with stop_on_signals() as stop, _session(monitor, monitoring) as held:
+        encoder = Encoder(format, decoder.registry)
         opened = held.enter_context(o.reading(store, model))
         brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
+        topics = OutputTopics(output, review_topic, [*topic, *letters], brokers.create_topic)
         _create_if_remembering(opened, overrides)
         follower = held.enter_context(closing(Follower(opened, overrides)))
-        brokers.create_topic(output, max(map(brokers.partitions, topic)) or None)
-        _create_dead_letter_topics(brokers, topic, dead_letter_topic)
+        if not topics.is_by_class:
+            brokers.create_topic(output, max(map(brokers.partitions, topic)) or None)
+        for name in filter(None, [*letters, review_topic]):
+            brokers.create_topic(name)
         is_default, group = not group, group or _group("score", model, [*topic, output])
-        check_offsets(brokers, group, topic, output, model, stop=is_default and not skip_gap)
-        source = brokers.source(topic, group, from_latest=from_latest, skip_gap=skip_gap)
+        busiest = topics.name(follower.largest_class) if topics.is_by_class else output
+        check_offsets(brokers, group, topic, busiest, model, stop=is_default and not skip_gap)
+        if transactional:
+            source, sink = brokers.transactional(
+                topic, group, from_latest=from_latest, skip_gap=skip_gap
+            )
+        else:
+            sink = brokers.sink()
+            source = brokers.source(topic, group, from_latest=from_latest, skip_gap=skip_gap)
         held.callback(source.close)
-        sink = held.enter_context(closing(brokers.sink()))
-        outputs = Output(output, format, top, explain, dead_letter_topic)
-        scorer = Scorer(follower, source, sink, outputs, monitor, decoder)
+        held.callback(sink.close)
+        scorer = Scorer(
+            follower,
+            source,
+            sink,
+            Output(topics, encoder, top, explain, attach, keep_headers),
+            monitor,
+            decoder=decoder,
+            dead_letter_topic=dead_letter_topic,
+            transactional=transactional,
+        )
         log.info("scoring %s into %s with %s", ", ".join(topic), output, model)
         run(scorer, monitor, stop, exit_when_idle=exit_when_idle)
         _close_log(monitor, scorer.intake.mismatch)
@@ -171,12 +215,15 @@ def _group(role: str, model: str, topics: list[str]) -> str:
     return f"stream-nb.{role}.{model}.{'+'.join(sorted(topics))}"
 
 
-def _create_dead_letter_topics(brokers: Kafka, topics: list[str], chosen: str | None) -> None:
-    if chosen in topics:
-        problem = "the worker would read its own dead letters"
-        raise typer.BadParameter(problem, param_hint="--dead-letter-topic")
-    for name in [chosen] if chosen else map(topic_for, topics):
-        brokers.create_topic(name)
+def _dead_letter_topics(topics: list[str], chosen: str | None) -> list[str]:
+    return [chosen] if chosen else list(map(topic_for, topics))
+
+
+def _check_distinct(uses: Mapping[str, Sequence[str | None]]) -> None:
+    """A worker must not read what it writes, nor mix two kinds of record in a topic."""
+    for (first, these), (second, those) in combinations(uses.items(), 2):
+        if shared := set(filter(None, these)).intersection(those):
+            raise typer.BadParameter(f"{min(shared)} is also the {first}", param_hint=second)
 
 
 def _create_if_remembering(store: Store, overrides: Overrides) -> None:

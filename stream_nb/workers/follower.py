@@ -48,6 +48,14 @@ class Follower:
         """Seconds since the replica was last known to be current."""
         return time.monotonic() - self._refreshed_at
 
+    @property
+    def largest_class(self) -> str | None:
+        if (replica := self.replica) is None:
+            return None
+        with replica.lock:
+            classes = replica.tables.classes
+            return max(classes, key=classes.__getitem__, default=None)
+
     @contextmanager
     def predictor(self) -> Iterator[Predictor | None]:
         """Hold the replica at one version. None: no model has been seen yet."""

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple, Self
 
 from stream_nb import limits
+from stream_nb.serde.wire import VALUE_SCHEMA
 from stream_nb.transport.protocol import Headers, Record
 
 FIRST_PLACE = "first-place"  # the original's timestamp, partition and offset
@@ -60,3 +61,13 @@ def essential(headers: Headers) -> Headers:
 
 def size_of(headers: Headers) -> int:
     return sum(len(name) + len(value or b"") for name, value in headers)
+
+
+def still_true(headers: Headers, content_type: str) -> Headers:
+    """Give a record's headers for another value, less those that describe the old one."""
+    return [
+        (name, value)
+        for name, value in headers
+        if name not in (FIRST_PLACE, RESENT_FROM, RESENT_FOR, VALUE_SCHEMA)
+        and (name.lower() != "content-type" or (value or b"").startswith(content_type.encode()))
+    ]

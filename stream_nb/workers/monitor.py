@@ -48,7 +48,7 @@ class Complaints:
 
 
 class Monitor:
-    """Every series has the labels `role` and `model`. No label comes from an event."""
+    """Every series has the labels `role` and `model`."""
 
     def __init__(self, role: str, model: str, *, logs_progress: bool = True) -> None:
         self.role, self.model = role, model

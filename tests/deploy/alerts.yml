@@ -121,3 +121,43 @@ tests:
         exp_alerts:
           - exp_labels: { severity: info, model: bad }
             exp_annotations: { summary: Rare features of bad were pruned in the last hour. }
+
+  - interval: 1m
+    input_series:
+      - { series: 'stream_nb_novelty_bucket{model="bad", le="0.95"}', values: 0+50x40 }
+      - { series: 'stream_nb_novelty_count{model="bad"}', values: 0+100x40 }
+      - { series: 'stream_nb_novelty_bucket{model="usual", le="0.95"}', values: 0+92x40 }
+      - { series: 'stream_nb_novelty_count{model="usual"}', values: 0+100x40 }
+      - { series: 'stream_nb_novelty_bucket{model="few", le="0.95"}', values: 0x40 }
+      - { series: 'stream_nb_novelty_count{model="few"}', values: 0+1x40 }
+    alert_rule_test:
+      - alertname: StreamNbDrift
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: warning, model: bad }
+            exp_annotations: { summary: Over a quarter of the events that bad scores are unlike those that it learned. }
+
+  - interval: 1m
+    input_series:
+      - { series: 'stream_nb_events_total{role="scorer", model="bad"}', values: 0+100x100 }
+      - { series: 'stream_nb_field_events_total{model="bad", field="body"}', values: 0+90x60 5400x39 }
+      - { series: 'stream_nb_field_events_total{model="bad", field="steady"}', values: 0+30x100 }
+      - { series: 'stream_nb_field_events_total{model="bad", field="rare"}', values: 0+1x60 60x39 }
+    alert_rule_test:
+      - alertname: StreamNbFieldMissing
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: { severity: warning, model: bad, field: body }
+            exp_annotations: { summary: The events that bad scores have body under half as often as usual. }
+
+  - interval: 1m
+    input_series:
+      - { series: 'stream_nb_calibrated{model="bad"}', values: 1x5 0x15 }
+      - { series: 'stream_nb_calibrated{model="young"}', values: 0x20 }
+      - { series: 'stream_nb_calibrated{model="blip"}', values: 1x15 0x4 }
+    alert_rule_test:
+      - alertname: StreamNbCalibrationLost
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, model: bad }
+            exp_annotations: { summary: The confidence of bad is no longer calibrated. }

@@ -97,4 +97,36 @@ def test_nothing_is_committed_when_the_broker_refuses_the_predictions(pipeline):
 
 
 def test_a_scorer_will_not_read_its_own_predictions(pipeline):
-    assert "own predictions" in pipeline.run("score", f"--output={pipeline.events}", status=2)
+    assert "also" in pipeline.run("score", f"--output={pipeline.events}", status=2)
+
+
+def test_one_blemish_never_costs_an_event_its_prediction(pipeline):
+    train(pipeline)
+    events = [
+        json.dumps({"text": "w0 w3 w6 a" + "\u0301" * 60_000 + "\u0316" * 60_000}).encode(),
+        json.dumps({"text": "w0 w3 w6 " + "x" * 5000}).encode(),
+        b'{"text": "w0 w3 w6", "unread": NaN}',
+        b'{"text": "w0 w3 w6 \\ud83d"}',
+        b'{"text": "w0 w3 w6 \xff"}',
+        b'{"text": "w0 w3 w6", "unread": 1e999}',
+    ]
+    pipeline.broker.send(pipeline.events, [*events, *events[:1] * 3])
+    pipeline.expect_deaths(stalls=True)
+    pipeline.run("score")
+    scored = [(p["source"]["offset"], p["label"]) for p in pipeline.predictions()]
+    assert scored == [(offset, LABELS[0]) for offset in range(len(events) + 3)]
+
+
+def test_a_model_imported_under_a_running_scorer_is_logged_and_has_a_new_epoch(pipeline, tmp_path):
+    train(pipeline)
+    pipeline.run("export", tmp_path / "backup.snb")
+    scorer, epochs = pipeline.start("score"), []
+    for _ in range(2):
+        if epochs:
+            pipeline.run("import", tmp_path / "backup.snb", "--overwrite")
+            scorer.says("the model was replaced")
+        epochs.append(pipeline.table("meta")["epoch"])
+        pipeline.broker.send(pipeline.events, [{"text": "w0"}])
+        pipeline.until_scored()
+    assert epochs[0] != epochs[1]
+    assert [p["epoch"] for p in pipeline.predictions()] == epochs

@@ -15,7 +15,9 @@ from stream_nb.workers.dead_letters import DeadLetters
 from stream_nb.workers.follower import Follower
 from stream_nb.workers.learner.learner import Learner
 from stream_nb.workers.monitor import Monitor
-from stream_nb.workers.scorer.scorer import Output, Scorer
+from stream_nb.workers.scorer.router import Output
+from stream_nb.workers.scorer.scorer import Scorer
+from stream_nb.workers.scorer.topics import OutputTopics
 
 
 class Embedded:
@@ -47,5 +49,7 @@ def embedded(model: str, overrides: Overrides) -> Iterator[Pipeline]:
     learner = Learner(trainer, broker.source("labels"), refusals, Monitor("learner", model))
     with closing(Follower(store, overrides)) as follower:
         events, monitor = broker.source("events"), Monitor("scorer", model)
-        scorer = Scorer(follower, events, broker.sink(), Output("predictions"), monitor)
+        scorer = Scorer(
+            follower, events, broker.sink(), Output(OutputTopics("predictions")), monitor
+        )
         yield Embedded(learner, scorer, broker, store)
