@@ -34,7 +34,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     missing: list[str] = msgspec.field(
         default_factory=lambda: ["NA", "N/A", "#N/A", "NULL", "\\N", "NaN"]
     )
-    variant: str = "weighted"
+    variant: str = "stacked"
     alpha: Positive | None = None
     prior: Literal["learned", "uniform"] | dict[str, Positive] | None = None
     crosses: bool = False
