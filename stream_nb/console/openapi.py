@@ -4,6 +4,7 @@ from importlib.metadata import version
 from typing import Any
 
 import msgspec
+from msgspec.structs import fields
 
 from stream_nb import limits
 from stream_nb.console.predictions import BATCH_EVENTS, BODY_BYTES
@@ -33,6 +34,8 @@ def description(paths: Schema, *, needs_token: bool) -> Schema:
     (prediction, problem), schemas = msgspec.json.schema_components(
         [Prediction, Problem], ref_template="#/components/schemas/{name}"
     )
+    always = [f.encode_name for f in fields(Prediction) if f.default is not msgspec.UNSET]
+    schemas["Prediction"]["required"] = always
     event = {"$ref": "#/components/schemas/Event"}
     answers = {"200": ("A prediction, or an array in the events' order.", _one_or_many(prediction))}
     answers |= {status: (meaning, problem) for status, meaning in REFUSALS.items()}

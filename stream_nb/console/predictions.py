@@ -41,6 +41,8 @@ def predict(
     events = each(decode, _events_of(body) if is_batch else [body])
     with model.held() as predictor:
         reader = EventReader(predictor.spec)
+        if predictor.absent and model.follower.store_answers:  # There is a model, but a bad one.
+            raise Refusal(503, predictor.absent)
         if predictor.absent:  # Its fields are not known yet.
             made = [predictor.abstain(id, predictor.absent) for id in each(reader.id, events)]
         else:

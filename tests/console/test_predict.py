@@ -16,6 +16,8 @@ EVENTS = [{"id": 7, "text": "a free prize"}, {"text": "lunch at noon"}, {"text":
 def test_predictions_are_the_librarys(client, model_file):
     expected = msgspec.to_builtins(Classifier.load(model_file).predictions(EVENTS))
     assert [p["label"] for p in expected] == ["spam", "ham", "ham"]
+    epoch = client.get("/api/status").json()["epoch"]
+    expected = [prediction | {"epoch": epoch} for prediction in expected]  # A copy has its own.
     assert client.post("/predict", json=EVENTS).json() == expected
     assert client.post("/predict", json=EVENTS[0]).json() == expected[0]
     assert client.post("/predict", json=[]).json() == []

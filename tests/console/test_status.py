@@ -82,12 +82,12 @@ def test_a_damaged_key_is_not_taken_for_a_store_that_is_away(own_redis, model_fi
     url = own_redis().url
     run("import", model_file, "--store", url)
     with redis.Redis.from_url(url) as server:
-        server.set("snb:{default}:topics", "not a hash")
+        server.set("snb:{default}:offsets", "not a hash")
         with client_of(url) as client:
             status = client.get("/api/status").json()
             assert status["store_answers"]
             assert "wrong type of key" in status["fault"]
-            server.delete("snb:{default}:topics")
+            server.delete("snb:{default}:offsets")
             assert status_when(client, lambda status: status["overview"])["fault"] is None
 
 

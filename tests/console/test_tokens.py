@@ -70,7 +70,7 @@ def test_the_command_names_the_server_and_no_credentials(url, options):
 
 
 def test_no_command_holds_a_character_that_a_terminal_would_act_on(own_redis, tmp_path):
-    url, erasing = own_redis().url, "x\x15echo 'é'\r"  # Ctrl-U erases the line, quote and all.
+    url, erasing = own_redis().url, "x\x15echo\r'é'"  # Ctrl-U erases the line, quote and all.
     run("import", saved(tmp_path / "m", {"hi": erasing, "hi you": "it's"}), "--store", url)
     with client_of(url) as client:
         [found] = client.get("/api/counts", params={"token": "hi"}).json()
