@@ -13,7 +13,7 @@ class Table(NamedTuple):
     counts events, so it is one hash, from class to count.
     """
 
-    field: str  # as explanations show it
+    field: str
     name: str
     kinds: tuple[str, ...] = ("counts",)  # one for each layer
     pairs: bool = False  # It counts each pair of adjacent words too.
@@ -21,6 +21,12 @@ class Table(NamedTuple):
     prunable: bool = True
     by_class: bool = False
     worth: float = 1.0  # of its features as evidence, beside single words
+    group: str = ""  # which of a field's further tables it is
+
+    @property
+    def title(self) -> str:
+        """The field, as explanations show it."""
+        return f"{self.field} ({self.group})" if self.group else self.field
 
     def prefix(self, layer: int = 0) -> str:
         return f"{self.kinds[layer]}:{self.name}" if self.name else self.kinds[layer]

@@ -14,7 +14,7 @@ from stream_nb.fields.field import Field, Stream
 from stream_nb.fields.tokens import check_number_of_tokens
 from stream_nb.fields.values import as_text, is_blank, kind
 from stream_nb.kernels.streams import NAME_END
-from stream_nb.text import Tokenizer
+from stream_nb.text import RICH, Tokenizer, rich
 from stream_nb.variants import Variant
 
 SURELY_SHORT = limits.TOKENS_PER_EVENT // 18  # characters; normalising turns one into up to 18
@@ -25,13 +25,15 @@ class Text(Field, tag="text", frozen=True):
     fold: bool | None = None
     mask: tuple[Literal["email", "number"], ...] | None = None
     html: bool = False
+    rich: bool = False
 
     evidence = Words
 
     @property
     def counting(self) -> str:
         mask = f"mask = {list(self.mask)}" if self.mask else ""
-        options = [f"ngrams = {self.ngrams}", "fold" * bool(self.fold), mask, "html" * self.html]
+        flags = [name for name in ("fold", "html", "rich") if getattr(self, name)]
+        options = [f"ngrams = {self.ngrams}", mask, *flags]
         return f"text ({', '.join(filter(None, options))})"
 
     @property
@@ -62,10 +64,15 @@ class Text(Field, tag="text", frozen=True):
         return text
 
     def tables(self, name: str, variant: Variant) -> list[Table]:
-        return [Words.table(name, variant, pairs=self.ngrams == 2)]
+        words = Words.table(name, variant, pairs=self.ngrams == 2)
+        return [words] + [
+            words._replace(name=f"{words.name}%{group}", pairs=False, group=group)
+            for group in (RICH if self.rich else ())
+        ]
 
     def streams(self, values: Sequence[Any]) -> Iterable[Stream]:
-        return (self.tokenizer.stream(values),)
+        tokens = self.tokenizer.stream(values)
+        return (tokens, *rich(tokens)) if self.rich else (tokens,)
 
     def feature(self, typed: str) -> str:
         parts = (

@@ -8,6 +8,7 @@ from stream_nb.kernels.machine import eight_bytes
 from stream_nb.kernels.spelling import Bytes, equal_bytes
 from stream_nb.kernels.streams import MISSING, NAME_END, VALUE_END
 
+GROUPS = ("grams", "skips", "starts")
 TOKENS = 64  # how many of a text's first tokens are used
 GRAM = 4  # characters
 NEAREST, FARTHEST = 2, 3  # how far apart the words of a skipping pair are
@@ -16,7 +17,11 @@ LONGEST_START = 3  # tokens
 
 @kernel
 def derive(stream: Bytes) -> tuple[Bytes, Bytes, Bytes]:
-    """Give name streams of each text's character grams, skipping pairs and starts."""
+    """Give a name stream for each of the `GROUPS`.
+
+    Grams are the runs of four characters in each `<word>`; skips are the pairs of words that stand
+    two or three apart; starts are the first one, two and three words.
+    """
     # A byte is in at most GRAM grams, and a character starts at most one.
     grams = np.empty((GRAM + 2) * len(stream), np.uint8)
     skips = np.empty(2 * (FARTHEST - NEAREST + 1) * len(stream), np.uint8)

@@ -38,7 +38,8 @@ class Words:
     normalise = True
 
     def penalties(self, table: Table) -> Sequence[Penalty]:
-        return [Penalty(0.5, 1), *[Penalty(0, 3)] * (GROUP - 1)] * (1 + table.pairs)
+        plain = 0 if table.group else 0.5  # `rich` features mostly repeat what the words say.
+        return [Penalty(plain, 1), *[Penalty(0, 3)] * (GROUP - 1)] * (1 + table.pairs)
 
     def terms(self, block: Block, first: int, alpha: float, weights: Floats) -> None:
         _word_terms(block, first, alpha, weights)

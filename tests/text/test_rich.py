@@ -1,13 +1,13 @@
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from stream_nb.text import rich
+from stream_nb.text import RICH, rich
 from tests.text import reference
 from tests.text.helpers import DEFAULT, TEXTS
 
 
 def test_known_features():
-    streams = rich(DEFAULT.stream(["A café to go", None, ""]))
+    streams = dict(zip(RICH, rich(DEFAULT.stream(["A café to go", None, ""])), strict=True))
     assert {name: stream.tobytes() for name, stream in streams.items()} == {
         "grams": reference.stream([["<a>", "<caf", "café", "afé>", "<to>", "<go>"], None, []]),
         "skips": reference.stream([["a to", "a go", "café go"], None, []]),
@@ -23,5 +23,5 @@ def test_known_features():
 @example(["a " * 64, None, "b " * 65, None, "c"])
 def test_features_equal_the_reference(texts):
     features = [None if text is None else reference.rich(DEFAULT.tokens(text)) for text in texts]
-    for name, stream in rich(DEFAULT.stream(texts)).items():
+    for name, stream in zip(RICH, rich(DEFAULT.stream(texts)), strict=True):
         assert stream.tobytes() == reference.stream([each and each[name] for each in features])
