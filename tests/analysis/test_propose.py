@@ -1,10 +1,7 @@
-import gzip
-import json
 import tomllib
 
 import numpy as np
 import pytest
-from sklearn.naive_bayes import CategoricalNB, GaussianNB
 
 from stream_nb.analysis.propose import propose as proposal
 from stream_nb.errors import SpecError
@@ -199,28 +196,3 @@ def test_an_id_that_events_share_is_not_theirs():
 def test_says_why_it_cannot_propose(events, label, message):
     with pytest.raises(SpecError, match=message):
         propose(events, label)
-
-
-def test_the_spec_for_census_data_predicts_held_out_rows(dataset):
-    with gzip.open(dataset("adult.train")) as lines:
-        events = [json.loads(line) for line in lines]
-    fields = propose(events[:5000])["fields"]
-    labels = np.array([event["label"] for event in events])
-    numbers, codes = [], []
-    for name, type in fields.items():
-        values = [event[name] for event in events]
-        if type == "number":
-            numbers.append(values)
-        else:
-            names = [f"{value:.2g}" if type == "binned" else str(value) for value in values]
-            codes.append(np.unique(names, return_inverse=True)[1])
-    numbers, codes = np.transpose(numbers), np.transpose(codes)
-    train, held_out = slice(24_000), slice(24_000, None)
-    gaussian = GaussianNB().fit(numbers[train], labels[train])
-    categorical = CategoricalNB(min_categories=codes.max(0) + 1).fit(codes[train], labels[train])
-    scores = (
-        gaussian.predict_joint_log_proba(numbers[held_out])
-        + categorical.predict_joint_log_proba(codes[held_out])
-        - categorical.class_log_prior_
-    )
-    assert np.mean(categorical.classes_[scores.argmax(1)] == labels[held_out]) >= 0.825

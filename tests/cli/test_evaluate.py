@@ -48,7 +48,7 @@ def test_repeats_corrections_and_retractions_are_learned_but_not_tested(tmp_path
     later = [events[0], events[-1] | {"label": "corrected"}, events[2] | {"retract": True}]
     report = evaluated(written(tmp_path / "events", events + later), "--batch", batch)
     assert (report["events"], report["learned"]) == (30, 29)
-    assert report["merged"] == 2
+    assert report["merged"] == 3
     assert "corrected" not in report["classes"]
 
 

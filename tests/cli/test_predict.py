@@ -26,7 +26,7 @@ def test_a_text_gets_the_documented_prediction(where):
 
     assert list(prediction) == [
         *("id", "label", "confidence", "calibrated", "log_posteriors"),
-        *("evidence", "model", "version"),
+        *("evidence", "model", "version", "epoch", "novelty"),
     ]
     assert (prediction["label"], list(prediction["log_posteriors"])) == ("spam", ["spam"])
 

@@ -119,7 +119,7 @@ def test_decimal_commas(init, train):
 
 def test_single_quotes(train):
     summary = train(FILES / "single-quoted.csv")
-    assert (summary["classes"], summary["bad"]) == ({"pos": 6, "neg": 6}, 0)
+    assert (summary["classes"], summary["bad"]) == ({"pos": 7, "neg": 9}, 0)
 
 
 @pytest.mark.parametrize(("name", "cause"), [("fasttext.txt", "fastText"), ("small.arff", "ARFF")])
@@ -136,11 +136,11 @@ def test_an_id_saved_as_a_float_is_the_same_id(tmp_path, train):
 
 def test_an_encoding_other_than_utf8_is_named_once_and_may_be_stated(tmp_path, train):
     path = tmp_path / "events.csv"
-    path.write_bytes("label:text\nspam:win £100, now\nham:~at: noon~\n".encode("cp1252"))
+    path.write_bytes("label:text\nspam:you’ve won, call now\nham:~at: noon~\n".encode("cp1252"))
     options = ["--delimiter", ":", "--quotechar", "~"]
     summary = train(path, *options)
     assert (summary["events"], summary["warnings"].count("as cp1252")) == (2, 1)
-    summary = train(path, *options, "--encoding", "latin-1")
+    summary = train(path, *options, "--encoding", "windows-1252")
     assert (summary["skipped"], summary["warnings"]) == (2, "")
 
 

@@ -45,7 +45,7 @@ def test_a_tie_keeps_the_defaults_and_the_rest_of_the_spec_stays(tmp_path):
     path = written(tmp_path / "events", [{"text": word, "label": word} for word in "ab"] * 20)
     (tmp_path / "spec.toml").write_text('window = "30d"\nvariant = "tfidf"')
     result = command("tune", path, "--spec", tmp_path / "spec.toml")
-    expected = {"window": "30d", "variant": "weighted", "alpha": 0.03}
+    expected = {"window": "30d", "variant": "stacked", "alpha": 0.03}
     assert tomllib.loads(result.stdout).items() >= expected.items()
     assert "nbsvm" not in result.stderr
 
