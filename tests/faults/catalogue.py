@@ -1,66 +1,101 @@
 """The faults from which workers must recover unaided. Each strikes while traffic flows.
 
-A fault returns as soon as the servers are back, so the next one may strike during the recovery.
+Each part of the system has a lane. The faults of one lane come in turn, and the lanes run at once.
+A fault returns as soon as its part is back, so the next one may strike during the recovery.
 """
 
 import random
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from os import kill
+from signal import SIGCONT, SIGSTOP
+from threading import Event
 
-from tests.faults.rig import ROLES, Rig
+from tests.faults.rig import CANDIDATE, MODEL, Rig
 
 Fault = Callable[[Rig], None]
 
+LONGEST_STALL = 1.5  # seconds
+
 
 def kill_a_learner(rig: Rig) -> None:
-    rig.victims["learn"].kill()
-    rig.start_victims("learn")
+    rig.at_work("learn").kill()
+    rig.start_victim("learn")
 
 
-def kill_a_scorer(rig: Rig) -> None:
-    rig.victims["score"].kill()
-    rig.start_victims("score")
+def restart_a_learner(rig: Rig) -> None:
+    _restart(rig, "learn")
+
+
+def stall_a_learner(rig: Rig) -> None:
+    _stall(rig, rig.at_work("learn").pid)
 
 
 def freeze_a_learner(rig: Rig) -> None:
     """Its write reaches Redis only after the other learner has learned the same records."""
     write = rig.proxy.delay_a_write()
     rig.until(write.sprung.is_set, "a write is on its way")
-    rig.victims["learn"].freeze()
-    rig.until_learned()
-    write.release.set()
-    rig.until(write.answered.is_set, "Redis answers the late write")
-    rig.victims["learn"].thaw()
-
-
-def restart_in_turn(rig: Rig) -> None:
-    for role in ROLES:
-        assert rig.victims[role].terminate() == 0, rig.victims[role].log
-        rig.start_victims(role)
-
-
-def add_partitions(rig: Rig) -> None:
-    for topic in (rig.labels, rig.events):
-        rig.broker.add_partition(topic)
-    rig.traffic.partitions += 1
-    rig.traffic.top_up(rig.traffic.sent + 1)
-
-
-def restart_kafka(rig: Rig) -> None:
-    rig.kafka.stop()
-    _start_kafka(rig)
-
-
-def kill_kafka(rig: Rig) -> None:
-    rig.kafka.kill()
-    _start_kafka(rig)
+    with _frozen(rig.victims["learn"].pid):
+        rig.until_learned()
+        write.release.set()
+        rig.until(write.answered.is_set, "Redis answers the late write")
 
 
 def lose_the_answer_to_a_write(rig: Rig) -> None:
     rig.until(rig.proxy.lose_an_answer().sprung.is_set, "a write is applied and its answer lost")
 
 
+def kill_a_scorer(rig: Rig) -> None:
+    rig.at_work("score").kill()
+    rig.start_victim("score")
+
+
+def restart_a_scorer(rig: Rig) -> None:
+    _restart(rig, "score")
+
+
+def stall_a_scorer(rig: Rig) -> None:
+    _stall(rig, rig.at_work("score").pid)
+
+
+def freeze_a_scorer(rig: Rig) -> None:
+    """It wakes with predictions to commit, after the other scorer has taken its partitions."""
+    with _frozen(rig.at_work("score").pid):
+        rig.until_shared("score", 1)
+
+
+def restart_a_broker(rig: Rig) -> None:
+    rig.dice.choice(rig.brokers).stop()
+    _start_brokers(rig)
+
+
+def kill_a_broker(rig: Rig) -> None:
+    rig.dice.choice(rig.brokers).kill()
+    _start_brokers(rig)
+
+
+def stall_a_broker(rig: Rig) -> None:
+    _stall(rig, rig.dice.choice(rig.brokers).pid)
+
+
+def add_partitions(rig: Rig) -> None:
+    for topic in (rig.labels, rig.events):
+        rig.broker.add_partition(topic)
+    rig.traffic.partitions += 1
+
+
 def flush_the_script_cache(rig: Rig) -> None:
     rig.redis.script_flush()
+
+
+def cut_redis_connections(rig: Rig) -> None:
+    rig.redis.client_kill_filter(_type="normal")
+
+
+def stall_redis(rig: Rig) -> None:
+    _stall(rig, rig.redis_group.primary.pid)
 
 
 def restart_redis(rig: Rig) -> None:
@@ -111,31 +146,63 @@ def fail_redis_over(rig: Rig) -> None:
     rig.use_redis(rig.redis_group.primary.url)
 
 
-def _start_kafka(rig: Rig) -> None:
-    rig.kafka.start()
+def promote_or_roll_back(rig: Rig) -> None:
+    scorer = rig.witnesses["score"]
+    rig.promote(CANDIDATE if rig.promoted == MODEL else MODEL)
+    before = scorer.metric("stream_nb_events_total")
+    rig.until(lambda: scorer.metric("stream_nb_events_total") > before + 2000, "more is scored")
+
+
+def _restart(rig: Rig, role: str) -> None:
+    assert rig.at_work(role).terminate() == 0, rig.victims[role].log
+    rig.start_victim(role)
+
+
+def _start_brokers(rig: Rig) -> None:
+    for broker in rig.brokers:
+        broker.start()
     rig.broker.reconnect()
-    for topic in (rig.labels, rig.events):
-        rig.broker.until_partitions(topic, rig.traffic.partitions)
-    rig.until(lambda: rig.broker.shares(rig.groups["score"]), "the groups are loaded")
+    rig.until(rig.broker.is_in_sync, "every replica is in step")
 
 
-# How often each is drawn. The slow ones are rare, so that a long run has time for many.
-WEIGHTS: dict[Fault, int] = {
-    kill_a_learner: 8,
-    kill_a_scorer: 8,
-    freeze_a_learner: 3,
-    restart_in_turn: 4,
-    add_partitions: 2,
-    restart_kafka: 1,
-    kill_kafka: 1,
-    lose_the_answer_to_a_write: 6,
-    flush_the_script_cache: 4,
-    restart_redis: 4,
-    roll_redis_back: 6,
-    roll_redis_back_while_idle: 2,
-    fill_redis: 4,
-    fail_redis_over: 3,
+def _stall(rig: Rig, pid: int) -> None:
+    with _frozen(pid):
+        time.sleep(rig.dice.uniform(0.1, LONGEST_STALL))
+
+
+@contextmanager
+def _frozen(pid: int) -> Iterator[None]:
+    kill(pid, SIGSTOP)
+    try:
+        yield
+    finally:
+        kill(pid, SIGCONT)
+
+
+# How often each is drawn, in a thousand. The slow ones are rare, so that a run has time for many.
+LANES: dict[str, dict[Fault, int]] = {
+    "learners": {
+        kill_a_learner: 60,
+        restart_a_learner: 15,
+        stall_a_learner: 50,
+        freeze_a_learner: 20,
+        lose_the_answer_to_a_write: 100,
+    },
+    "scorers": {kill_a_scorer: 60, restart_a_scorer: 15, stall_a_scorer: 70, freeze_a_scorer: 20},
+    "Kafka": {restart_a_broker: 8, kill_a_broker: 16, stall_a_broker: 90, add_partitions: 4},
+    "Redis": {
+        flush_the_script_cache: 20,
+        cut_redis_connections: 100,
+        stall_redis: 70,
+        restart_redis: 15,
+        roll_redis_back: 70,
+        roll_redis_back_while_idle: 7,
+        fill_redis: 15,
+        fail_redis_over: 55,
+    },
+    "operator": {promote_or_roll_back: 120},
 }
+WEIGHTS = {fault: weight for lane in LANES.values() for fault, weight in lane.items()}
 
 
 def plan(seed: int, length: int = len(WEIGHTS)) -> list[Fault]:
@@ -143,3 +210,21 @@ def plan(seed: int, length: int = len(WEIGHTS)) -> list[Fault]:
     dice, faults = random.Random(seed), list(WEIGHTS)
     faults += dice.choices(faults, list(WEIGHTS.values()), k=max(length - len(faults), 0))
     return dice.sample(faults, length)
+
+
+def strike(rig: Rig, faults: Sequence[Fault], before: Callable[[Fault], None]) -> None:
+    """Run the lanes at once. A fault that fails stops them all."""
+    failed = Event()
+
+    def run(lane: dict[Fault, int]) -> None:
+        for fault in faults:
+            if fault in lane and not failed.is_set():
+                before(fault)
+                fault(rig)
+
+    with ThreadPoolExecutor(len(LANES)) as pool:
+        try:
+            for done in as_completed([pool.submit(run, lane) for lane in LANES.values()]):
+                done.result()
+        finally:
+            failed.set()

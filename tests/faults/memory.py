@@ -1,4 +1,4 @@
-"""Each worker's resident memory over a run."""
+"""Each witness's resident memory over a run."""
 
 from collections import defaultdict
 from statistics import median
@@ -15,17 +15,15 @@ class Memory:
         self._megabytes: dict[str, list[float]] = defaultdict(list)
 
     def sample(self) -> None:
-        for kind, workers in (("witness", self._rig.witnesses), ("victim", self._rig.victims)):
-            for role, worker in workers.items():
-                resident = worker.metric("process_resident_memory_bytes")
-                self._megabytes[f"{role} ({kind})"].append(resident / 1e6)
+        for role, worker in self._rig.witnesses.items():
+            self._megabytes[role].append(worker.metric("process_resident_memory_bytes") / 1e6)
 
     def growth(self) -> dict[str, float]:
         """Give each witness's growth from the run's second quarter to its last, as a share."""
         return {
             worker: _medians(samples, 4)[3] / _medians(samples, 4)[1] - 1
             for worker, samples in self._megabytes.items()
-            if "witness" in worker and len(samples) >= LEAST_SAMPLES
+            if len(samples) >= LEAST_SAMPLES
         }
 
     def is_flat(self) -> bool:
@@ -39,7 +37,7 @@ class Memory:
         for worker, samples in sorted(self._megabytes.items()):
             row = "".join(f"{size:5.0f}" for size in _medians(samples, min(len(samples), 10)))
             note = f"  {growth[worker]:+.1%} since the second quarter" if worker in growth else ""
-            lines.append(f"  {worker:16}{row}{note}")
+            lines.append(f"  {worker:6}{row}{note}")
         if not growth:
             lines.append(f"Growth is judged only in runs of {LEAST_SAMPLES} faults or more.")
         elif not self.is_flat():

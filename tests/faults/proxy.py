@@ -1,5 +1,6 @@
 """A loopback TCP proxy. Between a learner and Redis, it can spoil one write."""
 
+import re
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,7 +9,8 @@ from queue import Empty, SimpleQueue
 from threading import Event, Thread
 
 HOST = "127.0.0.1"
-REFUSALS = (b"$-1", b"-")  # how a nil and an error start
+WRITE = re.compile(rb"HSET\r\n\$\d+\r\n[^\r]*:counts:")
+APPLIED = re.compile(rb"\*\d")  # EXEC's answer, unless that is a nil or an error
 
 
 @dataclass
@@ -70,9 +72,14 @@ class _Link:
     def _forward_requests(self) -> None:
         with suppress(OSError):
             while data := self._client.recv(2**20):
-                if b"EVALSHA" in data and b"counts:" in data:
+                if not self._caught and WRITE.search(data):
                     self._catch()
                 self._redis.sendall(data)
+        if self._caught:  # Its answer ends the link.
+            with suppress(OSError):
+                self._redis.shutdown(socket.SHUT_WR)
+                return
+            self._let_go()
         _hang_up(self._client, self._redis)
 
     def _catch(self) -> None:
@@ -83,18 +90,29 @@ class _Link:
                 trap.release.wait()
 
     def _forward_answers(self) -> None:
+        held = b""
         with suppress(OSError):
             while data := self._redis.recv(2**20):
-                trap, self._caught = self._caught, None
-                if trap and trap.loses_answer and not data.startswith(REFUSALS):
+                held += data
+                answer = held.replace(b"+QUEUED\r\n", b"")
+                if (trap := self._caught) and b"\r\n" not in answer:
+                    continue
+                if trap and trap.loses_answer and APPLIED.match(answer):
+                    self._caught = None
                     trap.sprung.set()
                     break
-                if trap and trap.loses_answer:
-                    self._traps.put(trap)  # Redis refused this write, so wait for another.
-                elif trap:
-                    trap.answered.set()
-                self._client.sendall(data)
+                self._let_go()
+                self._client.sendall(held)
+                held = b""
+        self._let_go()
         _hang_up(self._client, self._redis)
+
+    def _let_go(self) -> None:
+        trap, self._caught = self._caught, None
+        if trap and trap.loses_answer:
+            self._traps.put(trap)  # Redis did not apply this write, so wait for another.
+        elif trap:
+            trap.answered.set()
 
 
 def _hang_up(*ends: socket.socket) -> None:

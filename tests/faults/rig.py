@@ -1,60 +1,113 @@
 """Servers that may be broken, two learners, two scorers, and traffic through them all."""
 
-from contextlib import ExitStack, closing
+import random
+import re
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+
+from confluent_kafka import KafkaException
+from redis import RedisError
 
 from deploy.local import KafkaServer
 from tests.faults.audit import Audit, Findings
 from tests.faults.proxy import Proxy
 from tests.faults.redis_group import RedisGroup
-from tests.faults.traffic import SPEC, Traffic
+from tests.faults.traffic import EVENTS, FIRST_PARTITIONS, SPEC, Traffic
+from tests.workers import oracle
 from tests.workers.pipeline import Pipeline
 from tests.workers.process import Process
 
-BROKER = {"group.initial.rebalance.delay.ms": 3000}  # Kafka's default
-PARTITIONS = 4
+BROKER = {
+    "group.initial.rebalance.delay.ms": 3000,  # Kafka's default
+    "log.segment.bytes": 16 * 2**20,  # After a crash, a broker checks each newest segment.
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
+}
 ROLES = ("learn", "score")
+MODEL, CANDIDATE, ALIAS = "faults", "candidate", "faults"
 
 
 class Rig(Pipeline):
     """Each role has a victim, which faults strike, and a witness, which lives throughout.
 
-    The victim among the learners reaches Redis through the proxy. The others ask Sentinel.
+    The victim among the learners reaches Redis through the proxy. The others ask Sentinel. Scorers
+    follow an alias, which names either the learners' model or a candidate.
     """
 
     def __init__(
-        self, kafka: KafkaServer, redis_group: RedisGroup, client: str, directory: Path
+        self,
+        brokers: Sequence[KafkaServer],
+        redis_group: RedisGroup,
+        client: str,
+        directory: Path,
+        *,
+        transactional: bool,
     ) -> None:
-        super().__init__(kafka.address, redis_group.primary.url, "faults", directory)
-        self.kafka, self.redis_group, self.client = kafka, redis_group, client
+        address = ",".join(broker.address for broker in brokers)
+        super().__init__(address, redis_group.primary.url, MODEL, directory)
+        self.brokers, self.redis_group, self.client = brokers, redis_group, client
+        self.groups["score"], self.transactional = "scorers", transactional
+        self.dice, self.promoted = random.Random(0), MODEL
         self.expect_deaths()
-        self.create_topics(PARTITIONS)
+        self.create_topics(FIRST_PARTITIONS)
         self._held = ExitStack()
         self.proxy = self._held.enter_context(closing(Proxy(lambda: redis_group.primary.port)))
-        self.traffic = self._held.enter_context(closing(Traffic(self, PARTITIONS)))
-        self._audit = self._held.enter_context(closing(Audit(self, self.traffic)))
+        self.traffic = self._held.enter_context(closing(Traffic(self)))
+        audit = Audit(self, self.traffic, ALIAS, transactional=transactional)
+        self.auditor = self._held.enter_context(closing(audit))
         self.witnesses: dict[str, Process] = {}
         self.victims: dict[str, Process] = {}
 
     def start_workers(self) -> None:
         self._spec = self.spec(SPEC)
-        for role in ROLES:
-            self.witnesses[role] = self.start(role, self._spec, f"--store={self.redis_group.url}")
-        self.start_victims(*ROLES)
+        self.witnesses["learn"] = self._start("learn", self.redis_group.url)
+        examples = oracle.write_events(self.directory / "candidate.jsonl", EVENTS[:100])
+        self.run("train", examples, self._spec, f"--model={CANDIDATE}")
         self.traffic.resume()
+        self.until_more_is_learned()
+        self.promote(MODEL)
+        self.witnesses["score"] = self._start("score", self.redis_group.url)
+        for role in ROLES:
+            self.start_victim(role)
         self.until_workers_are_well()
 
-    def start_victims(self, *roles: str) -> None:
-        """Return once they have connected. They may have yet to join their groups."""
-        for role in roles:
-            store = self.proxy.url if role == "learn" else self.redis_group.url
-            self.victims[role] = self.start(role, self._spec, f"--store={store}")
-        for role in roles:
-            self.victims[role].started()
+    def promote(self, model: str) -> None:
+        self.promoted = model
+
+    def start_victim(self, role: str) -> None:
+        """Act as a supervisor, since a worker exits if a server is away when it starts."""
+        store = self.proxy.url if role == "learn" else self.redis_group.url
+        own = {"STREAM_NB_KAFKA__TRANSACTIONAL_ID": "victim"}  # It ends the last one's transaction.
+        while True:
+            self.until(lambda: self.redis.ping(), "Redis is up")
+            victim = self._start(role, store, own)
+            victim.may_exit = True
+            self.until(lambda v=victim: not v.running or " into " in v.log, "the victim starts")
+            if " into " in victim.log:
+                victim.may_exit, self.victims[role] = False, victim
+                return
+            assert re.search("(Redis|Kafka) at ", victim.log.splitlines()[-1]), victim.log
+
+    def at_work(self, role: str) -> Process:
+        """Give a victim once it has just taken records, so that a fault meets work in progress."""
+        victim = self.victims[role]
+        before = victim.metric("stream_nb_events_total")
+        self.until(lambda: victim.metric("stream_nb_events_total") > before, f"it {role}s more")
+        return victim
+
+    def until(self, condition: Callable[[], object], what: str) -> None:
+        """Another fault may have taken away a server that the condition asks."""
+
+        def holds() -> object:
+            with suppress(KafkaException, RedisError):
+                return condition()
+            return False
+
+        super().until(holds, what)
 
     def until_more_is_learned(self) -> None:
-        before = self.learned()
-        self.until(lambda: self.learned() > before, "more is learned")
+        before = sum(self.offsets().values())
+        self.until(lambda: sum(self.offsets().values()) > before, "more is learned")
 
     def until_more_is_scored(self) -> None:
         """Wait for predictions of events that have not been sent yet."""
@@ -71,13 +124,19 @@ class Rig(Pipeline):
     def audit(self) -> Findings:
         """Pause the traffic, let the workers recover and catch up, and judge what they did."""
         self.traffic.pause()
+        self.promote(MODEL)
+        self.broker.reconnect()
         self.until_workers_are_well()
         self.until_learned()
-        self.until_current(self.witnesses["score"], self.victims["score"])
-        findings = self._audit.findings()
+        findings = self.auditor.findings()
         self.traffic.resume()
         return findings
 
     def close(self) -> None:
         self._held.close()
         super().close()
+
+    def _start(self, role: str, store: str, settings: dict[str, str] | None = None) -> Process:
+        scoring = [f"--model={ALIAS}", "--group=scorers", *["--transactional"] * self.transactional]
+        options = scoring if role == "score" else [self._spec]
+        return self.start(role, f"--store={store}", *options, settings=settings)

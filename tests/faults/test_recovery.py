@@ -1,4 +1,4 @@
-"""The short form of the soak: every fault once, in a seeded order, with an audit after each."""
+"""The short form of the soak, on one broker: every fault once, and then an audit."""
 
 import time
 from contextlib import closing
@@ -6,15 +6,18 @@ from contextlib import closing
 import pytest
 
 from tests.faults.audit import Findings
-from tests.faults.catalogue import plan
+from tests.faults.catalogue import plan, strike
 from tests.faults.redis_group import RedisGroup
 from tests.faults.rig import BROKER, Rig
 from tests.workers.pipeline import CLIENTS
 
+WAYS = [*((client, True) for client in CLIENTS), ("confluent", False)]
 
-@pytest.fixture(params=CLIENTS)
+
+@pytest.fixture(params=WAYS, ids=lambda way: way[0] + "-transactional" * way[1])
 def rig(request, own_kafka, own_redis, tmp_path):
-    with closing(Rig(own_kafka(BROKER), RedisGroup(own_redis), request.param, tmp_path)) as rig:
+    (client, transactional), servers = request.param, ([own_kafka(BROKER)], RedisGroup(own_redis))
+    with closing(Rig(*servers, client, tmp_path, transactional=transactional)) as rig:
         yield rig
     print(rig.logs())
 
@@ -22,10 +25,7 @@ def rig(request, own_kafka, own_redis, tmp_path):
 @pytest.mark.timeout(900)
 def test_workers_recover_from_each_fault_with_nothing_lost_or_counted_twice(rig):
     rig.start_workers()
-    for fault in plan(seed=CLIENTS.index(rig.client)):
-        print(time.strftime("%T", time.gmtime()), fault.__name__)
-        rig.until_more_is_learned()
-        fault(rig)
-        findings = rig.audit()
-        assert findings == Findings(), f"after {fault.__name__}: {findings}"
+    faults = plan(seed=WAYS.index((rig.client, rig.transactional)))
+    strike(rig, faults, lambda fault: print(time.strftime("%T", time.gmtime()), fault.__name__))
+    assert rig.audit() == Findings()
     assert "Traceback" not in "".join(process.log for process in rig.processes)

@@ -10,6 +10,7 @@ from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
     ConsumerGroupTopicPartitions,
+    KafkaError,
     KafkaException,
     Message,
     Producer,
@@ -85,6 +86,11 @@ class Broker:
             p.partition: end for p, answer in answers.items() if (end := answer.result().offset)
         }
 
+    def is_in_sync(self) -> bool:
+        topics = self._admin.list_topics(timeout=5).topics.values()
+        partitions = [partition for topic in topics for partition in topic.partitions.values()]
+        return all(p.leader >= 0 and len(p.isrs) == len(p.replicas) for p in partitions)
+
     def committed(self, group: str) -> dict[int, int]:
         asked = [ConsumerGroupTopicPartitions(group)]
         [found] = _results(self._admin.list_consumer_group_offsets(asked))
@@ -106,7 +112,13 @@ class Broker:
     @property
     def producer(self) -> Producer:
         if self._producer is None:
-            self._producer = self.new_producer(enable_idempotence=True, message_max_bytes=10**7)
+            settings = {
+                "enable.idempotence": True,
+                "message.max.bytes": 10**7,
+                "queue.buffering.max.messages": 10**7,
+                "delivery.report.only.error": True,
+            }
+            self._producer = Producer(self._settings | settings, on_delivery=self._delivered)
         return self._producer
 
     def new_producer(self, **settings: object) -> Producer:
@@ -115,7 +127,7 @@ class Broker:
     def queue(self, topic: str, value: Event | bytes | None, **options: Any) -> None:
         """Start sending an event as JSON, or bytes as they are."""
         encoded = json.dumps(value).encode() if isinstance(value, dict) else value
-        self.producer.produce(topic, encoded, on_delivery=self._delivered, **options)
+        self.producer.produce(topic, encoded, **options)
 
     def flush(self) -> None:
         assert self.producer.flush(PATIENCE_SECONDS) == 0
@@ -149,7 +161,7 @@ class Tail:
 
     def __init__(self, broker: Broker, topic: str) -> None:
         self._broker, self._topic = broker, topic
-        self._consumer = broker.consumer()
+        self._consumer = broker.consumer(enable_partition_eof=True)
         self._read: dict[int, int] = {}
 
     def news(self) -> Iterator[Message]:
@@ -159,10 +171,11 @@ class Tail:
         self._consumer.assign([TopicPartition(self._topic, n, at) for n, at in starts.items()])
         while any(self._read.get(n, 0) < end for n, end in ends.items()):
             for message in self._consumer.consume(10_000, 0.02):
-                partition, offset = message.partition(), message.offset()
-                if not message.error() and partition is not None and offset is not None:
-                    self._read[partition] = offset + 1
+                if not (error := message.error()):
+                    self._read[message.partition()] = message.offset() + 1
                     yield message
+                elif error.code() == KafkaError._PARTITION_EOF:  # past any transaction's marker
+                    self._read[message.partition()] = message.offset()
         self._consumer.unassign()
 
     def close(self) -> None:

@@ -1,5 +1,6 @@
 """One model with its topics and workers, driven through the command line."""
 
+import itertools
 import json
 import logging
 import os
@@ -43,6 +44,7 @@ class Pipeline:
             "score": f"stream-nb.score.{model}.{self.events}+{self.output}",
         }
         self.processes: list[Process] = []
+        self._numbers = itertools.count()
 
     def use_redis(self, url: str) -> None:
         self.store, self.redis = url, Redis.from_url(url, decode_responses=True, protocol=2)
@@ -63,11 +65,14 @@ class Pipeline:
         path.write_text(text)
         return f"--spec={path}"
 
-    def start(self, command: str, *options: object) -> Process:
+    def start(
+        self, command: str, *options: object, settings: dict[str, str] | None = None
+    ) -> Process:
         """Start `learn` or `score` as a process."""
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("STREAM_NB_")}
-        log = self.directory / f"{command}-{len(self.processes)}.log"
-        process = Process(self._arguments(command, options), inherited | self._settings, log)
+        log = self.directory / f"{command}-{next(self._numbers)}.log"
+        environment = inherited | self._settings | (settings or {})
+        process = Process(self._arguments(command, options), environment, log)
         self.processes.append(process)
         return process
 
@@ -124,12 +129,12 @@ class Pipeline:
 
     def until_learned(self) -> None:
         """Wait until the stored offsets have passed all the labels sent so far."""
-        ends = self.broker.ends(self.labels)
+        ends = self._ends(self.labels)
         self.until(lambda: _reached(self.offsets(), ends), "the labels are learned")
 
     def until_scored(self) -> None:
         """Wait until the scorers have committed all the events sent so far."""
-        ends, group = self.broker.ends(self.events), self.groups["score"]
+        ends, group = self._ends(self.events), self.groups["score"]
         self.until(lambda: _reached(self.broker.committed(group), ends), "the events are scored")
 
     def until_current(self, *scorers: Process) -> None:
@@ -171,6 +176,11 @@ class Pipeline:
             process.kill()
         self.broker.close()
         self.redis.close()
+
+    def _ends(self, topic: str) -> dict[int, int]:
+        found = []
+        self.until(lambda: not found.append(self.broker.ends(topic)), "Kafka answers")
+        return found[0]
 
     def _arguments(self, command: str, options: tuple[object, ...]) -> list[str]:
         """Give a command's line. Of an option given twice, the later one holds."""

@@ -1,6 +1,5 @@
 """A worker as a process of its own, watched through its log and its endpoints."""
 
-import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -38,6 +37,10 @@ class Process:
     def running(self) -> bool:
         return self._process.poll() is None
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
     def check(self) -> None:
         assert self.running or self.may_exit, f"{self.name} exited:\n{self.log[-2000:]}"
 
@@ -67,21 +70,17 @@ class Process:
         ]
         return value
 
-    def freeze(self) -> None:
-        self._process.send_signal(signal.SIGSTOP)
-
-    def thaw(self) -> None:
-        self._process.send_signal(signal.SIGCONT)
-
     def wait(self) -> int:
         """Give the exit status."""
         self.may_exit = True
         return self._process.wait(PATIENCE_SECONDS)
 
     def terminate(self) -> int:
+        self.may_exit = True
         self._process.terminate()
         return self.wait()
 
     def kill(self) -> None:
+        self.may_exit = True
         self._process.kill()
         self.wait()
