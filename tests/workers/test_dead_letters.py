@@ -25,7 +25,7 @@ BAD_ANYWHERE = [
     ("undecodable", b""),
     ("undecodable", None),
     ("no_fields", {"body": "private words", "label": "login"}),
-    ("bad_field", GOOD | {"text": ["private words"]}),
+    ("bad_field", GOOD | {"text": {"private": "words"}}),
     ("bad_field", GOOD | {"amount": "private words"}),
     ("bad_field", GOOD | {"amount": 10 * limits.NUMBER}),
     ("bad_field", GOOD | {"tags": {"private": limits.TOKEN_COUNT + 1}}),
@@ -37,7 +37,7 @@ BAD_ANYWHERE = [
 BAD_AS_LABELS = [
     ("no_label", {"text": "private words"}),
     ("no_label", GOOD | {"label": None}),
-    ("bad_label", GOOD | {"label": ["private words"]}),
+    ("bad_label", GOOD | {"label": ["private", "words"]}),
     ("bad_label", GOOD | {"retract": True}),
     ("too_large", GOOD | {"label": "a" * (limits.NAME_LENGTH + 1)}),
 ]
@@ -110,7 +110,7 @@ def test_a_record_too_large_to_forward_is_cut_short(pipeline):
     pipeline.broker.create(pipeline.labels, max_message_bytes=5_000_000)
     pipeline.broker.create(f"{pipeline.labels}.dead-letter", max_message_bytes=100_000)
     bad = [b"?" * size for size in (10, 50_000, 500_000, 3_000_000)]
-    pipeline.broker.send(pipeline.labels, [*bad, GOOD])
+    pipeline.broker.send(pipeline.labels, [GOOD, *bad])
     pipeline.run("learn")
     letters = pipeline.broker.read(f"{pipeline.labels}.dead-letter")
     assert [(len(m.value()), headers_of(m).get("truncated")) for m in letters] == [

@@ -56,8 +56,8 @@ def test_classes_are_bounded_and_stay_text_and_fields_show_their_coverage(tmp_pa
     assert samples["confidence_count"][0].value == 210
     assert samples["abstentions_total"][0].value == 0
 
-    samples = scrape_after(model, asked, min_confidence=1.0)
-    assert samples["abstentions_total"][0].value == 210
+    samples = scrape_after(model, [{"text": "unheard"}] * 3, min_confidence=0.5)
+    assert samples["abstentions_total"][0].value == 3
 
 
 def test_the_drift_alert_fires_for_another_domain_and_not_for_the_models_own(dataset, tmp_path):

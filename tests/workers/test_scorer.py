@@ -28,6 +28,7 @@ def test_a_prediction_has_the_documented_form_and_keeps_its_key_and_trace(pipeli
     first, second = (json.loads(message.value()) for message in messages)
     assert second == first | {"source": first["source"] | {"offset": 1}}
     assert 0.5 < first.pop("confidence") <= 1
+    assert 0 <= first.pop("novelty") <= 1
     assert list(first.pop("log_posteriors")) in ([LABELS[0], other] for other in LABELS[1:])
     assert first == {
         "id": "t-81",
@@ -36,6 +37,7 @@ def test_a_prediction_has_the_documented_form_and_keeps_its_key_and_trace(pipeli
         "evidence": 6,
         "model": pipeline.model,
         "version": pipeline.version(),
+        "epoch": pipeline.table("meta")["epoch"],
         "source": {"topic": pipeline.events, "partition": 0, "offset": 0},
     }
 
