@@ -12,6 +12,7 @@ from stream_nb.model.predictor import Predictor
 from stream_nb.spec import Overrides
 from stream_nb.store import open_store
 from stream_nb.store.file import FileStore
+from stream_nb.store.protocol import Store
 from stream_nb.workers.follower import Follower
 
 
@@ -29,10 +30,15 @@ class LiveModel(Model):
         self._epoch = ""  # of the model that the writer knows
         self._writing = threading.RLock()
         try:
-            self.follower = Follower(self.store, overrides)
+            self.follower = Follower(self._store, overrides)
         except BaseException:
-            self.store.close()
+            self._store.close()
             raise
+
+    @property
+    def store(self) -> Store:
+        """The model in use, which changes when its alias moves."""
+        return self.follower.store
 
     def close(self) -> None:
         with self._writing:
@@ -69,11 +75,13 @@ class LiveModel(Model):
         self._writer.revise_note(name, revise)
 
     def export(self, path: Path) -> Copied:
-        with Model.open(self.location, self.store.name) as reader:
+        with Model.open(self.location, self.store.name, own=True) as reader:
             return reader.export(path)
 
     def _current_writer(self) -> Model:
         """The overrides make a new model, and never change the spec that others are using."""
+        if self._writer and self._writer.store.name != self.store.name:
+            self._close_writer()
         store = self._writer.store if self._writer else None
         store = store or open_store(self.location, self.store.name, writable=True)
         self._writer = self._writer or Model(store)

@@ -41,8 +41,12 @@ class Model:
     """A stored model, read under the user's overrides. Each call sees the store as it then is."""
 
     def __init__(self, store: Store, overrides: Overrides = AS_STORED) -> None:
-        self.store, self.overrides = store, overrides
+        self._store, self.overrides = store, overrides
         self._learner: LocalModel | None = None
+
+    @property
+    def store(self) -> Store:
+        return self._store
 
     @staticmethod
     def open(
@@ -52,9 +56,11 @@ class Model:
         *,
         writable: bool = False,
         discarding: bool = False,
+        own: bool = False,
     ) -> "Model":
-        """Open a Redis URL or a file. A model that is opened for `discarding` may be damaged."""
-        store = open_store(location, name, writable=writable or discarding, discarding=discarding)
+        """Open a Redis URL or a file. The options are those of `open_store`."""
+        writable = writable or discarding
+        store = open_store(location, name, writable=writable, discarding=discarding, own=own)
         return Model(store, overrides)
 
     def __enter__(self) -> Self:
@@ -64,7 +70,7 @@ class Model:
         self.close()
 
     def close(self) -> None:
-        self.store.close()
+        self._store.close()
 
     def predictor(self, *, calibrated: bool = True) -> Predictor:
         """Give the model as it stands. Where there is none, its predictions abstain and say so."""

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from stream_nb.api.catalog import Catalog
 from stream_nb.api.model import Copied, Model
 from stream_nb.cli import options as o
 from stream_nb.cli.terminal import print_json, progress, say
@@ -54,7 +55,10 @@ def prune(
     store: o.Store = o.STORE,
 ) -> None:
     """Delete the rarest features. It works while learners run, and when Redis is full."""
-    with Model.open(store, model, writable=not dry_run) as opened, progress("Pruning", None):
+    with (
+        Model.open(store, model, writable=not dry_run, own=True) as opened,
+        progress("Pruning", None),
+    ):
         target = partial(_target, keep or "90%")
         features, before, after, commonest = opened.prune(target, dry_run=dry_run)
     if json:
@@ -77,6 +81,7 @@ def drop(
     """Delete a model: its counts, its offsets and all else stored with it."""
     with Model.open(store, model, discarding=True) as opened:
         name, address = opened.store.name, opened.store.address
+        Catalog(store).check_unused(name)
         if not yes:
             typer.confirm(f"Delete the model {name!r} in {address}?", abort=True, err=True)
         opened.drop()

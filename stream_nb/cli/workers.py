@@ -98,6 +98,9 @@ def learn(
     monitor = Monitor("learner", model)
     with stop_on_signals() as stop, _session(monitor, monitoring) as held:
         opened = held.enter_context(o.writing(store, model))
+        if opened.alias:  # It joins that model's own learners.
+            log.warning("%s is an alias of %s; this learner stays if it moves", model, opened.name)
+            model = monitor.model = opened.name
         brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
         for name in letters:
             brokers.create_topic(name)
@@ -186,7 +189,7 @@ def score(
             brokers.create_topic(name)
         is_default, group = not group, group or _group("score", model, [*topic, output])
         busiest = topics.name(follower.largest_class) if topics.is_by_class else output
-        check_offsets(brokers, group, topic, busiest, model, stop=is_default and not skip_gap)
+        check_offsets(brokers, group, topic, busiest, opened.name, stop=is_default and not skip_gap)
         if transactional:
             source, sink = brokers.transactional(
                 topic, group, from_latest=from_latest, skip_gap=skip_gap

@@ -1,6 +1,7 @@
 """What a user asks of a spec, and how that meets the spec that a model has stored."""
 
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -57,6 +58,15 @@ class Overrides(Struct, frozen=True):
                 "Use another model name, or drop this model and learn again."
             )
         return spec
+
+    def fitting(self, stored: Spec) -> tuple["Overrides", list[str]]:
+        """Keep the settings that suit a model which they were not written for. Name the others."""
+        asked, kept = (self.whole or {}) | self.settings, dict[str, Any]()
+        for key, value in asked.items():
+            with suppress(SpecError):
+                Overrides(settings=kept | {key: value}).over(stored)
+                kept[key] = value
+        return Overrides(settings=kept), [key for key in asked if key not in kept]
 
     def _settings_over(self, stored: Spec, kept: tuple[str, ...]) -> dict[str, Any]:
         if self.whole is None:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from stream_nb.counts import Delta
+from stream_nb.errors import NoModel
 from stream_nb.model.features import TopFeature, top_features
 from stream_nb.spec import Spec
 from stream_nb.store.changes import Changes
@@ -67,6 +68,18 @@ class Store(ABC):
 
     name: str
     address: str  # for messages; it holds no secret
+    alias: str | None = None  # the name that led here, if it is not the model's own
+
+    def target(self) -> str:
+        """Name the model to which the name that this was opened by leads now."""
+        return self.name
+
+    def sibling(self, name: str) -> "Store":
+        """Open a model that `target` has named, for reading."""
+        raise NoModel(f"{self.address} holds only one model")
+
+    def release(self) -> None:  # noqa: B027
+        """Let go of the copy in memory, if it can be loaded again."""
 
     @abstractmethod
     def replica(self) -> Replica:
@@ -78,6 +91,10 @@ class Store(ABC):
     def meta(self) -> dict[str, str]:
         """Read `meta` alone, or raise `NoModel`."""
         return dict(self.replica().meta)
+
+    def classes(self) -> dict[str, int]:
+        """Read the number of events in each class, and no other counts."""
+        return dict(self.replica().tables.classes)
 
     def excerpt(self, wanted: Features) -> Replica:
         """Give a replica that is right for some features, and may lack all others.

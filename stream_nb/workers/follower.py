@@ -23,11 +23,14 @@ RETRY_SECONDS = 0.5
 class Follower:
     """When the store is away, or its model vanishes, the last good replica stays in use.
 
-    A model made anew takes over only when it has caught up with its topic.
+    A model made anew takes over only when it has caught up with its topic. When an alias moves,
+    the model that it names is loaded beside the one in use, and then takes over with its `store`.
     """
 
     def __init__(self, store: Store, overrides: Overrides) -> None:
-        self.store = store
+        self.store = self._first = store
+        self._siblings: dict[str, Store] = {}  # the other models that the name has led to
+        self._follows_alias = bool(store.alias)
         self.replica: Replica | None = None
         self.problem: str | None = None  # why the replica is not being refreshed
         self.store_answers = True
@@ -57,11 +60,11 @@ class Follower:
             return max(classes, key=classes.__getitem__, default=None)
 
     @contextmanager
-    def predictor(self) -> Iterator[Predictor | None]:
-        """Hold the replica at one version. None: no model has been seen yet."""
+    def predictor(self, replica: Replica | None = None) -> Iterator[Predictor | None]:
+        """Hold the replica, or an earlier one, at one version. None: no model has been seen yet."""
         if not self._thread.is_alive():
             raise StreamNBError("the replica is no longer being refreshed")
-        if (replica := self.replica) is None:
+        if (replica := replica or self.replica) is None:
             yield None
             return
         with replica.lock:
@@ -78,11 +81,23 @@ class Follower:
     def close(self) -> None:
         self._stop.set()
         self._thread.join(1.0)
+        for store in list(self._siblings.values()):
+            store.close()
+
+    def store_of(self, model: str) -> Store:
+        """Give the store of a model that is or was in use."""
+        return self._siblings.get(model, self._first)
 
     def _spec(self, replica: Replica) -> Spec:
-        if not self._specs or self._specs[0] is not replica.spec:
-            self._specs = replica.spec, self._overrides.over(replica.spec)
-        return self._specs[1]
+        specs, overrides = self._specs, self._overrides
+        if not specs or specs[0] is not replica.spec:
+            if self._follows_alias:  # The model may count otherwise than the options say.
+                overrides, unfit = overrides.fitting(replica.spec)
+                if unfit:
+                    names = ", ".join(f"`{key}`" for key in unfit)
+                    log.warning("%s is read with its own %s", replica.name, names)
+            self._specs = specs = replica.spec, overrides.over(replica.spec)
+        return specs[1]
 
     def _follow(self) -> None:
         while not self._stop.wait(RETRY_SECONDS if self.problem else REFRESH_SECONDS):
@@ -97,21 +112,46 @@ class Follower:
             self.problem += "; a learner creates it"
 
     def _refresh(self) -> None:
+        """The model in use stays current for as long as another cannot take over."""
+        try:
+            if (name := self._first.target()) != self.store.name:
+                self._switch_to(name)
+        except StreamNBError as error:
+            self._catch_up()
+            raise StreamNBError(f"staying with {self.store.name}, since {error}") from None
+        self._catch_up()
+        if self.problem and self.replica:
+            log.info("the replica is current again, at version %d", self.replica.version)
+        self.problem, self.store_answers = None, True
+
+    def _switch_to(self, name: str) -> None:
+        if name != self._first.name and name not in self._siblings:
+            self._siblings[name] = self._first.sibling(name)
+        old, new = self.store, self.store_of(name)
+        fresh = new.replica()
+        is_chosen = new.alias and len(fresh.tables.classes) >= 2  # An alias may also just be lost.
+        if self.replica and not is_chosen and (lack := _lack_of(fresh)):
+            raise StreamNBError(f"{name} {lack}")
+        self._follows_alias = True
+        self.store, self.replica = new, fresh
+        old.release()
+        log.info(
+            f"switched from {old.name} to {name}, epoch {fresh.epoch}, version {fresh.version}"
+        )
+
+    def _catch_up(self) -> None:
         held, fresh = self.replica, self.store.replica()
         if held and held.epoch != fresh.epoch:
             if len(held.tables.classes) >= 2 and (lack := _lack_of(fresh)):
                 raise StreamNBError(f"the model was made anew, and {lack}")
-            self._overrides.over(fresh.spec)
+            self._spec(fresh)
             log.warning(
                 f"the model was replaced; scoring with epoch {fresh.epoch} at version "
                 f"{fresh.version}, in place of epoch {held.epoch} at version {held.version}"
             )
-        elif not held and (prior := self._overrides.over(fresh.spec).prior) != fresh.spec.prior:
+        elif not held and (prior := self._spec(fresh).prior) != fresh.spec.prior:
             check_prior(prior, fresh.tables.classes)
-        if held and self.problem:
-            log.info("the replica is current again, at version %d", fresh.version)
         self.replica, self._refreshed_at = fresh, time.monotonic()
-        self.problem, self.store_answers = None, True
 
 
 def _lack_of(replica: Replica) -> str | None:

@@ -72,11 +72,18 @@ class Nodes:
                         return master
         raise Unavailable(f"no node of the Redis Cluster at {address} serves the model")
 
+    def masters(self) -> list[Any]:
+        """Give a client of each master."""
+        hosts = {nodes[0] for _, nodes in self._ranges(self._hosts[0])}
+        return list(map(self._client, hosts))
+
+    def _client(self, host: tuple[str, int]) -> Any:
+        pool: Any = SentinelConnectionPool
+        return redis.Redis.from_pool(pool("", _Node(host), **self.options))
+
     def _ranges(self, host: tuple[str, int]) -> list[tuple[range, list[tuple[str, int]]]]:
         """List each range of slots with its nodes, the master first."""
-        pool: Any = SentinelConnectionPool
-        node: Any = redis.Redis.from_pool(pool("", _Node(host), **self.options))
-        with node:
+        with self._client(host) as node:
             return [
                 (
                     range(first, last + 1),

@@ -28,6 +28,20 @@ OPTIONS: dict[str, Any] = {
 
 def connect(location: Location, key: str) -> Any:
     """Give a client of the server that holds a key. It follows a failover or a moved slot."""
+    found = _discover(location)
+    if isinstance(found, Nodes):
+        return redis.Redis.from_pool(_following(key, found, found.options))
+    return found
+
+
+def masters(location: Location) -> list[Any]:
+    """Give a client of each server that holds keys."""
+    found = _discover(location)
+    return found.masters() if isinstance(found, Nodes) else [found]
+
+
+def _discover(location: Location) -> Any:
+    """Give a client of the one master, or the `Nodes` of a Cluster."""
     options = OPTIONS | location.options | (tls.POLICY if location.options["ssl"] else {})
     tls.check_files(options)
     client = _client(location, options)
@@ -42,8 +56,7 @@ def connect(location: Location, key: str) -> Any:
     if not (info.get("cluster_enabled") and location.hosts):
         return client
     client.close()
-    nodes = Nodes(location, options)
-    return redis.Redis.from_pool(_following(key, nodes, nodes.options))
+    return Nodes(location, options)
 
 
 def check_server(info: Mapping[str, Any], address: str) -> None:

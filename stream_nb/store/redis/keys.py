@@ -22,10 +22,13 @@ Command = tuple[Any, ...]
 
 NAMES_PER_COMMAND = 1900  # Some services take fewer than 3,999 arguments, and a value is one more.
 
+NAME = re.compile(r"[\w.-]{1,100}", re.ASCII)  # of a model or an alias
+
 TABLES = "tables"  # the set of the model's hashes
 FEED, JOURNAL = "changes", "journal"
 LEASE = "lease"
 DROPPED = "dropped"
+ALIAS = "alias"  # It belongs to the name, and not to a model that has the name.
 ABSENT = "absent"  # It never exists.
 
 
@@ -35,7 +38,7 @@ class Damaged(StreamNBError):
 
 class Keys:
     def __init__(self, url: str, name: str) -> None:
-        if not re.fullmatch(r"[\w.-]{1,100}", name, re.ASCII):
+        if not NAME.fullmatch(name):
             raise StreamNBError(f"a model's name is up to 100 of A-Z a-z 0-9 . _ -, not {name!r}")
         location = parse(url)
         self.name, self.address = name, location.address

@@ -5,13 +5,22 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
+from stream_nb.counts import CLASSES
 from stream_nb.errors import Stale, StreamNBError
 from stream_nb.model.features import TopFeature
 from stream_nb.spec import Spec
 from stream_nb.store import totals
 from stream_nb.store.changes import Changes
 from stream_nb.store.protocol import Commit, Features, Store, first_meta
-from stream_nb.store.redis import excerpts, reading, remembered, replacing, upgrade, writing
+from stream_nb.store.redis import (
+    directory,
+    excerpts,
+    reading,
+    remembered,
+    replacing,
+    upgrade,
+    writing,
+)
 from stream_nb.store.redis.connection import eviction_policy
 from stream_nb.store.redis.faults import Full, translated
 from stream_nb.store.redis.feed import Mark, Trimming
@@ -19,14 +28,16 @@ from stream_nb.store.redis.keys import DROPPED, FEED, JOURNAL, Keys
 from stream_nb.store.redis.lease import Lease
 from stream_nb.store.replica import Replica
 from stream_nb.store.retention import Retention, Usage
-from stream_nb.store.schema import FORMAT, REMEMBERED, TEXT, TOTALS, Table
+from stream_nb.store.schema import FORMAT, NATURAL, REMEMBERED, TEXT, TOTALS, Table
 
+_CLASSES = Table(CLASSES, TEXT, NATURAL)
 _REMEMBERED = Table(REMEMBERED, TEXT, TEXT)
 
 
 class RedisStore(Store):
     def __init__(self, url: str, name: str, *, writable: bool = True) -> None:
         self._keys = keys = Keys(url, name)
+        self._url, self._asked = url, keys  # the keys of the name that it was opened by
         self._replica: Replica | None = None
         self._lock = threading.RLock()  # Only one thread at a time may move the replica on.
         self._lease, self._trimming = Lease(keys), Trimming()
@@ -41,6 +52,27 @@ class RedisStore(Store):
                 "a model; set it to noeviction"
             )
 
+    def resolved(self, *, own: bool) -> "RedisStore":
+        """Give the model that this name leads to, which takes over the duty to close it."""
+        name = directory.target(self._keys, own=own)
+        if name == self.name:
+            return self
+        store = self.sibling(name)
+        store._asked = self._keys
+        return store
+
+    def target(self) -> str:
+        return directory.target(self._asked)
+
+    def sibling(self, name: str) -> "RedisStore":
+        store = RedisStore(self._url, name, writable=False)
+        store.alias = None if name == self._asked.name else self._asked.name
+        return store
+
+    def release(self) -> None:
+        with self._lock:
+            self._replica = None
+
     def replica(self) -> Replica:
         with self._lock:
             self._replica = replica = reading.refreshed(self._keys, self._replica)
@@ -53,6 +85,9 @@ class RedisStore(Store):
 
     def meta(self) -> dict[str, str]:
         return reading.read_meta(self._keys)
+
+    def classes(self) -> dict[str, int]:
+        return self.read_all(_CLASSES)
 
     def excerpt(self, wanted: Features) -> Replica:
         return (not self._replica and excerpts.read(self._keys, wanted)) or self.replica()
@@ -132,6 +167,7 @@ class RedisStore(Store):
     def close(self) -> None:
         self._tidy(at_rest=True)
         self._keys.client.close()
+        self._asked.client.close()
 
     def _read(self, table: str, names: Sequence[bytes]) -> Iterable[bytes | None]:
         return self._keys.read(table, names)

@@ -21,9 +21,9 @@ class PendingEvents:
     def __init__(self, follower: Follower) -> None:
         self._follower = follower
         self._complaints = Complaints(30.0)
-        self._texts: dict[str, str] = {}
+        self._texts: dict[str, dict[str, str]] = {}  # by the model that scored them, then by id
+        self._specs: dict[str, Spec] = {}
         self._bytes = 0
-        self._spec: Spec | None = None
 
     @property
     def is_full(self) -> bool:
@@ -32,19 +32,31 @@ class PendingEvents:
     def hold(
         self, reader: EventReader, events: Sequence[Event], predictions: Sequence[Prediction]
     ) -> None:
-        self._spec = reader.spec
+        model = predictions[0].model
+        self._specs[model] = reader.spec
         for event, p in zip(events, predictions, strict=True):
             if event.id:
                 served = (p.label, p.confidence) if p.confidence else None
-                self._texts[event.id] = text = Remembered(reader.sent(event), served).text(now())
+                text = Remembered(reader.sent(event), served).text(now())
+                self._texts.setdefault(model, {})[event.id] = text
                 self._bytes += retained_bytes({event.id: text})
 
     def store(self) -> bool:
         """Try to store what is held, and tell whether nothing is left."""
-        if self._texts and self._spec and self._follower.store_answers:
+        if self._texts and self._follower.store_answers:
             try:
-                remember(self._follower.store, self._spec, self._texts, now())
-                self._texts, self._bytes = {}, 0
+                for model in list(self._texts):
+                    self._store_for(model)
+                    del self._texts[model]
+                self._bytes = 0
             except (Unavailable, NoModel, Conflict) as error:
                 self._complaints.warn(error, "holding the scored events until they can be stored")
         return not self._texts
+
+    def _store_for(self, model: str) -> None:
+        store = self._follower.store_of(model)
+        try:
+            remember(store, self._specs[model], self._texts[model], now())
+        except NoModel:
+            if store is self._follower.store:  # One that was retired may have been dropped.
+                raise

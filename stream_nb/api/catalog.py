@@ -1,0 +1,120 @@
+"""The models in a store, and the aliases by which one takes over from another."""
+
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from stream_nb.errors import NoModel, StreamNBError
+from stream_nb.store import open_directory, open_store
+from stream_nb.store.directory import Alias
+from stream_nb.store.protocol import Store
+from stream_nb.store.replica import stored_spec
+from stream_nb.store.schema import OFFSETS
+
+
+class Listed(Struct):
+    """What can be said of a model without loading its counts."""
+
+    model: str
+    epoch: str = ""
+    version: int = 0
+    variant: str = ""
+    fields: list[str] = []
+    events: int = 0
+    classes: int = 0
+    topics: list[str] = []
+    problem: str | None = None  # why it cannot be read
+
+    @staticmethod
+    def of(store: Store) -> "Listed":
+        meta, classes = store.meta(), store.classes()
+        spec = stored_spec(meta["spec"])
+        places = [name for name in store.read_all(OFFSETS) if name[:5] not in ("file:", "pipe:")]
+        return Listed(
+            model=store.name,
+            epoch=meta["epoch"],
+            version=int(meta["version"]),
+            variant=spec.variant,
+            fields=list(spec.fields),
+            events=sum(classes.values()),
+            classes=len(classes),
+            topics=sorted({name.rpartition(":")[0] for name in places}),
+        )
+
+
+class Moved(NamedTuple):
+    alias: str
+    model: str | None  # None: the name leads nowhere now
+    previous: str | None
+    warnings: list[str]
+
+
+class Catalog:
+    """All that is at one Redis URL, or in one file."""
+
+    def __init__(self, location: str) -> None:
+        self._location, self._directory = location, open_directory(location)
+
+    def models(self) -> list[Listed]:
+        found = []
+        for name in self._directory.models():
+            try:
+                with closing(self._open(name)) as store:
+                    found.append(Listed.of(store))
+            except NoModel:
+                pass
+            except StreamNBError as error:
+                found.append(Listed(name, problem=str(error)))
+        return found
+
+    def aliases(self) -> list[Alias]:
+        return self._directory.aliases()
+
+    def point(self, name: str, model: str) -> Moved:
+        """Make a name lead to a model, or to the one that another alias leads to now.
+
+        An alias never names an alias, so moving one never moves another.
+        """
+        with closing(self._open(model)) as store:
+            if (listed := Listed.of(store)).classes < 2:
+                raise StreamNBError(f"{store.name} does not know two classes yet, so cannot serve")
+            before = self._leads_to(name)
+            warnings = list(self._doubts(store, listed, before))
+        self._directory.set_alias(name, store.name, before)
+        return Moved(name, store.name, before, warnings)
+
+    def remove(self, name: str) -> Moved:
+        with closing(self._open(name, own=False)) as store:
+            if not store.alias:
+                raise StreamNBError(f"there is no alias {name!r} in {store.address}")
+        self._directory.set_alias(name, None)
+        return Moved(name, self._leads_to(name), store.name, [])
+
+    def check_unused(self, model: str) -> None:
+        """Refuse to go on with dropping a model that an alias names."""
+        if names := [alias.alias for alias in self.aliases() if alias.model == model]:
+            raise StreamNBError(
+                f"the alias {names[0]} leads to {model}, so scorers may be using it. First point "
+                f"the alias at another model, or run `stream-nb alias {names[0]} --remove`."
+            )
+
+    def _leads_to(self, name: str) -> str | None:
+        with closing(self._open(name, own=False)) as store:
+            return store.name if store.alias or store.tables() else None
+
+    def _doubts(self, store: Store, listed: Listed, before: str | None) -> Iterator[str]:
+        meta = store.meta()
+        if listed.topics and "caught_up" not in meta:
+            yield f"{store.name} has not caught up with its topic yet."
+        if before and before != store.name:
+            with suppress(StreamNBError), closing(self._open(before)) as old:
+                if old.remembered().entries and not store.remembered().entries:
+                    yield (
+                        f"{store.name} remembers none of the events that {before} has scored, so "
+                        "it cannot learn from their labels if those carry only an id."
+                    )
+
+    def _open(self, name: str, *, own: bool = True) -> Store:
+        return open_store(self._location, name, writable=False, own=own)
