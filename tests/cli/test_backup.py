@@ -12,7 +12,7 @@ from stream_nb.cli import app
 from stream_nb.errors import NoModel, StreamNBError
 from stream_nb.store import open_store
 from stream_nb.store.protocol import Store
-from tests.store.helpers import SPAM, batch, counts, create
+from tests.store.helpers import SPAM, counts, create, learn, snapshot
 
 WORDS = {f"word{n}": n for n in range(1, 21)}
 
@@ -20,7 +20,7 @@ WORDS = {f"word{n}": n for n in range(1, 21)}
 @pytest.fixture
 def store(redis_url, name) -> Iterator[Store]:
     with closing(open_store(redis_url, name, writable=True)) as store:
-        create(store).write(batch(0, WORDS))
+        learn(create(store), 0, WORDS)
         yield store
 
 
@@ -46,7 +46,7 @@ def test_an_export_is_private_and_works_as_a_store(store, backup):
 
 
 def test_export_replaces_a_model_file_and_no_other(store, run, backup):
-    store.write(batch(1, {"free": 1}))
+    learn(store, 1, {"free": 1})
     report = json.loads(run("export", backup, "--json").stdout)
     assert report == {"model": store.name, "version": 3, "events": 2}
     backup.write_text("notes")
@@ -62,12 +62,12 @@ def test_a_missing_model_is_not_exported(run, tmp_path):
 
 
 def test_import_rolls_back_only_when_told_and_learning_resumes(store, run, backup):
-    store.write(batch(1, {"regretted": 1}))
+    learn(store, 1, {"regretted": 1})
     with pytest.raises(StreamNBError, match="--overwrite"):
         run("import", backup)
     assert "regretted" in counts(store)[SPAM]
     run("import", backup, "--overwrite")
-    store.write(batch(1, {"free": 1}))
+    learn(store, 1, {"free": 1})
     assert counts(store)[SPAM] == WORDS | {"free": 1}
 
 
@@ -80,11 +80,11 @@ def test_import_under_another_name(store, run, backup, redis_url, tmp_path, into
 
 
 def test_a_damaged_file_is_not_imported(store, run, backup):
-    before = store.snapshot()
+    before = snapshot(store)
     backup.write_bytes(backup.read_bytes()[:-9])
     with pytest.raises(StreamNBError, match="is damaged"):
         run("import", backup, "--overwrite")
-    assert store.snapshot() == before
+    assert snapshot(store) == before
 
 
 @pytest.mark.parametrize(("keep", "left"), [([], 18), (["--keep", "25%"], 5), (["--keep", 3], 3)])

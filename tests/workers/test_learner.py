@@ -36,7 +36,8 @@ def test_batches_that_are_full_by_size_follow_each_other_without_a_pause(pipelin
     pauses = []
     stopped_clock = SimpleNamespace(monotonic=lambda: 0.0, sleep=pauses.append)
     monkeypatch.setattr(learner, "time", stopped_clock)
-    padding = "." * (learner.BATCH_BYTES // 3)
+    monkeypatch.setattr(learner, "MOST_BYTES", learner.FIRST_BYTES)
+    padding = "." * (learner.FIRST_BYTES // 3)
     events = synthetic(20)
     file = pipeline.directory / "events.jsonl"
     file.write_text("\n".join(json.dumps(e | {"text": e["text"] + padding}) for e in events))
