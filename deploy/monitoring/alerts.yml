@@ -64,6 +64,13 @@ groups:
         annotations:
           summary: The room for labels of {{ $labels.model }} that wait for their events is nearly full.
 
+      - alert: StreamNbLedgerNearlyFull
+        expr: max by (model) (stream_nb_ledger_fill_ratio) > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The ledger of {{ $labels.model }} is over 80% full, and learning waits at 100%.
+
       # The gauge is NaN until there are labels to judge by, and `>= 0` leaves those samples out.
       - alert: StreamNbAccuracyFell
         expr: |

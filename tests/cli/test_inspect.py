@@ -22,7 +22,9 @@ def where(redis_url, kafka, name):
 
 def test_it_shows_classes_telling_tokens_quality_and_lag(tmp_path, kafka, name, where):
     def feed(events):
-        run("feed", written(tmp_path / "f", events), "--overrule", "--kafka", kafka, "--topic", name)
+        run(
+            "feed", written(tmp_path / "f", events), "--overrule", "--kafka", kafka, "--topic", name
+        )
 
     for _ in range(2):
         feed(EVENTS)

@@ -100,6 +100,18 @@ tests:
           - exp_labels: { severity: warning, model: bad }
             exp_annotations: { summary: The room for labels of bad that wait for their events is nearly full. }
 
+  - interval: 1m
+    input_series:
+      - { series: 'stream_nb_ledger_fill_ratio{model="bad"}', values: 0.85x10 }
+      - { series: 'stream_nb_ledger_fill_ratio{model="good", instance="a"}', values: 0.5x10 }
+      - { series: 'stream_nb_ledger_fill_ratio{model="good", instance="b"}', values: 0.5x10 }
+    alert_rule_test:
+      - alertname: StreamNbLedgerNearlyFull
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning, model: bad }
+            exp_annotations: { summary: "The ledger of bad is over 80% full, and learning waits at 100%." }
+
   - interval: 5m
     input_series:
       - { series: 'stream_nb_live_accuracy{model="bad"}', values: NaN NaN 0.95x36 0.6x12 }
