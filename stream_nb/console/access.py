@@ -5,6 +5,7 @@ import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from stream_nb.console.refusal import Refusal
 from stream_nb.errors import StreamNBError
@@ -49,6 +50,7 @@ class Access:
                 raise Refusal(401, "send the access token as `Authorization: Bearer TOKEN`")
 
 
+@lru_cache(maxsize=64)
 def is_loopback(host: str) -> bool:
     """Judge by the spelling alone, since what a name resolves to can change."""
     try:

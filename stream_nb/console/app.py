@@ -8,46 +8,64 @@ from fastapi import Depends, FastAPI, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stream_nb import limits
 from stream_nb.api.live_model import LiveModel
 from stream_nb.console import openapi, predictions
 from stream_nb.console.access import Access
 from stream_nb.console.glossary import Glossary
-from stream_nb.console.guard import guard, json, limited_body
+from stream_nb.console.guard import Guard, json, limited_body, shape_errors
+from stream_nb.console.refusal import Problem
 from stream_nb.console.trial import Trial
 from stream_nb.console.watch import Watch
 from stream_nb.errors import NoModel
 
 STATIC = Path(__file__).with_name("static")
-QUICK_BYTES = 16_000  # A body this small is answered in less time than a thread would take.
+QUICK_BYTES = 100_000  # A body this small takes a few milliseconds, so it gets no thread.
+EXPLAINING_COST = 20  # times that of predicting
 
-Body = Annotated[bytes, Depends(limited_body)]
-Top = Annotated[int, Query(ge=1, le=limits.CLASSES, description="How many classes to list.")]
-Explain = Annotated[bool, Query(description="List the features behind each prediction.")]
+
+async def _body(request: Request) -> bytes:
+    return await limited_body(request.scope, request.receive)
+
+
+Body = Annotated[bytes, Depends(_body)]
 Token = Annotated[str, Query(max_length=2 * limits.TOKEN_LENGTH + 1)]  # a pair at its longest
 
 
-def create_app(model: LiveModel, watch: Watch, access: Access) -> FastAPI:
+def create_app(model: LiveModel, watch: Watch, access: Access) -> ASGIApp:
+    """`POST /predict` is answered ahead of FastAPI, whose routing costs more than a prediction."""
+    others = _other_routes(model, watch, access)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("path") != "/predict":
+            return await others(scope, receive, send)
+        if scope["method"] != "POST":
+            response = json(Problem("Method Not Allowed"), 405)
+            response.headers["Allow"] = "POST"
+            return await response(scope, receive, send)
+        options = predictions.options_of(scope["query_string"])
+        body = await limited_body(scope, receive)
+        answer = partial(predictions.predict, model, body, options)
+        is_quick = len(body) * (EXPLAINING_COST if options.explain else 1) <= QUICK_BYTES
+        made = answer() if is_quick else await run_in_threadpool(answer)
+        return await json(made)(scope, receive, send)
+
+    return Guard(app, access)
+
+
+def _other_routes(model: LiveModel, watch: Watch, access: Access) -> FastAPI:
     """Routes that may take long are plain functions, which FastAPI runs in threads."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    guard(app, access)
+    shape_errors(app)
     glossary = Glossary(model)
+    described = openapi.description(needs_token=access.token is not None)
 
-    @app.post("/predict", operation_id="predict")
-    async def predict(request: Request, top: Top = 5, explain: Explain = False) -> Response:
-        """Classify one event, or an array of them, all with one version of the model."""
-        body = await limited_body(request)
-        answer = partial(predictions.predict, model, body, top=top, explain=explain)
-        return json(answer() if len(body) <= QUICK_BYTES else await run_in_threadpool(answer))
-
-    @app.get("/healthz", operation_id="health", response_class=PlainTextResponse)
+    @app.get("/healthz", response_class=PlainTextResponse)
     def health() -> str:
-        """Answer `ok` while the server follows its model, even if the store is away."""
         with model.held():
             return "ok\n"
-
-    described = openapi.description(app.openapi()["paths"], needs_token=access.token is not None)
 
     @app.get("/openapi.json")
     async def description() -> Response:

@@ -5,13 +5,12 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stream_nb.console.access import Access
 from stream_nb.console.predictions import BODY_BYTES
 from stream_nb.console.refusal import Problem, Refusal
-from stream_nb.errors import BadEvent, Reason, StreamNBError
+from stream_nb.errors import Reason, StreamNBError
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -31,23 +30,22 @@ def json(value: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status, media_type="application/json")
 
 
-async def limited_body(request: Request) -> bytes:
+async def limited_body(scope: Scope, receive: Receive) -> bytes:
     """Read the body, giving up as soon as it is known to be too large."""
-    too_large = Refusal(413, f"the body is over the limit, {BODY_BYTES:,} bytes", Reason.TOO_LARGE)
-    if int(request.headers.get("content-length", 0)) > BODY_BYTES:
-        raise too_large
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > BODY_BYTES:
-                raise too_large
-    except ClientDisconnect:
-        raise Refusal(400, "the body was cut short") from None
-    return bytes(body)
+    parts, size = [], 0
+    stated = next((int(value) for name, value in scope["headers"] if name == b"content-length"), 0)
+    while max(stated, size) <= BODY_BYTES:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise Refusal(400, "the body was cut short")
+        parts.append(message.get("body", b""))
+        size += len(parts[-1])
+        if size <= BODY_BYTES and not message.get("more_body"):
+            return b"".join(parts)
+    raise Refusal(413, f"the body is over the limit, {BODY_BYTES:,} bytes", Reason.TOO_LARGE)
 
 
-class _Guard:
+class Guard:
     """Plain ASGI, since Starlette's request middleware costs more than a prediction."""
 
     def __init__(self, app: ASGIApp, access: Access) -> None:
@@ -61,20 +59,19 @@ class _Guard:
 
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
         try:
-            self._access.check(scope["path"], Headers(scope=scope))
+            self._access.check(scope["path"], headers)
             return await self._app(scope, receive, with_headers)
-        except Refusal as refusal:
-            response = _refuse(refusal)
-        except BadEvent as bad:
-            response = _refuse(Refusal.of(bad))
-        except StreamNBError as error:
-            response = _refuse(Refusal(503, str(error)))
-        return await response(scope, receive, with_headers)
+        except (Refusal, StreamNBError) as error:
+            return await _refuse(error)(scope, receive, with_headers)
 
 
-def guard(app: FastAPI, access: Access) -> None:
-    app.add_middleware(_Guard, access=access)
+def shape_errors(app: FastAPI) -> None:
+    @app.exception_handler(Refusal)
+    @app.exception_handler(StreamNBError)
+    async def refused(_: Request, error: Refusal | StreamNBError) -> Response:
+        return _refuse(error)
 
     @app.exception_handler(RequestValidationError)
     async def bad_option(_: Request, error: RequestValidationError) -> Response:
@@ -88,7 +85,8 @@ def guard(app: FastAPI, access: Access) -> None:
         return response
 
 
-def _refuse(refusal: Refusal) -> Response:
+def _refuse(error: Refusal | StreamNBError) -> Response:
+    refusal = error if isinstance(error, Refusal) else Refusal.of(error)
     response = json(refusal.problem, refusal.status)
     if refusal.status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"

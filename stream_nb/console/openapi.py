@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import fields
 
 from stream_nb import limits
-from stream_nb.console.predictions import BATCH_EVENTS, BODY_BYTES
+from stream_nb.console.predictions import BATCH_EVENTS, BODY_BYTES, Options
 from stream_nb.console.refusal import Problem
 from stream_nb.model.predictor import Prediction
 
@@ -17,6 +17,13 @@ EVENT: Schema = {
     "type": "object",
     "description": "The fields that the model's spec names, and an optional id.",
     "examples": [{"id": "t-81", "text": "WIN a free prize"}],
+}
+HEALTH: Schema = {
+    "operationId": "health",
+    "summary": "Answer `ok` while the server follows its model, even if the store is away.",
+    "responses": {
+        "200": {"description": "`ok`", "content": {"text/plain": {"schema": {"type": "string"}}}}
+    },
 }
 REFUSALS = {
     "400": "The body is not a JSON object or an array of them.",
@@ -29,19 +36,27 @@ REFUSALS = {
 }
 
 
-def description(paths: Schema, *, needs_token: bool) -> Schema:
-    """Complete the paths that FastAPI describes, which know nothing of msgspec's types."""
-    (prediction, problem), schemas = msgspec.json.schema_components(
-        [Prediction, Problem], ref_template="#/components/schemas/{name}"
+def description(*, needs_token: bool) -> Schema:
+    (prediction, problem, _), schemas = msgspec.json.schema_components(
+        [Prediction, Problem, Options], ref_template="#/components/schemas/{name}"
     )
     always = [f.encode_name for f in fields(Prediction) if f.default is not msgspec.UNSET]
     schemas["Prediction"]["required"] = always
-    event = {"$ref": "#/components/schemas/Event"}
+    options = schemas.pop("Options")["properties"]
     answers = {"200": ("A prediction, or an array in the events' order.", _one_or_many(prediction))}
     answers |= {status: (meaning, problem) for status, meaning in REFUSALS.items()}
-    paths["/predict"]["post"] |= {
+    predict = {
+        "operationId": "predict",
+        "summary": "Classify one event, or an array of them, all with one version of the model.",
         "security": [{"token": []}] if needs_token else [],
-        "requestBody": {"required": True, **_json(_one_or_many(event))},
+        "parameters": [
+            {"name": name, "in": "query", "description": schema["description"], "schema": schema}
+            for name, schema in options.items()
+        ],
+        "requestBody": {
+            "required": True,
+            **_json(_one_or_many({"$ref": "#/components/schemas/Event"})),
+        },
         "responses": {
             status: {"description": meaning, **_json(schema)}
             for status, (meaning, schema) in answers.items()
@@ -50,7 +65,7 @@ def description(paths: Schema, *, needs_token: bool) -> Schema:
     return {
         "openapi": "3.1.0",
         "info": {"title": "stream-nb", "version": version("stream-nb")},
-        "paths": paths,
+        "paths": {"/predict": {"post": predict}, "/healthz": {"get": HEALTH}},
         "components": {
             "schemas": {"Event": EVENT, **schemas},
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from msgspec import Meta, Struct
 
-from stream_nb.errors import BadEvent, Reason
+from stream_nb.errors import BadEvent, Reason, StreamNBError
 
 STATUSES = {Reason.UNDECODABLE: 400, Reason.TOO_LARGE: 413}
 
@@ -25,6 +25,8 @@ class Refusal(Exception):
         self.status, self.problem = status, Problem(error, reason, index)
 
     @classmethod
-    def of(cls, bad: BadEvent, index: int | None = None) -> Self:
+    def of(cls, bad: StreamNBError, index: int | None = None) -> Self:
+        if not isinstance(bad, BadEvent):
+            return cls(503, str(bad))
         where = "" if index is None else f"event {index}: "
         return cls(STATUSES.get(bad.reason, 422), f"{where}{bad}", bad.reason, index)

@@ -5,7 +5,7 @@ import os
 import socket
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from stream_nb.errors import StreamNBError
 from stream_nb.workers.loop import stop_on_signals
@@ -31,13 +31,15 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def run(app: FastAPI, listener: socket.socket) -> None:
+def run(app: ASGIApp, listener: socket.socket) -> None:
     config = uvicorn.Config(
         app,
         log_config=None,
         log_level="warning",
         access_log=False,  # A look-up's address holds a token of the model.
         server_header=False,
+        http="h11",  # httptools drops the body of a request that offers HTTP/2, as Java's do.
+        proxy_headers=False,
         ws="none",
         timeout_graceful_shutdown=CLOSING_SECONDS,
     )
