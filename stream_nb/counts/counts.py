@@ -90,9 +90,9 @@ class Counts:
         self.cover_rows()
         return matrix.look_up(self.matrix, delta.rows, delta.columns)
 
-    def sums(self, delta: Delta) -> Ints:
-        """Give the values that adding a delta would leave."""
-        sums = self.before(delta) + delta.amounts
+    def sums(self, delta: Delta, before: Ints) -> Ints:
+        """Give the values that adding a delta to its cells' values would leave."""
+        sums = before + delta.amounts
         is_signed = self._signed and delta.columns % LAYERS == matrix.WEIGHTS
         return np.where(is_signed, sums, np.maximum(sums, 0))
 

@@ -56,7 +56,7 @@ class NamedCounts(Counts):
 
     def after(self, delta: Delta) -> Entries:
         """Name the values that adding a delta would leave. A store deletes those that are zero."""
-        return self.entries(delta, self.sums(delta))
+        return self.entries(delta, self.sums(delta, self.before(delta)))
 
     def delta(self, entries: Entries) -> Delta:
         """Find the cells of some entries, in their order, giving new features a row."""

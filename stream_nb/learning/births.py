@@ -65,7 +65,8 @@ def note(commit: Commit) -> None:
     if not round or not commit.delta:
         return
     delta = commit.delta.only(tables.is_feature(commit.delta))
-    was, will_be = tables.before(delta) != 0, tables.sums(delta) != 0
+    before = tables.before(delta)
+    was, will_be = before != 0, tables.sums(delta, before) != 0
     for cells, value in ((will_be & ~was, round), (was & ~will_be, None)):
         for table, names, _ in _by_table(tables.amounts(delta.only(cells))):
             commit.put(table, dict.fromkeys(names, value))

@@ -125,7 +125,7 @@ class Trainer:
             is_done = self._maintenance.step(behind)
         except Conflict:
             return False
-        if not (self.fitter.is_running or self._maintenance.is_pruning):  # They hold row numbers.
+        if not self._maintenance.is_pruning:  # It holds row numbers.
             with self.replica.lock:
                 self.replica.tables.compact()
         return is_done

@@ -101,7 +101,7 @@ class _NewCounts:
         self.entries, self.summary = Entries.of({}), None
         self._growth: list[tuple[int, int]] = []
         if delta:
-            before, after = tables.before(delta), tables.sums(delta)
+            after = tables.sums(delta, before := tables.before(delta))
             self.summary = tables.summary_after(delta, before, after)
             self.entries = entries = tables.entries(delta, np.arange(len(delta)))
             before, entries.values = before[entries.values], after[entries.values]

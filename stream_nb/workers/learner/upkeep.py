@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from enum import Enum
 
 from stream_nb.learning import left_out_quality, live_quality, remembered, retention
 from stream_nb.learning.trainer import Trainer
@@ -13,9 +14,16 @@ from stream_nb.workers.monitor import Every, Monitor
 
 log = logging.getLogger(__name__)
 
-# The shares of a learner's time that may go to fitting: when it has records to learn and the fit is
-# outgrown, when it has records and the fit is only behind, and when it has none.
-OUTGROWN_TIME, BUSY_TIME, IDLE_TIME = 0.1, 0.02, 0.25
+
+class Load(Enum):
+    """What a poll found."""
+
+    IDLE, TRICKLE, BACKLOG = range(3)
+
+
+# The share of a learner's time that may go to a fit that is outgrown, and to one that is only behind.
+OUTGROWN_TIME = {Load.IDLE: 0.25, Load.TRICKLE: 0.25, Load.BACKLOG: 0.03}
+BEHIND_TIME = {Load.IDLE: 0.25, Load.TRICKLE: 0.02, Load.BACKLOG: 0.01}
 LONGEST_STEP = 0.25  # seconds of fitting between two polls
 NEARLY_FULL, WARNING_SECONDS = 0.8, 6 * 3600.0  # of the ledger; between two warnings of that
 
@@ -27,7 +35,7 @@ class Upkeep:
         self._accuracy, self._waiting, self._fill, self._overruled = math.nan, 0, 0.0, 0
         self._measuring, self._each_second = Every(10.0), Every(1.0)
         self._warned_at, self._stepped_at = -math.inf, time.monotonic()
-        self._fit_began, self._fit_seconds = self._stepped_at, 0.05
+        self._allowance = 0.0  # seconds that fitting may take now, or has overrun by
         monitor.gauge("live_accuracy", "Share of recent labels predicted", lambda: self._accuracy)
         monitor.gauge("waiting_labels", "Labels waiting for their events", lambda: self._waiting)
         monitor.gauge("ledger_fill_ratio", "Promised entries, over their cap", lambda: self._fill)
@@ -35,10 +43,10 @@ class Upkeep:
             "overruled_labels", "Labels outranked by others", lambda: trainer.tally.overruled
         )
 
-    def step(self, *, idle: bool) -> bool:
+    def step(self, load: Load) -> bool:
         """Tell whether there is more to do at once."""
         is_tidy = self._tidy()
-        self._fit(idle)
+        self._fit(load)
         if self._each_second.due():
             self._mark_if_caught_up()
             self._forget_scored_events()
@@ -72,17 +80,19 @@ class Upkeep:
     def _tidy(self) -> bool:
         return self._trainer.tidy(lambda: self._positions.behind(self._positions.ends()))
 
-    def _fit(self, idle: bool) -> None:
+    def _fit(self, load: Load) -> None:
         fitter, started = self._trainer.fitter, time.monotonic()
-        if not fitter.is_running and (fitter.is_behind or (idle and fitter.is_undescribed)):
-            share = IDLE_TIME if idle else OUTGROWN_TIME if fitter.is_outgrown else BUSY_TIME
-            if started - self._fit_began > self._fit_seconds / share:
-                self._fit_began, self._fit_seconds = started, 0.0
-                fitter.begin(describes=idle)
-        if fitter.is_running:
-            fitter.advance(LONGEST_STEP if idle else min(started - self._stepped_at, LONGEST_STEP))
-            self._fit_seconds += time.monotonic() - started
-        self._stepped_at = time.monotonic()
+        share = (OUTGROWN_TIME if fitter.is_outgrown else BEHIND_TIME)[load]
+        earned, self._stepped_at = share * (started - self._stepped_at), started
+        self._allowance = min(self._allowance + earned, LONGEST_STEP)
+        if self._allowance <= 0:
+            return
+        is_idle = load is Load.IDLE
+        if not fitter.is_running and (fitter.is_behind or (is_idle and fitter.is_undescribed)):
+            fitter.begin(describes=is_idle)
+        fitter.advance(self._allowance)
+        # A step that had to compile must not hold the next ones up for minutes.
+        self._allowance = max(self._allowance - (time.monotonic() - started), -LONGEST_STEP)
 
     def _forget_scored_events(self) -> None:
         """Scorers drop old ones as they add others, which they may have stopped doing."""
