@@ -11,13 +11,15 @@ from stream_nb.errors import Conflict, NoModel, StreamNBError
 from stream_nb.learning import pruning
 from stream_nb.learning.local import LocalModel
 from stream_nb.learning.trainer import Trainer
-from stream_nb.model.features import FeatureCounts, TopFeature, look_up
+from stream_nb.model.events import Event, EventReader
+from stream_nb.model.features import FeatureCounts, TopFeature, look_up, names_of
 from stream_nb.model.predictor import Predictor
 from stream_nb.model.tables import Tables
 from stream_nb.spec import Overrides
 from stream_nb.store import modelfile, open_store
 from stream_nb.store.changes import Changes
 from stream_nb.store.protocol import Commit, Store
+from stream_nb.store.replica import stored_spec
 
 AS_STORED = Overrides()
 
@@ -82,6 +84,15 @@ class Model:
             return self._absent(str(error))
         return replica.predictor(self.overrides.over(replica.spec))
 
+    def predictor_for(self, read: Callable[[EventReader], Event]) -> Predictor:
+        """Give one that is right for a single event. Of a large model it reads only a part."""
+        with suppress(NoModel):
+            spec = stored_spec(self.store.meta()["spec"])
+            if self.overrides.over(spec) == spec:  # Otherwise it may have to be fitted anew.
+                part = self.store.excerpt(lambda r: r.tables.names([read(EventReader(r.spec))]))
+                return part.predictor()
+        return self.predictor()
+
     def held(self, *, calibrated: bool = True) -> AbstractContextManager[Predictor]:
         """Keep the model at one version while a block uses it."""
         return nullcontext(self.predictor(calibrated=calibrated))
@@ -108,14 +119,14 @@ class Model:
                 return self.store.commit(commit)
 
     def overview(self) -> Overview:
-        return Overview.of(self.store, self.store.replica())
+        return Overview.of(self.store, self.store.excerpt(lambda _: {}))
 
     def telling(self, most: int) -> dict[str, list[TopFeature]]:
         """List each class's strongest features."""
         return self.store.top_features(most)
 
     def look_up(self, token: str) -> list[FeatureCounts]:
-        return look_up(self.store.replica().tables, token)
+        return look_up(self.store.excerpt(lambda r: names_of(r.tables, token)).tables, token)
 
     def export(self, path: Path) -> Copied:
         """Write one consistent version to a file, which replaces nothing but a model."""

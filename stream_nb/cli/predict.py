@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -47,7 +48,8 @@ def predict(
         raise typer.BadParameter("give either TEXT or --file")
     overrides = o.overrides(spec, label, text, variant, alpha)
     with Model.open(store, model, overrides) as opened:
-        predictor = opened.predictor()
+        read = partial(_event, message=message or "")
+        predictor = opened.predictor() if file else opened.predictor_for(read)
     reader = EventReader(predictor.spec)
     events: Iterable[Event | str]
     if file:
@@ -55,7 +57,7 @@ def predict(
             reader.spec, reader.event, doing="Predicting", instead=str
         )
     else:
-        events = [_event(reader, message or "")]
+        events = [read(reader)]
     for event, prediction in _predictions(predictor, events, top, explain):
         if json:
             print_json(prediction)

@@ -67,7 +67,7 @@ def look_up(tables: Tables, typed: str) -> list[FeatureCounts]:
     """Give a feature's counts in each counted field. It is normalised as events are."""
     labels, found = list(tables.columns), []
     for field, table in _own_tables(tables).items():
-        feature = tables.spec.fields[field].feature(typed.encode(errors="replace").decode())
+        feature = _feature(tables, field, typed)
         rows = tables.vocabulary.rows(
             padded(stream_of([feature])), 0, np.array([table], np.int32), False
         )
@@ -78,6 +78,16 @@ def look_up(tables: Tables, typed: str) -> list[FeatureCounts]:
             FeatureCounts(field, feature, {labels[c]: n for n, c in sorted(counts, reverse=True)})
         )
     return found
+
+
+def names_of(tables: Tables, typed: str) -> dict[str, list[str]]:
+    """Name what `look_up` reads, under the prefix of the hashes that may hold it."""
+    own = _own_tables(tables).items()
+    return {tables.tables[table].prefix(): [_feature(tables, field, typed)] for field, table in own}
+
+
+def _feature(tables: Tables, field: str, typed: str) -> str:
+    return tables.spec.fields[field].feature(typed.encode(errors="replace").decode())
 
 
 def _own_tables(tables: Tables) -> dict[str, int]:

@@ -11,7 +11,8 @@ from stream_nb import Classifier
 from stream_nb.api.model import Model
 from stream_nb.cli import inspect
 from stream_nb.errors import NoModel, Unavailable
-from stream_nb.store import open_store
+from stream_nb.store import open_store, totals
+from stream_nb.store.redis import reading
 from tests.cli.running import EVENTS, lines, run, written
 
 
@@ -90,3 +91,16 @@ def test_watch_outlasts_an_absent_store_and_broker(tmp_path, monkeypatch, capsys
 def test_a_missing_model_is_named(name, where):
     with pytest.raises(NoModel, match=name):
         run("inspect", *where)
+
+
+def test_a_large_model_is_inspected_and_asked_without_being_loaded(tmp_path, where, monkeypatch):
+    monkeypatch.setattr(totals, "LARGE", 10)
+    run("train", written(tmp_path / "f", EVENTS), *where[:4])
+    commands = [["inspect"], ["inspect", "--token", "noon"], ["predict", "free", "--explain"]]
+    monkeypatch.setattr(reading, "load", Mock(side_effect=AssertionError("it was loaded")))
+    in_part = [lines(*command, "--json", *where[:4]) for command in commands]
+
+    monkeypatch.undo()
+    whole = [lines(*command, "--json", *where[:4]) for command in commands]
+    assert in_part == whole
+    assert whole[2][0]["label"] == "spam"

@@ -32,13 +32,11 @@ def read(keys: Keys, wanted: Features) -> Replica | None:
     replica, feed = Replica(keys.name, meta), Feed(keys, meta)
     sizes = totals.parse(as_dict(keys.call("HGETALL", TOTALS)))
     size = sum(total.entries for total in sizes.values())
-    if (
-        size < totals.LARGE
-        or replica.spec.formula.reads_all_counts
-        or not all(map(replica.tables.holds, sizes))
-    ):
+    if size < totals.LARGE or not all(map(replica.tables.holds, sizes)):
         return None
     by_prefix = {prefix: list(map(str.encode, names)) for prefix, names in wanted(replica).items()}
+    if by_prefix and replica.spec.formula.reads_all_counts:
+        return None
     names = {table: by_prefix.get(":".join(table.split(":", 2)[:2]), []) for table in sizes}
     if sum(map(len, names.values())) > size:
         return None

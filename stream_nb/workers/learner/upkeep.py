@@ -21,7 +21,7 @@ class Load(Enum):
     IDLE, TRICKLE, BACKLOG = range(3)
 
 
-# The share of a learner's time that may go to a fit that is outgrown, and to one that is only behind.
+# The share of a learner's time that may go to fitting, where the fit is outgrown or only behind.
 OUTGROWN_TIME = {Load.IDLE: 0.25, Load.TRICKLE: 0.25, Load.BACKLOG: 0.03}
 BEHIND_TIME = {Load.IDLE: 0.25, Load.TRICKLE: 0.02, Load.BACKLOG: 0.01}
 LONGEST_STEP = 0.25  # seconds of fitting between two polls
