@@ -8,7 +8,7 @@ from typing import Any, Self
 from msgspec import Struct
 
 from stream_nb.counts.table import escaped
-from stream_nb.learning import left_out_quality, live_quality, retention
+from stream_nb.learning import left_out_quality, retention
 from stream_nb.model.quality import Quality
 from stream_nb.spec import Spec
 from stream_nb.store.protocol import Store, now
@@ -56,8 +56,7 @@ class Overview(Struct):
         stored = sorted(store.read_all(OFFSETS).items())
         offsets = {name: at for name, at in stored if not name.startswith(("file:", "pipe:"))}
         ledger, remembered = retention.usage(store, replica, now()), store.remembered()
-        waiting, quality = store.size(WAITING), live_quality.recent(store)
-        left_out = None if quality else left_out_quality.read(store)
+        waiting, (quality, is_live) = store.size(WAITING), left_out_quality.current(store)
         with replica.lock:
             tables, spec = replica.tables, spec or replica.spec
             events = sum(tables.classes.values())
@@ -77,8 +76,8 @@ class Overview(Struct):
                 remembered=Held.since(remembered.entries, remembered.oldest),
                 waiting_labels=waiting,
                 offsets=offsets,
-                quality=quality or left_out,
-                quality_is_live=not left_out,
+                quality=quality,
+                quality_is_live=is_live,
             )
 
     @property

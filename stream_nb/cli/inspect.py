@@ -113,6 +113,8 @@ def _facts(overview: Overview) -> Rows:
             facts.add("recent accuracy", f"{right} sampled labels")
         else:
             facts.add("accuracy", f"{right} learned events, each left out in turn")
+        if answered := quality.events - quality.abstained:
+            facts.add("calibration error", f"{quality.ece:.1%}, over {answered:,} predictions")
     return facts
 
 
@@ -141,9 +143,11 @@ def _classes(overview: Overview, tokens: dict[str, list[TopFeature]]) -> Iterato
 
 
 def _quality(overview: Overview, most: int | None = None) -> Iterator[RenderableType]:
-    if overview.quality:
-        yield from ("", "On recent labels, before they were learned:")
-        yield from islice(quality_tables(overview.quality, most), 1, None)
+    if quality := overview.quality:
+        live = "recent labels, before they were learned"
+        basis = live if overview.quality_is_live else "learned events, each left out in turn"
+        yield from ("", f"On {quality.events:,} {basis}:")
+        yield from islice(quality_tables(quality, most), 1, None)
 
 
 def _show_token(model: Model, token: str, json: bool, *, url: str | None) -> None:

@@ -34,6 +34,7 @@ class Labelled(Struct, gc=False):
     may_return: bool = False  # It is a retraction whose content a later record may refer to.
     served: tuple[str | None, float] | None = None  # the label and confidence that a scorer gave
     record: Record | None = None  # for a dead letter
+    handpicked: bool = False  # It was chosen for being hard, so it is no fair test of the model.
 
     def key(self, spec: Spec) -> str | None:
         """Give what it shares with its exact repeats and corrections, if it can have any."""

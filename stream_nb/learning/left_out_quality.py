@@ -1,6 +1,6 @@
 """How well a model does on its own sample, each event scored as if it had not been learned.
 
-This describes a model that has had no live labels yet. Testing a file's rows before learning them
+This describes a model that has had few live labels yet. Testing a file's rows before learning them
 would describe the smaller, uncalibrated models on the way.
 """
 
@@ -8,7 +8,7 @@ from collections.abc import Generator, Mapping, Sequence
 
 import numpy as np
 
-from stream_nb.learning.live_quality import OUTCOMES
+from stream_nb.learning import live_quality
 from stream_nb.learning.writer import CHANGES
 from stream_nb.model.examples import Example, Examples
 from stream_nb.model.quality import Outcome, Quality
@@ -18,10 +18,12 @@ from stream_nb.store.schema import TEXT, Table, as_json
 
 QUALITY = Table("sample:quality", TEXT, as_json(Quality))  # `meta` holds its `changes` likewise.
 MOST_EXAMPLES = 5000
+ENOUGH_LIVE = 100  # outcomes. Fewer leave an accuracy uncertain by more than ten points.
 
 
 def is_due(meta: Mapping[str, str]) -> bool:
-    return OUTCOMES.table.name not in meta and meta.get(QUALITY.name) != meta.get(CHANGES)
+    has_few = int(meta.get(live_quality.SUMMARISED, 0)) < ENOUGH_LIVE
+    return has_few and meta.get(QUALITY.name) != meta.get(CHANGES)
 
 
 def measure(replica: Replica, examples: Sequence[Example]) -> Generator[None, None, Quality | None]:
@@ -48,5 +50,9 @@ def storing(quality: Quality | None, changes: str | None, replica: Replica) -> C
     return commit
 
 
-def read(store: Store) -> Quality | None:
-    return store.read(QUALITY, ["latest"]).get("latest")
+def current(store: Store) -> tuple[Quality | None, bool]:
+    """Give the figures that describe the model best, and whether they are of live labels."""
+    live, left_out = live_quality.recent(store), store.read(QUALITY, ["latest"]).get("latest")
+    if left_out and (live.events if live else 0) < min(ENOUGH_LIVE, left_out.events / 2):
+        return left_out, False
+    return live, True

@@ -21,6 +21,7 @@ from stream_nb.store.schema import BINARY, NATURAL, Table
 KEPT = 2000  # outcomes
 ALL_UP_TO, LEAST_CHANCE = 256, 1 / 16  # A batch of up to so many new labels is judged whole.
 SERIAL = "outcomes:labels"  # in `meta`: how many labels could have been judged
+SUMMARISED = "outcomes:summarised"  # in `meta`: how many outcomes a summary takes
 
 ROW = np.dtype(
     [
@@ -76,8 +77,10 @@ def update(commit: Commit, rows: Records, judged: Records, keys: Ints, labels: I
     if not changed.any():
         return rows
     kept = (after["label"] != NO_LABEL) & (np.arange(len(after)) >= len(after) - KEPT)
-    OUTCOMES.write(commit, after.compress(kept), after.compress(changed | ~kept))
-    return after.compress(kept)
+    rows = after.compress(kept)
+    OUTCOMES.write(commit, rows, after.compress(changed | ~kept))
+    commit.meta[SUMMARISED] = str(len(_thinned(rows)))
+    return rows
 
 
 def adopt(store: Store, commit: Commit, numbers: LabelNumbers, outcomes: Sequence[Outcome]) -> None:
@@ -89,12 +92,15 @@ def adopt(store: Store, commit: Commit, numbers: LabelNumbers, outcomes: Sequenc
 
 
 def recent(store: Store) -> Quality | None:
-    rows = OUTCOMES.read(store)
-    rows = rows.compress(_draws(rows["serial"]) < rows["chance"].min(initial=1))
+    rows = _thinned(OUTCOMES.read(store))
     names = LabelNumbers.read(store).names
     columns = names(rows["label"]), names(rows["guess"]), rows["confidence"].tolist()
     outcomes = list(map(Outcome, *columns)) or format_1.outcomes(store)
     return Quality.of(outcomes) if outcomes else None
+
+
+def _thinned(rows: Records) -> Records:
+    return rows.compress(_draws(rows["serial"]) < rows["chance"].min(initial=1))
 
 
 def _as_rows(outcomes: Sequence[Outcome], numbers: LabelNumbers) -> Records:

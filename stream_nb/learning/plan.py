@@ -172,12 +172,17 @@ def _count(commit: Commit, state: State, moves: Records, in_slices: Ints) -> Del
     return Delta.sum(shares)
 
 
-def _are_tests(state: State, labels: Sequence[Labelled]) -> Mask | bool:
-    """Leave out a backfill that is still building the model: its sample will describe that."""
+def _are_tests(state: State, labels: Sequence[Labelled]) -> Mask:
+    """Leave out handpicked labels, and a backlog that is still building the model.
+
+    That would be tested on a smaller, uncalibrated model. The sample describes the model then.
+    """
     fit, events = state.replica.calibration, sum(state.replica.tables.classes.values())
     if state.sample is None or (fit and events < 2 * fit.events):
-        return True
-    return np.array([not labelled.backfill for labelled in labels], bool)
+        return np.array([not labelled.handpicked for labelled in labels], bool)
+    if len(labels) > live_quality.ALL_UP_TO:
+        return np.zeros(len(labels), bool)
+    return np.array([not (row.backfill or row.handpicked) for row in labels], bool)
 
 
 def _descend(commit: Commit, state: State, moves: Records) -> Trials | None:

@@ -14,7 +14,7 @@ TRACES = (
     *("traceparent", "tracestate", "baggage", "b3", "x-b3-", "uber-trace-id", "sentry-trace"),
     *("x-datadog-", "x-amzn-trace-id", "x-request-id", "x-correlation-id"),
 )
-READ_BY_WORKERS = (FIRST_PLACE, "backfill", "content-type", "ce_", "__")
+READ_BY_WORKERS = (FIRST_PLACE, "backfill", "handpicked", "content-type", "ce_", "__")
 
 
 class Recipient(NamedTuple):

@@ -1,6 +1,8 @@
+import random
+
 import pytest
 
-from stream_nb.learning import live_quality
+from stream_nb.learning import left_out_quality, live_quality
 from stream_nb.model.quality import Confusion
 from stream_nb.store.memory import MemoryStore
 from tests.learning.helpers import START, teacher_of
@@ -43,7 +45,8 @@ def test_a_correction_revises_its_events_outcome_and_a_retraction_takes_it_away(
 
 def test_every_label_weighs_the_same_whatever_the_size_of_its_batch():
     teacher = teacher_of(MemoryStore())
-    teacher.teach(*FIRST)
+    teacher.teach(*FIRST * 200)
+    teacher.trainer.fitter.settle()
     teacher.teach(*FIRST * 5000)
     teacher.teach(*[({"text": "free"}, "new")] * 30)
     quality = live_quality.recent(teacher.store)
@@ -61,3 +64,47 @@ def test_only_recent_outcomes_are_kept(reach):
             teacher.trainer.learn(labels)
     quality = live_quality.recent(teacher.store)
     assert (quality.accuracy, quality.events) == (1, 2000)
+
+
+def noisy(count, seed):
+    """Labelled events of which four in five can be got right."""
+    pick = random.Random(seed)
+    for _ in range(count):
+        side = pick.randrange(2)
+        text = f"clue{side} " + " ".join(f"word{pick.randrange(300)}" for _ in range(5))
+        yield {"text": text}, f"class{side if pick.random() < 0.8 else 1 - side}"
+
+
+def test_a_model_that_has_just_learned_a_backlog_is_described_as_it_is():
+    teacher = teacher_of(MemoryStore())
+
+    def figures():
+        teacher.trainer.fitter.settle(describes=True)
+        return left_out_quality.current(teacher.store)
+
+    for seed in range(4):
+        teacher.teach(*noisy(500, seed))
+    quality, is_live = figures()
+    assert (quality.events, is_live) == (2000, False)
+    assert quality.accuracy == pytest.approx(0.8, abs=0.03)
+    assert quality.ece < 0.04
+
+    teacher.teach(*noisy(1, 4))
+    quality, is_live = figures()
+    assert (quality.events, is_live) == (2001, False)
+
+    teacher.teach(*noisy(99, 5))
+    quality, is_live = figures()
+    assert (quality.events, is_live) == (100, True)
+
+
+def test_a_handpicked_label_is_no_test_but_revises_one():
+    teacher = teacher_of(MemoryStore())
+    teacher.teach(*FIRST)
+    teacher.teach(({"id": 1, "text": "free"}, "spam"))
+    labels = [teacher.labelled({"id": id, "text": "free"}, "ham") for id in (1, 2)]
+    for labelled in labels:
+        labelled.handpicked = True
+    teacher.trainer.learn(labels)
+    quality = live_quality.recent(teacher.store)
+    assert (quality.events, quality.accuracy) == (1, 0)

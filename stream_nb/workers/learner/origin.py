@@ -5,6 +5,7 @@ from stream_nb.transport.protocol import Headers, Record
 from stream_nb.workers.headers import FIRST_PLACE, first_place
 
 BACKFILL = "backfill"  # a header: the record is a row of a named file, and this names the run
+HANDPICKED = "handpicked"  # a header: a person chose this event to label, as in the console
 
 
 def backfill_headers(run: int) -> Headers:
@@ -18,6 +19,8 @@ def note_origin(labelled: Labelled, record: Record) -> Labelled:
         if name == BACKFILL:
             is_number = value and value.isdigit() and len(value) <= 16
             labelled.backfill, labelled.run = True, int(value) if value and is_number else 1
+        elif name == HANDPICKED:
+            labelled.handpicked = True
         elif name == FIRST_PLACE:
             labelled.timestamp, labelled.partition, labelled.offset = first_place(record)
     return labelled

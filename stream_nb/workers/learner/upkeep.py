@@ -5,7 +5,7 @@ import math
 import time
 from enum import Enum
 
-from stream_nb.learning import left_out_quality, live_quality, remembered, retention
+from stream_nb.learning import left_out_quality, remembered, retention
 from stream_nb.learning.trainer import Trainer
 from stream_nb.store.schema import WAITING
 from stream_nb.transport import protocol
@@ -62,7 +62,7 @@ class Upkeep:
 
     def measure(self) -> None:
         trainer, store = self._trainer, self._trainer.store
-        quality = live_quality.recent(store) or left_out_quality.read(store)
+        quality, _ = left_out_quality.current(store)
         self._accuracy = quality.accuracy if quality else math.nan
         self._waiting = store.size(WAITING)
         self._fill = retention.usage(store, trainer.replica, trainer.clock()).fill
