@@ -5,6 +5,7 @@ to 1, and is judged if that is under its batch's chance. A summary takes the out
 are under the least chance of any, so that every label weighs the same.
 """
 
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,6 +27,7 @@ SUMMARISED = "outcomes:summarised"  # in `meta`: how many outcomes a summary tak
 ROW = np.dtype(
     [
         ("serial", "<i8"),
+        ("record", "<i8"),  # names the label's record, alike in every model that read it
         ("key", "<u8"),  # in the ledger, or 0
         ("label", "<u4"),
         ("guess", "<u4"),  # 0 if the model abstained
@@ -45,7 +47,8 @@ def judge(
     first = int(commit.replica.meta.get(SERIAL, 0))
     chance = np.float32(np.clip(ALL_UP_TO / max(len(new), 1), LEAST_CHANCE, 1))
     serials = first + np.arange(len(new))
-    drawn = _draws(serials) < chance
+    records = _records([labels[place] for place in new.tolist()], serials)
+    drawn = _draws(records) < chance
     chosen = [labels[place] for place in new[drawn].tolist()]
     guesses = [labelled.served for labelled in chosen]
     unserved = [i for i, guess in enumerate(guesses) if not guess]
@@ -56,7 +59,7 @@ def judge(
     outcomes = [Outcome(str(c.label), *g) for c, g in zip(chosen, guesses, strict=True) if g]
     rows, judged = _as_rows(outcomes, numbers), np.array(list(map(bool, guesses)), bool)
     rows["serial"], rows["key"] = serials[drawn][judged], keys[new[drawn][judged]]
-    rows["chance"] = chance
+    rows["record"], rows["chance"] = records[drawn][judged], chance
     if outcomes:
         commit.meta[SERIAL] = str(first + len(new))
     return rows
@@ -87,20 +90,39 @@ def adopt(store: Store, commit: Commit, numbers: LabelNumbers, outcomes: Sequenc
     """Keep outcomes that were judged elsewhere."""
     first, rows = int(commit.replica.meta.get(SERIAL, 0)), _as_rows(outcomes, numbers)
     rows["serial"], rows["chance"] = first + np.arange(len(rows)), 1
+    rows["record"] = rows["serial"]
     commit.meta[SERIAL] = str(first + len(rows))
     update(commit, OUTCOMES.read(store), rows, rows["key"][:0], rows["label"][:0])
 
 
 def recent(store: Store) -> Quality | None:
-    rows = _thinned(OUTCOMES.read(store))
-    names = LabelNumbers.read(store).names
-    columns = names(rows["label"]), names(rows["guess"]), rows["confidence"].tolist()
-    outcomes = list(map(Outcome, *columns)) or format_1.outcomes(store)
+    outcomes = _as_outcomes(store, _thinned(OUTCOMES.read(store))) or format_1.outcomes(store)
     return Quality.of(outcomes) if outcomes else None
 
 
+def by_record(store: Store) -> dict[int, Outcome]:
+    """Give the outcomes of labels from topics, under numbers that all models agree on."""
+    rows = _thinned(OUTCOMES.read(store))
+    rows = rows.compress(rows["record"] != rows["serial"])
+    return dict(zip(rows["record"].tolist(), _as_outcomes(store, rows), strict=True))
+
+
+def _records(labels: Sequence[Labelled], serials: Ints) -> Ints:
+    """Number labels by topic, partition and offset. One from no topic keeps its serial."""
+    topics = {topic: zlib.crc32(topic.encode()) >> 10 for topic in {row.topic for row in labels}}
+    places = [((topics[row.topic] + row.partition) << 40) + row.offset for row in labels]
+    records = np.array(places, np.int64)
+    return np.where(records >> 40, records, serials)
+
+
+def _as_outcomes(store: Store, rows: Records) -> list[Outcome]:
+    names = LabelNumbers.read(store).names
+    columns = names(rows["label"]), names(rows["guess"]), rows["confidence"].tolist()
+    return list(map(Outcome, *columns))
+
+
 def _thinned(rows: Records) -> Records:
-    return rows.compress(_draws(rows["serial"]) < rows["chance"].min(initial=1))
+    return rows.compress(_draws(rows["record"]) < rows["chance"].min(initial=1))
 
 
 def _as_rows(outcomes: Sequence[Outcome], numbers: LabelNumbers) -> Records:
@@ -111,6 +133,6 @@ def _as_rows(outcomes: Sequence[Outcome], numbers: LabelNumbers) -> Records:
     return rows
 
 
-def _draws(serials: Ints) -> Floats:
+def _draws(records: Ints) -> Floats:
     """Multiples of the golden ratio are evenly spread, and follow no short cycle of labels."""
-    return np.asarray(serials.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) / 2.0**64)
+    return np.asarray(records.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) / 2.0**64)

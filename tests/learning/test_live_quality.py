@@ -108,3 +108,15 @@ def test_a_handpicked_label_is_no_test_but_revises_one():
     teacher.trainer.learn(labels)
     quality = live_quality.recent(teacher.store)
     assert (quality.events, quality.accuracy) == (1, 0)
+
+
+def test_two_models_judge_the_same_records_of_a_topic():
+    judged = []
+    for earlier in (0, 7):
+        teacher = teacher_of(MemoryStore(), sample=False)
+        teacher.teach(*FIRST)
+        teacher.trainer.learn([teacher.trainer.labels.read(*FIRST[0])] * earlier)
+        teacher.teach(*FIRST * 1000)
+        judged.append(live_quality.by_record(teacher.store))
+    assert len(judged[0]) == pytest.approx(256, abs=3)
+    assert judged[0].keys() == judged[1].keys()
