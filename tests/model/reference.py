@@ -1,4 +1,4 @@
-"""The tokeniser, the bags and the formulas in plain loops, for the vectorised code to equal."""
+"""The tokeniser, the bags and the formulas in plain loops, for the kernels to equal."""
 
 import unicodedata
 from collections import Counter, defaultdict
@@ -7,7 +7,9 @@ from functools import cache
 from itertools import pairwise
 from math import exp, log, log1p, sqrt
 
+import numpy as np
 import regex
+from scipy.stats import norm
 
 UNSPACED = ["Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan"]
 
@@ -42,30 +44,98 @@ def bag(words: list[str], ngrams: int) -> Counter[str]:
     return Counter([*words, *map(" ".join, pairs)])
 
 
-def weighted(texts, labels, text, alpha=0.03) -> dict[str, float]:
-    """Give the default variant's log-posteriors for one text."""
-    n, T, D = defaultdict(Counter), Counter(), Counter(labels)
-    for learned, c in zip(texts, labels, strict=True):
-        for f in bag(tokenize(learned), 2):
-            n[f][c] += 1
-            T[c] += 1
-    K, V, total = len(T), len(n), T.total()
+class Presence:
+    """One table of presence counts, with the terms that the formulas build on."""
 
-    def weight(f):
-        p = [n[f][c] * (total / K) / T[c] + 3 / K for c in T]
+    def __init__(self, bags, labels):
+        self.n, self.T, self.D = defaultdict(Counter), Counter(), Counter(labels)
+        for features, c in zip(bags, labels, strict=True):
+            for f in set(features):
+                self.n[f][c] += 1
+                self.T[c] += 1
+
+    def prior(self, c, added=1):
+        return (self.D[c] + added) / (self.D.total() + added * len(self.D))
+
+    def size(self, c):
+        return self.T[c] or max(self.T.values())  # A class with no features must not win on them.
+
+    def inside(self, f, c, alpha):
+        return log((self.n[f][c] + alpha) / (self.size(c) + alpha * len(self.n)))
+
+    def ratio(self, f, c, alpha):
+        others = self.n[f].total() - self.n[f][c] + alpha
+        outside = log(others / (self.T.total() - self.size(c) + alpha * len(self.n)))
+        return self.inside(f, c, alpha) - outside
+
+    def separation(self, f):
+        K = len(self.T)
+        p = [self.n[f][c] * (self.T.total() / K) / self.T[c] + 3 / K for c in self.T]
         entropy = -sum(share / sum(p) * log(share / sum(p)) for share in p)
-        separation = 1 - entropy / log(K) if K > 1 else 1
-        return sqrt(separation if separation > 1e-14 else 0) * (0.5 if " " in f else 1)
+        square = 1 - entropy / log(K) if K > 1 else 1
+        return sqrt(square if square > 1e-14 else 0)
 
-    def ratio(f, c):
-        size = T[c] or max(T.values())  # A class with no features must not win on them.
-        inside = (n[f][c] + alpha) / (size + alpha * V)
-        outside = (n[f].total() - n[f][c] + alpha) / (total - size + alpha * V)
-        return log(inside) - log(outside)
+    def weight(self, f):
+        return self.separation(f) * (0.5 if " " in f else 1)
 
-    known = [f for f in bag(tokenize(text), 2) if f in n]
-    prior = {c: log((D[c] + 1) / (D.total() + len(D))) for c in D}
-    return _normalised({c: prior[c] + sum(weight(f) * ratio(f, c) for f in known) for c in D})
+
+def _counted(texts, labels, text):
+    table = Presence([bag(tokenize(learned), 2) for learned in texts], labels)
+    return table, [f for f in bag(tokenize(text), 2) if f in table.n]
+
+
+def weighted(texts, labels, text, alpha=0.03) -> dict[str, float]:
+    """Give `weighted`'s log-posteriors for one text."""
+    t, known = _counted(texts, labels, text)
+    return normalised(
+        {c: log(t.prior(c)) + sum(t.weight(f) * t.ratio(f, c, alpha) for f in known) for c in t.D}
+    )
+
+
+def nbsvm(texts, labels, text, W, alpha=0.3) -> dict[str, float]:
+    """Give `nbsvm`'s log-posteriors, from its weights by class and feature."""
+    t, known = _counted(texts, labels, text)
+    sums = {c: sum((0.2 + W[c].get(f, 0)) * t.ratio(f, c, alpha) for f in known) for c in t.D}
+    return normalised({c: log(t.prior(c, 0)) + sums[c] for c in t.D})
+
+
+def stacked_words(texts, labels, text, theta, alpha=0.03) -> dict[str, float]:
+    """Give what a text adds to each class's score, under the weights `theta[group][j][k]`."""
+    t, known = _counted(texts, labels, text)
+
+    def term(f, c):
+        n_f = t.n[f].total()
+        excess = t.n[f][c] / (n_f + 1) - t.size(c) / t.T.total()
+        phi = t.ratio(f, c, alpha), t.ratio(f, c, 1), t.inside(f, c, alpha), 4 * excess
+        u = 1, n_f**-0.5, t.separation(f) ** 2
+        return sum(theta[int(" " in f)][j][k] * phi[j] * u[k] for j in range(4) for k in range(3))
+
+    z = sqrt(max(1, sum(map(t.weight, known))))
+    return {c: sum(t.weight(f) * term(f, c) for f in known) / z for c in t.D}
+
+
+def lift(values, labels, value, m) -> dict[str, float]:
+    """Give the term of one category, or of one pair of them."""
+    t = Presence([[each] for each in values], labels)
+    n = t.n[value]
+    return {c: log((n[c] + m * t.prior(c)) / (n.total() + m) / t.prior(c)) for c in t.D}
+
+
+def gaussians(rows, labels, row) -> dict[str, tuple[list[float], float]]:
+    """Give each class's log density for each number, and its linear discriminant for them all."""
+    x, y = np.array(rows), np.array(labels)
+    z, q = (x - x.mean(0)) / x.std(0), (np.array(row) - x.mean(0)) / x.std(0)
+    means = {c: z[y == c].mean(0) for c in set(labels)}
+    apart, d = z - [means[c] for c in labels], x.shape[1]
+    W, r = apart.T @ apart / len(x), 0.001 + d / len(x)
+    precision = np.linalg.inv((W + r * np.trace(W) / d * np.eye(d)) / (1 + r))
+    return {
+        c: (
+            norm.logpdf(row, x[y == c].mean(0), x[y == c].std(0)),
+            -(q - m) @ precision @ (q - m) / 2,
+        )
+        for c, m in means.items()
+    }
 
 
 def tfidf(texts, labels, text, alpha=0.1) -> dict[str, float]:
@@ -85,10 +155,10 @@ def tfidf(texts, labels, text, alpha=0.1) -> dict[str, float]:
         for c in D if f in n else ():
             size = W[c].total() or max(weights.total() for weights in W.values())
             scores[c] += frequency * idf * log((W[c][f] + alpha) / (size + alpha * len(n)))
-    return _normalised(scores)
+    return normalised(scores)
 
 
-def _normalised(scores: dict[str, float]) -> dict[str, float]:
+def normalised(scores: dict[str, float]) -> dict[str, float]:
     best = max(scores.values())
     whole = best + log(sum(exp(score - best) for score in scores.values()))
     return {c: score - whole for c, score in scores.items()}
