@@ -33,9 +33,8 @@ class Gaussians(Evidence):
         size = len(part.fields)
         self._weights = np.array(fitted.weights) if fitted else np.append(np.ones(size), 0)
         self._floor = FITTED_FLOOR if fitted else -np.inf
-        self._precision = (
-            np.frombuffer(fitted.spread if fitted else b"", "<f4").astype(float).reshape(-1, size)
-        )
+        spread = np.frombuffer(fitted.spread if fitted else bytes(4), "<f4").astype(float)
+        self._share, self._precision = spread[0], spread[1:].reshape(-1, size)
         self._revision = -1
 
     @classmethod
@@ -47,6 +46,10 @@ class Gaussians(Evidence):
         self._follow_counts()
         numbers = bag.numbers[self._part.numbers]
         gaussians.add_terms(self._model, numbers, own, self._weights, self._floor, scores, evidence)
+        if len(own) and len(self._precision):
+            everyone = np.tile(np.arange(scores.shape[1]), (len(scores), 1))
+            lost = gaussians.left_out_of_precision(self._model, numbers, own, everyone)
+            scores -= self._weights[-1] * lost
 
     def margins(self, bag: Bag, winner: int, loser: int) -> Iterable[tuple[str, str, float]]:
         terms = self._terms(bag, NOBODY, np.array([[winner, loser]]))[0]
@@ -61,10 +64,15 @@ class Gaussians(Evidence):
 
     def parts(self, bag: Bag, own: Ints, classes: Ints) -> Floats:
         terms = self._terms(bag, own, classes)
-        return np.concatenate([terms[..., 0], terms[..., 1].sum(axis=2, keepdims=True)], axis=2)
+        numbers = bag.numbers[self._part.numbers]
+        lost = gaussians.left_out_of_precision(self._model, numbers, own, classes)
+        return np.dstack([terms[..., 0], terms[..., 1].sum(axis=2) - lost])
 
     def study(self, numbers: Floats, classes: Ints, weights: Floats) -> bytes:
-        """Invert the covariance, within classes, of the standardised numbers."""
+        """Invert the covariance, within classes, of the standardised numbers.
+
+        One event's share in that covariance goes first.
+        """
         self._follow_counts()
         held, size = self._model.moments, len(self._tables)
         with np.errstate(all="ignore"):
@@ -77,7 +85,8 @@ class Gaussians(Evidence):
         scatter = (apart * weights) @ apart.T / weights.sum()
         shrinkage = 0.001 + size / weights.sum()
         floor = shrinkage * max(np.trace(scatter) / size, 1e-3) * np.eye(size)
-        return np.linalg.inv((scatter + floor) / (1 + shrinkage)).astype("<f4").tobytes()
+        precision = np.linalg.inv((scatter + floor) / (1 + shrinkage))
+        return np.append(1 / (1 + shrinkage) / weights.sum(), precision).astype("<f4").tobytes()
 
     def _terms(self, bag: Bag, own: Ints, classes: Ints) -> Floats:
         self._follow_counts()
@@ -91,9 +100,8 @@ class Gaussians(Evidence):
             held = moments.moments(
                 counts.vocabulary.index, counts.matrix, self._tables, counts.ranks
             )
-            self._model = gaussians.Model(
-                held, self._precision, gaussians.shapes(held, self._precision)
-            )
+            shapes = gaussians.shapes(held, self._precision)
+            self._model = gaussians.Model(held, self._precision, self._share, shapes)
             self._revision = counts.revision
 
 

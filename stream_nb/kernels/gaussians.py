@@ -5,7 +5,7 @@
   m[c], both standardised, and a precision matrix P that the classes share. With no P, zero.
 
 `numbers` is fields × events, with NaN where one is missing. `own`, unless empty, gives each event's
-class and copies, which are left out of the moments.
+class and copies, which are left out of the moments and of P.
 """
 
 from typing import NamedTuple
@@ -23,6 +23,7 @@ SHAPE = np.dtype([(name, "f8") for name in ("mean", "curve", "height", "m", "slo
 class Model(NamedTuple):
     moments: Records  # fields × classes, with all classes together last
     precision: Floats  # fields × fields, or empty
+    share: float  # of one event in the covariance that it inverts
     shapes: Records  # fields × classes, as `shapes` gives them
 
 
@@ -85,16 +86,16 @@ def _fill(
     event: int,
     floor: float,
 ) -> int:
-    """Fill in one event's terms, and count the fields that had any. A constant says nothing."""
+    """Fill in one event's terms, and count the fields that had any."""
     moments, usual, known = model.moments, model.shapes, 0
     if len(own):
         _shape(left_out, moments, model.precision, own[event, 0], numbers[:, event], own[event, 1])
     for field in range(len(numbers)):
-        x, overall, best = numbers[field, event], moments[field, -1], -np.inf
-        if np.isnan(x) or not overall["variance"] * VARIANCE_FLOOR > 0:
+        x, best = numbers[field, event], -np.inf
+        q = _standardised(x, moments[field, -1])
+        if np.isnan(q):
             terms[field] = 0
             continue
-        q = min(max((x - overall["mean"]) / np.sqrt(overall["variance"]), -FARTHEST), FARTHEST)
         for c in range(terms.shape[1]):
             shape = left_out[field] if len(own) and own[event, 0] == c else usual[field, c]
             terms[field, c, 0] = (
@@ -106,6 +107,46 @@ def _fill(
             terms[field, c, 0] = max(terms[field, c, 0] - best, floor)
         known += 1
     return known
+
+
+@kernel
+def left_out_of_precision(model: Model, numbers: Floats, own: Ints, classes: Ints) -> Floats:
+    """Give what the discriminant of some `classes` loses when P has not seen the event.
+
+    An event widens the covariance along its own residual r, which brings its own class nearer.
+    Without it, the precision is P + g (P r)(P r)ᵀ, by Sherman and Morrison's formula.
+    """
+    found, size = np.zeros(classes.shape), len(model.precision)
+    left_out, q, r, pulled = np.zeros(size, SHAPE), np.empty(size), np.empty(size), np.empty(size)
+    for event in range(len(classes)):
+        c, copies = own[event, 0], own[event, 1]
+        _shape(left_out, model.moments, model.precision[:0], c, numbers[:, event], copies)
+        for field in range(size):
+            q[field] = _standardised(numbers[field, event], model.moments[field, -1])
+            r[field] = 0 if np.isnan(q[field]) else q[field] - left_out[field]["m"]
+        reach = 0.0
+        for field in range(size):
+            pulled[field] = 0
+            for other in range(size):
+                pulled[field] += model.precision[field, other] * r[other]
+            reach += pulled[field] * r[field]
+        g = model.share / max(1 - model.share * reach, 0.05)
+        for place in range(classes.shape[1]):
+            along, rival = 0.0, classes[event, place]
+            for field in range(size):
+                m = left_out[field]["m"] if rival == c else model.shapes[field, rival]["m"]
+                along += 0 if np.isnan(q[field]) else pulled[field] * (q[field] - m)
+            found[event, place] = g * along**2 / 2
+    return found
+
+
+@helper
+def _standardised(x: float, overall: Records) -> float:
+    """Give NaN for a number that is missing, and for a constant, which says nothing."""
+    if np.isnan(x) or not overall["variance"] * VARIANCE_FLOOR > 0:
+        return np.nan
+    q = (x - overall["mean"]) / np.sqrt(overall["variance"])
+    return float(min(max(q, -FARTHEST), FARTHEST))
 
 
 @helper

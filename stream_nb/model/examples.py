@@ -39,17 +39,19 @@ class Examples:
 
     A text that repeats was usually sent twice, so all its copies are left out, and it counts once.
     A row of categories, or one of a few texts, repeats by chance, as the next event may well do. So
-    one copy of it is left out, and it counts for all.
+    one copy of it is left out, and it counts for all. An example that is all there is of its class
+    is no test, since nothing would be left to know it by.
     """
 
     def __init__(self, tables: Tables, examples: Sequence[Example]) -> None:
-        self._tables = tables
-        hashed = sorted((zlib.crc32(e.content), e) for e in examples if e.label in tables.classes)
+        self._tables, classes = tables, tables.classes
+        by_chance = Words not in tables.layout.parts or len(examples) < LEAST_TRIALS
+        tests = (e for e in examples if classes.get(e.label, 0) > (1 if by_chance else e.copies))
+        hashed = sorted((zlib.crc32(example.content), example) for example in tests)
         hashed = hashed[: max(MOST_SCORES // max(len(tables.labels), 1), FEWEST)]
         self.all = [example for _, example in hashed]
         self.folds = np.array([digest % FOLDS for digest, _ in hashed])
         copies = np.array([example.copies for example in self.all], np.int64)
-        by_chance = Words not in tables.layout.parts or len(self.all) < LEAST_TRIALS
         self._left_out = np.ones_like(copies) if by_chance else copies
         worth = copies // self._left_out
         self.trials = min(int(worth.sum()), MOST_TRIALS)

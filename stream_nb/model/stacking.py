@@ -22,6 +22,7 @@ LEAST_TRIALS, MANY_CLASSES = 500, 20  # With many classes each trial says more, 
 CANDIDATES = 12  # for each example: its own class, and its strongest rivals
 MOST_TERMS = 25_000_000  # examples × candidates × weights
 LEAST_FOR_BIAS = 10  # examples of a class
+TOLL = 0.25  # the loss that each weight can seem to save by chance, as all folds share the counts
 PRIOR_PENALTY = Penalty(0, 3)
 BIAS_PENALTIES = {True: Penalty(0, 3), False: Penalty(0, 0.1)}  # by whether the model has words
 
@@ -60,7 +61,8 @@ def fit(spec: Spec, tables: Tables, sample: Examples) -> Generator[None, None, S
     for fold in range(FOLDS):
         without.append((yield from regression.solve(weights * (folds != fold), start=whole)))
         held_out[folds == fold] = regression.scores(without[-1])[folds == fold]
-    if not _is_better(held_out - held_out.max(axis=1, keepdims=True), gaps, weights):
+    held_out -= held_out.max(axis=1, keepdims=True)
+    if not _is_better(held_out, gaps, weights, TOLL * terms.shape[2]):
         return None
 
     def named(solution: Floats) -> Weights:
@@ -118,9 +120,9 @@ def _measure(
     return measured if measured and len(measured[0]) else None
 
 
-def _is_better(fitted: Floats, plain: Floats, weights: Floats) -> bool:
-    """The fit must have the lower loss, and be no less accurate than chance can explain."""
+def _is_better(fitted: Floats, plain: Floats, weights: Floats, toll: float) -> bool:
+    """It must save more loss than the toll, and be no less accurate than chance can explain."""
     temperature = best_temperature(plain, 1.0, plain[:, 0], weights)
     saved = losses(plain, 1.0, plain[:, 0], temperature) - losses(fitted, 1.0, fitted[:, 0], 1.0)
     gained = (fitted[:, 0] == 0).astype(float) - (plain[:, 0] == 0)
-    return bool(weights @ saved > 0 and weights @ gained >= -np.sqrt(weights @ gained**2))
+    return bool(weights @ saved > toll and weights @ gained >= -np.sqrt(weights @ gained**2))

@@ -174,9 +174,9 @@ def _add_parts(
 
 
 @helper
-def _lift(n: float, table: Records, c: Records) -> float:
-    prior = (c["D"] + 1) / (table["D"] + table["K"])
-    return float(np.log(1 + n * table["worth"] / (PRIOR_EVENTS * prior)))
+def _lift(n: float, cell: Records, table: Records, classes: Records) -> float:
+    prior = (classes[cell["c"]]["D"] - cell["gone"] + 1) / (table["D"] + table["K"])
+    return float(np.log(1 + n * table["worth"] / (PRIOR_EVENTS * max(prior, 1e-12))))
 
 
 @kernel
@@ -184,8 +184,8 @@ def _category_terms(block: Block, first: int, theta: Floats) -> None:
     for f in fresh_features(block, first):
         f["weight"], t = 1.0, f["table"]
         for i in range(f["begin"], f["end"]):
-            c = block.classes[t, block.cells[i]["c"]]
-            block.cells[i]["term"] = theta[t] * _lift(block.stored[i]["n"], block.tables[t], c)
+            lift = _lift(block.stored[i]["n"], block.cells[i], block.tables[t], block.classes[t])
+            block.cells[i]["term"] = theta[t] * lift
 
 
 @kernel
@@ -200,6 +200,6 @@ def _category_parts(block: Block, uses: Ints, edges: Ints, chosen: Ints) -> Floa
                 for i in range(f["begin"], f["end"]):
                     for r in range(rivals):
                         if chosen[event, r] == block.cells[i]["c"]:
-                            c = block.classes[t, chosen[event, r]]
-                            parts[event, r, t] += _lift(block.stored[i]["n"], table, c)
+                            n = block.stored[i]["n"]
+                            parts[event, r, t] += _lift(n, block.cells[i], table, block.classes[t])
     return parts

@@ -72,6 +72,18 @@ def test_numbers_that_are_noise_give_no_confidence():
     assert np.mean([p.confidence for p in made]) == pytest.approx(0.1, abs=0.04)
 
 
+def test_a_class_of_one_event_is_no_test():
+    events = [{"text": f"hello w{n}", "label": f"c{n}"} for n in range(210)]
+    assert not learned(events).predictions(["hello w3"])[0].calibrated
+
+
+def test_a_field_that_every_event_shares_does_not_give_away_the_class_left_out():
+    events = [{"a": "x", "b": "y", "c": "z", "label": f"c{n % 100}"} for n in range(400)]
+    [made] = learned(events, fields=dict.fromkeys("abc", "category")).predictions(events[:1])
+    assert made.calibrated
+    assert made.confidence < 0.05
+
+
 def test_texts_that_were_sent_twice_give_no_more_confidence():
     twice = [{"text": event["text"], "label": event["label"]} for event in TRAIN] * 2
     assert quality(learned(twice), TEST).ece < 0.05

@@ -19,6 +19,12 @@ LABELS = labels_of(TRAIN)
 RICH = {"text": {"type": "text", "rich": True}}
 
 
+@pytest.fixture
+def always_fitted(monkeypatch):
+    """Naive Bayes is already right about independent fields, so a fit would not be kept."""
+    monkeypatch.setattr(stacking, "_is_better", lambda *_: True)
+
+
 def column(name):
     return [event[name] for event in TRAIN]
 
@@ -42,7 +48,7 @@ def test_words_equal_the_reference():
         assert posteriors(model, event) == pytest.approx(with_priors(weights, words), abs=1e-9)
 
 
-def test_categories_and_their_crosses_equal_the_reference():
+def test_categories_and_their_crosses_equal_the_reference(always_fitted):
     model = learned(TRAIN, fields={"amount": "category", "plan": "category"}, crosses=True)
     weights = model.predictor().scorer.weights
     amounts, plans = column("amount"), column("plan")
@@ -58,7 +64,7 @@ def test_categories_and_their_crosses_equal_the_reference():
         assert posteriors(model, event) == pytest.approx(with_priors(weights, sums), abs=1e-9)
 
 
-def test_numbers_equal_the_reference():
+def test_numbers_equal_the_reference(always_fitted):
     model = learned(TRAIN, fields={"age": "number", "amount": "number"})
     weights, rows = (
         model.predictor().scorer.weights,
