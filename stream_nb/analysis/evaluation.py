@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from stream_nb.analysis.thresholds import Guesses
 from stream_nb.errors import BadEvent, Reason, StreamNBError
 from stream_nb.learning.labels import Labelled
 from stream_nb.learning.local import LocalModel
@@ -36,6 +37,7 @@ class Report(Quality):
     learned: int  # events in the model at the end
     merged: int  # rows that repeated or corrected an earlier event
     curve: list[Point]
+    guesses: Guesses
 
 
 class Evaluation:
@@ -97,13 +99,12 @@ class Evaluation:
             learned=sum(predictor.tables.classes.values()),
             merged=self._model.merged,
             curve=self._tests.curve(),
+            guesses=tests.guesses,
         )
 
     def _batches(self, rows: Iterator[Labelled], size: int | None) -> Iterator[list[Labelled]]:
         if not size and not self.spec.formula.reversible:
-            size = (
-                self.spec.formula.batch_size
-            )  # Its weights depend on the batches, so take those of `train`.
+            size = self.spec.formula.batch_size  # as in `train`, since its weights depend on it
         done = 0
         while part := list(islice(rows, size or min(int(done * BATCH_SHARE) + 1, LARGEST_BATCH))):
             done += len(part)
@@ -114,7 +115,7 @@ class _Tests:
     """Running sums over predictions of labelled events."""
 
     def __init__(self) -> None:
-        self.running = RunningQuality()
+        self.running, self.guesses = RunningQuality(), Guesses()
         self.scored, self.loss, self.calibrated = 0, 0.0, False
         self._marks = [(0, 0)]  # events tested, and how many were right
 
@@ -141,12 +142,24 @@ class _Tests:
             return [Outcome(label, None, 0.0) for label in labels]
         events = [row.event for row in rows]
         scores = predictor.scores(events)
-        is_true = np.array(labels, object)[:, None] == np.array(scores.classes, object)
-        chance = (predictor.probabilities(scores) * is_true).sum(axis=1)
-        self.loss -= float(np.log(np.maximum(chance, LEAST_PROBABILITY)).sum())
+        predictions = predictor.predict_scored(events, scores)
+        chances = predictor.probabilities(scores)
+        places = {label: place for place, label in enumerate(scores.classes)}
+
+        def chance(event: int, label: str | None) -> float:
+            return float(chances[event, places[label]]) if label in places else 0.0
+
+        true_chances = [chance(event, label) for event, label in enumerate(labels)]
+        self.loss -= float(np.log(np.maximum(true_chances, LEAST_PROBABILITY)).sum())
         self.scored += len(rows)
         self.calibrated = predictor.calibration is not None
+        if self.calibrated:
+            chosen, confidence = predictor.choose(scores)
+            most = predictor.spec.max_novelty
+            is_novel = [most is not None and (p.novelty or 0) > most for p in predictions]
+            self.guesses.add(labels, [scores.classes[n] for n in chosen], confidence, is_novel)
+        # A fallback's `confidence` is that of the guess, so it is judged by its own probability.
         return [
-            Outcome(label, given.label, given.confidence or 0.0)
-            for label, given in zip(labels, predictor.predict_scored(events, scores), strict=True)
+            Outcome(label, p.label, chance(event, p.label) if p.guess else p.confidence or 0.0)
+            for event, (label, p) in enumerate(zip(labels, predictions, strict=True))
         ]

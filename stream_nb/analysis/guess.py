@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
-from statistics import fmean
+from functools import lru_cache
+from statistics import fmean, median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +18,11 @@ _MARKS: tuple[Decimal, Decimal] = ".", ","
 _FEW_VALUES = 20
 _SPIKE = 0.2  # The share of events at one value that no bell curve fits.
 _SKEW = 1.0  # The usual threshold of "highly skewed".
+_SHORT = 400  # characters: about the 64 tokens that `rich` reads
 _MARKED_UP = 0.05  # The share of texts with tags that makes a column HTML.
 
 _TAG = re.compile(r"</[a-z][a-z0-9]*>|<(a|br|div|hr|img|p)[\s/>]", re.IGNORECASE)
+_MARK = re.compile(r"[.,]\d|\d[.,]")
 _PADDED_CODE = re.compile(r"0\d+")  # such as a postcode
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
@@ -69,8 +71,8 @@ def guess(path: str, values: list[Any], decimal: Decimal = ".") -> Guess:
             numbers, {} if as_numbers(values, None) == numbers else {"decimal": decimal}
         )
     if all(isinstance(value, str) for value in values) and _is_text(path, values):
-        marked_up = sum(bool(_TAG.search(value)) for value in values) >= _MARKED_UP * len(values)
-        return Guess("text", {"html": True} if marked_up else {})
+        options = {"rich": median(map(len, values)) <= _SHORT, "html": has_markup(values)}
+        return Guess("text", {name: True for name, is_on in options.items() if is_on})
     if _mostly_repeat(values):
         return Guess("category")
     return Guess("category", objection="different in most rows, like an id")
@@ -80,11 +82,11 @@ def could_be_label(values: list[Any]) -> bool:
     """Tell whether the values are names of classes: several, and far fewer than the events."""
     if not all(map(is_scalar, values)):
         return False
-    are_numbers = max(len(as_numbers(values, mark)) for mark in _MARKS) == len(values)
-    most = _FEW_VALUES if are_numbers else max(_FEW_VALUES, len(values) / 5)
-    return (
-        1 < len(set(values)) <= most and _mostly_repeat(values) and not _are_times("", values, [])
-    )
+    distinct = list(set(values))
+    if not (1 < len(distinct) <= max(_FEW_VALUES, len(values) / 5) and _mostly_repeat(values)):
+        return False
+    are_numbers = max(len(as_numbers(distinct, mark)) for mark in _MARKS) == len(distinct)
+    return not (are_numbers and len(distinct) > _FEW_VALUES) and not _are_times("", values, [])
 
 
 def is_scalar(value: object) -> bool:
@@ -95,9 +97,14 @@ def has_text_name(path: str) -> bool:
     return path.rpartition(".")[2].casefold() in _TEXT_NAMES
 
 
+def has_markup(texts: list[str]) -> bool:
+    return sum(bool(_TAG.search(text)) for text in texts) >= max(_MARKED_UP * len(texts), 1)
+
+
 def decimal_mark(values: list[Any]) -> Decimal | None:
     """Give the mark under which more of the values are numbers, or None if neither is better."""
-    with_point, with_comma = (len(as_numbers(values, mark)) for mark in _MARKS)
+    cells = [value for value in values if isinstance(value, str) and _MARK.search(value)]
+    with_point, with_comma = (len(as_numbers(cells, mark)) for mark in _MARKS)
     return None if with_point == with_comma else "." if with_point > with_comma else ","
 
 
@@ -108,11 +115,16 @@ def as_numbers(values: list[Any], decimal: Decimal | None) -> list[float]:
 
 def _parsed(values: list[Any], decimal: Decimal | None) -> list[float | None]:
     """Give what a number field makes of the values that it accepts: None for `n/a` and the like."""
-    parsed = []
-    for value in values:
-        with suppress(BadEvent):
-            parsed.append(parse_number(value, decimal))
-    return parsed
+    outcomes = (_outcome(value, decimal) for value in values if is_scalar(value))
+    return [number for outcome in outcomes for number in outcome]
+
+
+@lru_cache(maxsize=1 << 15, typed=True)  # Most cells repeat, and a refusal is slow.
+def _outcome(value: Any, decimal: Decimal | None) -> list[float | None]:
+    try:
+        return [parse_number(value, decimal)]
+    except BadEvent:
+        return []
 
 
 def _are_tokens(value: object) -> bool:
@@ -127,7 +139,8 @@ def _mostly_repeat(values: list[Any]) -> bool:
 
 
 def _are_times(path: str, values: list[Any], numbers: list[float]) -> bool:
-    if sum(bool(_TIME.fullmatch(str(value)[:60].strip())) for value in values) >= 0.9 * len(values):
+    some = values[:: len(values) // 500 + 1]
+    if sum(bool(_TIME.fullmatch(str(value)[:60].strip())) for value in some) >= 0.9 * len(some):
         return True
     if len(numbers) < 0.9 * len(values):
         return False

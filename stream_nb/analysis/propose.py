@@ -16,6 +16,7 @@ from stream_nb.fields.numbers import Decimal
 from stream_nb.spec import Spec
 
 _RARE = 0.02  # A column that fewer events fill counts as empty.
+_MOST_CROSSED = 20  # fields, which make 190 pairs; each costs as much as a field
 _EITHER_WAY = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")  # 1,250 may be a thousand or just over 1.
 
 
@@ -59,7 +60,7 @@ def propose(
     label = "kind"
     <BLANKLINE>
     [fields]
-    title = "text"
+    title = { type = "text", rich = true }
     # v = "category"  # the same in every row
     <BLANKLINE>
     """
@@ -91,6 +92,7 @@ def propose(
     if not proposal.settings["fields"]:
         why = "".join(f"; {path!r}: {reason}" for path, reason in proposal.left_out.items())
         raise SpecError(f"nothing besides the label {label!r} can be learned from{why}")
+    _add_crosses(proposal)
     return proposal
 
 
@@ -135,6 +137,14 @@ def _leave_out_leaks(proposal: Proposal, columns: Mapping[str, Column], labels: 
             proposal.columns[path] = proposal.columns[path]._replace(objection=reason)
         else:  # There would be nothing left.
             proposal.column_remarks[path] = reason
+
+
+def _add_crosses(proposal: Proposal) -> None:
+    kept = proposal.settings["fields"]
+    crossed = [path for path in kept if proposal.columns[path].type in ("category", "binned")]
+    if 2 <= len(crossed) <= _MOST_CROSSED:
+        proposal.keys["crosses"] = True
+        proposal.key_remarks["crosses"] = "also count each pair of category and binned fields"
 
 
 def _field(found: Guess) -> Any:

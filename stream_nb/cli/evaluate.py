@@ -4,22 +4,27 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
+import tomli_w
 import typer
 from msgspec.structs import asdict
 
 from stream_nb.analysis.evaluation import Evaluation, Report
 from stream_nb.analysis.grouping import LabelOrder
 from stream_nb.analysis.sampling import spooled
+from stream_nb.analysis.thresholds import LEVEL, Threshold
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.reports import merged_rows, quality_tables, warn_of_lookalikes
 from stream_nb.cli.terminal import out, print_json, progress, say
 from stream_nb.errors import StreamNBError
 from stream_nb.learning.labels import Labelled
+from stream_nb.model.events import as_label
 
 BATCH_HELP = "Events tested before any of them is learned. Default: 2% of those so far, up to 512."
 ORDER_HELP = "Test in file order, even if the rows are grouped by label."
-PLOT_HELP = "Draw the learning curve, confusions and reliability. Needs the `plot` extra."
+PLOT_HELP = "Draw the results, and what thresholds would do. Needs the `plot` extra."
+CLASS_HELP = "The class to find a threshold for; see `--precision`."
+PRECISION_HELP = "The share of that class's predictions that must be right, such as 0.99."
 
 
 def evaluate(
@@ -28,6 +33,8 @@ def evaluate(
     batch: Annotated[int | None, o.option("batch", BATCH_HELP, min=1)] = None,
     plot: Annotated[Path | None, o.option("plot", PLOT_HELP)] = None,
     keep_order: Annotated[bool, o.option("keep-order", ORDER_HELP)] = False,
+    wanted: Annotated[str | None, o.option("class", CLASS_HELP)] = None,
+    precision: Annotated[float | None, o.option("precision", PRECISION_HELP, min=0, max=1)] = None,
     json: o.Json = False,
     spec: o.Spec = None,
     label: o.Label = None,
@@ -45,6 +52,10 @@ def evaluate(
     evaluation = Evaluation(o.overrides(spec, label, text, variant, alpha))
     if str(train) == str(test) == "-":
         raise typer.BadParameter("standard input can be TRAIN or TEST, not both")
+    if (wanted is None) != (precision is None):
+        raise typer.BadParameter("give --class and --precision together")
+    if wanted is not None and (wanted := as_label(wanted)) == evaluation.spec.fallback:
+        raise StreamNBError(f"{wanted!r} is the fallback, so no threshold can hold it back")
     if test and str(test) != "-" and not test.exists():  # before the long work
         raise StreamNBError(f"there is no file {test}")
     if plot:
@@ -62,14 +73,18 @@ def evaluate(
     report = evaluation.report(
         to_test.read(evaluation.spec, evaluation.read_test, doing="Testing") if test else None
     )
-    if plot:
-        plots.save(plots.draw(report, held_out=bool(test)), plot)
     warn_of_lookalikes(report.classes)
     bad = to_learn.bad + to_test.bad
-    if json:
-        print_json(asdict(report) | {"bad": bad, "shuffled": shuffled})
-    else:
+    if not json:
         _show(report, bad, held_out=bool(test), shuffled=shuffled)
+    found = report.guesses.threshold(wanted, precision or 0) if wanted else None
+    if json:
+        figures = {name: value for name, value in asdict(report).items() if name != "guesses"}
+        print_json(figures | {"bad": bad, "shuffled": shuffled, "threshold": found})
+    elif found:
+        _show_threshold(found)
+    if plot:
+        plots.save(plots.draw(report, found, held_out=bool(test)), plot)
 
 
 def _test_and_learn(evaluation: Evaluation, rows: Iterable[Labelled], batch: int | None) -> bool:
@@ -101,3 +116,15 @@ def _show(report: Report, bad: int, *, held_out: bool, shuffled: bool) -> None:
         say(f"abstained  {report.abstained:,}, counted as wrong")
     for table in quality_tables(report):
         out.print(table)
+
+
+def _show_threshold(found: Threshold) -> None:
+    say()
+    say(f"A threshold of {found.threshold} gives {found.label!r} to {found.predicted:,} events.")
+    for name, share, (low, high) in (
+        ("precision", found.precision, found.precision_interval),
+        ("recall", found.recall, found.recall_interval),
+    ):
+        say(f"{name:<10} {share:.1%} ({LEVEL:.0%} interval: {low:.1%} to {high:.1%})")
+    entry = tomli_w.dumps({found.label: found.threshold}).strip()
+    say(f"In the spec: thresholds = {{ {entry} }}")

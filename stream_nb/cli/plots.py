@@ -1,4 +1,4 @@
-"""Draw an evaluation: its learning curve, reliability diagram and confusion matrix."""
+"""Draw an evaluation: learning curve, reliability, what thresholds would do, and confusions."""
 
 import warnings
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from stream_nb.analysis.evaluation import Report
+from stream_nb.analysis.thresholds import Guesses, Threshold
 from stream_nb.cli.terminal import printable
 from stream_nb.errors import StreamNBError
 
@@ -21,6 +22,8 @@ except ImportError:
 MOST_CLASSES = 100  # in the matrix
 MOST_NUMBERED = 20  # Up to this many classes, each cell shows its count.
 LONGEST_LABEL = 32
+MOST_CURVES = 6  # of precision against recall
+MARKED_THRESHOLDS = 0.99, 0.9, 0.7
 
 
 def check_destination(path: Path) -> None:
@@ -31,14 +34,16 @@ def check_destination(path: Path) -> None:
         raise StreamNBError(f"cannot write {path}: there is no folder {path.parent}")
 
 
-def draw(report: Report, *, held_out: bool) -> Figure:
-    side = max(7.0, 2.5 + 0.125 * min(len(report.classes), MOST_CLASSES))  # inches
-    figure = Figure((side + 6, side), dpi=130, layout="constrained")
-    grid = figure.add_gridspec(1, 2, width_ratios=(5.5, side + 0.5))
-    curve, reliability = figure.add_subfigure(grid[0]).subplots(2)
+def draw(report: Report, chosen: Threshold | None, *, held_out: bool) -> Figure:
+    side = max(8.0, 2.5 + 0.125 * min(len(report.classes), MOST_CLASSES))  # inches
+    figure = Figure((2.25 * side, side), dpi=110, layout="constrained")
+    left, right = figure.subfigures(1, 2, width_ratios=(1.25, 1))
+    (curve, reliability), (precision, coverage) = left.subplots(2, 2)
     _learning_curve(curve, report, held_out)
     _reliability(reliability, report)
-    _confusions(figure.add_subfigure(grid[1]).subplots(), report)
+    _precision_and_recall(precision, report.guesses, chosen)
+    _accuracy_and_coverage(coverage, report.guesses)
+    _confusions(right.subplots(), report)
     return figure
 
 
@@ -74,6 +79,56 @@ def _reliability(axes: Axes, report: Report) -> None:
         xlabel="confidence; a dot's area shows its events",
         ylabel="accuracy",
     )
+    _in_percent(axes)
+
+
+def _precision_and_recall(axes: Axes, guesses: Guesses, chosen: Threshold | None) -> None:
+    """Draw the class that was asked about, or else the largest few."""
+    labels = [label for label, _ in guesses.labels.most_common(MOST_CURVES)]
+    largest = ", largest classes" * (not chosen and len(labels) < len(guesses.labels))
+    axes.set(title=f"Precision against recall{largest}", xlabel="recall", ylabel="precision")
+    if _is_blank(axes, guesses):
+        return
+    labels = [chosen.label] if chosen else labels
+    lines = [axes.plot(s.recall, s.precision)[0] for s in map(guesses.sweep, labels)]
+    names = list(map(_shortened, labels))
+    if chosen:
+        axes.vlines(chosen.recall, *chosen.precision_interval, color="C1")
+        lines += axes.plot(chosen.recall, chosen.precision, "o", color="C1")
+        names.append(f"threshold {chosen.threshold}, with its interval")
+    for text in axes.legend(lines, names, loc="lower left").get_texts():
+        text.set_parse_math(False)
+    axes.set_xlim(0, 1.02)
+    _in_percent(axes)
+
+
+def _accuracy_and_coverage(axes: Axes, guesses: Guesses) -> None:
+    axes.set(
+        title="Accuracy against coverage",
+        xlabel="events that get a label",
+        ylabel="accuracy of those labels",
+    )
+    if _is_blank(axes, guesses):
+        return
+    sweep = guesses.sweep()
+    coverage = sweep.given / sweep.events
+    axes.plot(coverage, sweep.precision)
+    for least, shape in zip(MARKED_THRESHOLDS, "os^", strict=True):
+        for at in np.flatnonzero(sweep.thresholds >= least)[-1:]:
+            axes.plot(coverage[at], sweep.precision[at], shape, label=f"min_confidence = {least}")
+    if len(axes.lines) > 1:
+        axes.legend(loc="lower left")
+    axes.set_xlim(0, 1.02)
+    _in_percent(axes)
+
+
+def _is_blank(axes: Axes, guesses: Guesses) -> bool:
+    if not guesses.labels:
+        axes.text(0.5, 0.5, "too few events to calibrate", ha="center", color="grey")
+    return not guesses.labels
+
+
+def _in_percent(axes: Axes) -> None:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
 

@@ -14,9 +14,10 @@ CONFUSIONS = 8
 
 def quality_tables(quality: Quality, most: int | None = None) -> Iterator[RenderableType]:
     """Yield a table of the classes, or the `most` largest, and one of the commonest confusions."""
-    classes = Rows("class", ">events", ">precision", ">recall", ">F1")
+    classes = Rows("class", ">events", ">precision", ">recall", ">F1", ">confidence")
     for label, c in sorted(quality.classes.items(), key=lambda item: -item[1].events)[:most]:
-        classes.add(label, c.events, f"{c.precision:.1%}", f"{c.recall:.1%}", f"{c.f1:.1%}")
+        shares = (f"{share:.1%}" for share in (c.precision, c.recall, c.f1))
+        classes.add(label, c.events, *shares, f"{c.confidence:.1%}" if c.confidence else "")
     yield from ("", classes)
     if quality.confusions:
         confusions = Rows("label", "predicted as", ">events", title="Commonest confusions")

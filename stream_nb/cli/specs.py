@@ -7,6 +7,9 @@ from typing import Annotated
 import tomli_w
 
 from stream_nb.analysis import tuning
+from stream_nb.analysis.candidates import candidates
+from stream_nb.analysis.folds import FOLDS
+from stream_nb.analysis.metrics import Metric
 from stream_nb.analysis.propose import propose
 from stream_nb.analysis.sampling import sample
 from stream_nb.cli import options as o
@@ -17,6 +20,7 @@ from stream_nb.learning.labels import LabelReader
 from stream_nb.spec import Spec
 
 SAMPLE = 10_000
+METRIC_NAMES = dict(zip(Metric, ["Accuracy", "Macro F1", "Log loss"], strict=True))
 Sample = Annotated[int, o.option("sample", "The most events to draw from the file.", min=1)]
 
 
@@ -48,6 +52,7 @@ def init(
 def tune(
     file: o.File,
     most: Sample = SAMPLE,
+    metric: Annotated[Metric, o.option("metric", "What to optimise.")] = Metric.ACCURACY,
     json: o.Json = False,
     spec: o.Spec = None,
     label: o.Label = None,
@@ -57,39 +62,44 @@ def tune(
     *,
     reading: Reading,
 ) -> None:
-    """Cross-validate variants and α on a sample of a file, and print the best spec.
+    """Cross-validate variants, α, features and balance on a sample of a file; print the best spec.
 
     `--variant` or `--alpha` fixes that setting. The table of results goes to standard error.
     """
     overrides = o.overrides(spec, label, text, variant, alpha)
-    fresh, specs = overrides.fresh(), tuning.candidates(overrides)
+    fresh = overrides.fresh()
     rows = InputFile(file, reading).read(fresh, LabelReader(fresh, ()).read, doing="Sampling")
-    (examples, merged), results = tuning.examples(rows, fresh, most), []
-    with progress("Tuning", len(specs)) as advance:
-        for result in tuning.cross_validate(specs, examples):
-            results.append(result)
-            advance(len(results))
-    best = tuning.best(results, specs)
+    examples, merged = tuning.examples(rows, fresh, most)
+    listed = candidates(overrides, [event for event, _ in examples])
+    with progress("Tuning", len(examples)) as advance:
+        results = tuning.race(listed, examples, metric, advance)
+    best = tuning.best(results)
 
-    warn(f"Accuracy over {tuning.FOLDS} folds of {len(examples):,} events; * marks the best.")
+    warn(f"{METRIC_NAMES[metric]} over {FOLDS} folds of {len(examples):,} events; * is the best.")
+    if not all(result.finished for result in results):
+        warn(f"It was tested on {best.events:,}. Those in brackets fell behind and were dropped.")
     if merged:
         warn(merged_rows(merged))
-    err.print(_table(results, best))
-    if not best.spec.formula.reversible:
+    err.print(_table(results, best, metric))
+    if best.balance:
+        warn(f"The best has a balance of {best.balance:g}, which favours rare classes.")
+    if not best.candidate.spec.formula.reversible:
         warn("nbsvm depends on the order of events, and cannot wholly undo one that it learned.")
-    settings = tuning.proposal(overrides, best.spec)
     if json:
-        print_json(settings)
+        print_json(best.settings)
     else:
-        tomli_w.dump(settings, sys.stdout.buffer)
+        tomli_w.dump(best.settings, sys.stdout.buffer)
 
 
-def _table(results: Sequence[tuning.Result], best: tuning.Result) -> Rows:
-    cells = {
-        (r.spec.variant, r.spec.smoothing): "*" * (r is best) + f"{r.accuracy:.1%}" for r in results
-    }
+def _table(results: Sequence[tuning.Result], best: tuning.Result, metric: Metric) -> Rows:
+    def cell(result: tuning.Result) -> str:
+        figure = f"{-result.score:.3f}" if metric is Metric.LOG_LOSS else f"{result.score:.1%}"
+        return "*" * (result is best) + figure if result.finished else f"({figure})"
+
+    cells = {(r.candidate.name, r.candidate.spec.smoothing): cell(r) for r in results}
     alphas = sorted({alpha for _, alpha in cells})
     table = Rows("variant", *(f">α = {alpha:g}" for alpha in alphas))
-    for variant in dict.fromkeys(variant for variant, _ in cells):
-        table.add(variant, *(cells.get((variant, alpha), "") for alpha in alphas))
+    table.collapse_padding = True
+    for name in dict.fromkeys(name for name, _ in cells):
+        table.add(name, *(cells.get((name, alpha), "") for alpha in alphas))
     return table

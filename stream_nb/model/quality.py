@@ -1,6 +1,6 @@
 """Measure predictions against true labels."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ class ClassQuality(Struct):
     precision: float
     recall: float
     f1: float
+    confidence: float = 0.0  # the mean over its predictions; if honest, it is near the precision
 
 
 class Confusion(Struct):
@@ -62,6 +63,7 @@ class RunningQuality:
     def __init__(self) -> None:
         self._true: Counter[str] = Counter()
         self._pairs: Counter[tuple[str, str]] = Counter()
+        self._confidence: dict[str | None, float] = defaultdict(float)  # summed, by prediction
         self._bins = np.zeros((3, BINS))  # sums of confidence, of right answers and of events
 
     @property
@@ -76,6 +78,8 @@ class RunningQuality:
         self._true.update(o.label for o in outcomes)
         self._pairs.update((o.label, o.predicted) for o in outcomes if o.predicted is not None)
         answered = [o for o in outcomes if o.predicted is not None]
+        for outcome in answered:
+            self._confidence[outcome.predicted] += outcome.confidence
         confidence = np.array([o.confidence for o in answered])
         right = [o.label == o.predicted for o in answered]
         place = np.minimum(confidence * BINS, BINS - 1).astype(int)
@@ -91,6 +95,7 @@ class RunningQuality:
                 precision=pairs[label, label] / max(given[label], 1),
                 recall=pairs[label, label] / max(true[label], 1),
                 f1=2 * pairs[label, label] / (given[label] + true[label]),
+                confidence=self._confidence[label] / max(given[label], 1),
             )
             for label in sorted(true.keys() | given.keys())
         }

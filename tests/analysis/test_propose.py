@@ -26,9 +26,11 @@ def cycle(*values) -> list:
 
 
 WITH_POINT = {"type": "number", "decimal": "."}
+RICH = {"type": "text", "rich": True}
 SCALARS = {
-    "sentences": (TEXTS, "text"),
-    "Chinese": ([f"我的信用卡丢了{n}" for n in range(N)], "text"),
+    "sentences": (TEXTS, RICH),
+    "pages": ([text * 30 for text in TEXTS], "text"),
+    "Chinese": ([f"我的信用卡丢了{n}" for n in range(N)], RICH),
     "names": (cycle("United States", "New Zealand", None), "category"),
     "booleans": (cycle(True, False), "category"),
     "codes that rounding would merge": (cycle(200, 201, 404), "category"),
@@ -49,8 +51,8 @@ SCALARS = {
         {"type": "number", "decimal": ","},
     ),
     "postcodes": (cycle(*(f"{n:05}" for n in range(0, 90_000, 1000))), "category"),
-    "markup": ([f"<p>{text}</p>" for text in TEXTS], {"type": "text", "html": True}),
-    "angle brackets": ([f"{text} <jo@example.com> if a<b" for text in TEXTS], "text"),
+    "markup": ([f"<p>{text}</p>" for text in TEXTS], RICH | {"html": True}),
+    "angle brackets": ([f"{text} <jo@example.com> if a<b" for text in TEXTS], RICH),
     "constant": (cycle("same"), None),
     "empty": (cycle(None), None),
     "row numbers": (random.permutation(N).tolist(), None),
@@ -104,6 +106,12 @@ def test_columns_that_give_the_label_away_are_left_out(values, is_leak):
     assert ("gives the label away" in left_out.get("x", "")) == is_leak
 
 
+@pytest.mark.parametrize(("columns", "crosses"), [(1, False), (2, True), (20, True), (21, False)])
+def test_categories_are_crossed_unless_their_pairs_would_be_too_many(columns, crosses):
+    events = table(label=LABELS, **{f"c{n}": cycle("x", "y", "z") for n in range(columns)})
+    assert propose(events).get("crosses", False) == crosses
+
+
 def test_the_only_field_is_kept_although_it_settles_the_label():
     found = proposal(table(label=LABELS, x=LABELS))
     assert found.settings["fields"] == {"x": "category"}
@@ -148,8 +156,9 @@ def test_nested_events_give_a_valid_spec_with_dotted_paths():
     assert spec == {
         "label": "team",
         "id": "ticket.id",
+        "crosses": True,
         "fields": {
-            "ticket.body": "text",
+            "ticket.body": RICH,
             "ticket.tags": "tokens",
             "account.seats": "binned",
             "account.sites": "binned",
@@ -175,7 +184,7 @@ def test_finds_the_label(columns, label):
 
 def test_a_column_that_is_nearly_empty_is_neither_label_nor_field():
     spec = propose(table(v1=LABELS, v2=TEXTS, spill=["a b", "a b", "c", "c", *[""] * (N - 4)]))
-    assert spec == {"label": "v1", "fields": {"v2": "text"}}
+    assert spec == {"label": "v1", "fields": {"v2": RICH}}
 
 
 def test_an_id_that_events_share_is_not_theirs():

@@ -3,8 +3,10 @@ import sys
 
 import numpy as np
 import pytest
+import tomli_w
 from sklearn.metrics import log_loss
 
+from benchmarks.accuracy import load
 from stream_nb import Classifier, StreamNBError
 from tests.model.helpers import command, evaluated, generated, labels_of, learned, written
 
@@ -84,6 +86,45 @@ def test_abstentions_and_unknown_classes_count_as_wrong(tmp_path, train):
     assert 10 < report["log_loss"] < 20
 
 
+def test_it_tests_the_decisions_that_would_be_served(tmp_path):
+    spec = {"balance": 1.0, "thresholds": {"c0": 0.9}, "fallback": "c2"}
+    (tmp_path / "spec.toml").write_text(tomli_w.dumps(spec))
+    train, test = generated(700), generated(200, seed=1)
+    files = written(tmp_path / "train", train), written(tmp_path / "test", test)
+    report = evaluated(*files, "--spec", tmp_path / "spec.toml")
+    served = learned(train, **spec).predictions(test)
+    assert any(prediction.guess for prediction in served)
+    assert report["accuracy"] == np.mean(np.array([p.label for p in served]) == labels_of(test))
+    confidence = np.mean([p.confidence for p in served if p.label == "c1"])
+    assert report["classes"]["c1"]["confidence"] == pytest.approx(confidence)
+
+
+def test_a_threshold_does_in_a_spec_what_it_was_said_to(tmp_path, train):
+    test, spec = written(tmp_path / "test", generated(300, seed=1)), tmp_path / "spec.toml"
+    options = train, test, "--class", "c1", "--precision", 0.9
+    found = evaluated(*options)["threshold"]
+    spec.write_text(command("evaluate", *options).stdout.split("In the spec: ")[1])
+    served = evaluated(train, test, "--spec", spec)["classes"]["c1"]
+    assert (served["precision"], served["recall"]) == (found["precision"], found["recall"])
+    low, high = found["precision_interval"]
+    assert low < 0.9 <= found["precision"] < high
+    assert evaluated(train, test)["classes"]["c1"]["precision"] < low
+
+
+def test_a_threshold_for_a_rare_class_holds_on_new_events(dataset, tmp_path):
+    events = load(dataset("sms.train"))
+    spam = [place for place, event in enumerate(events) if event["label"] == "spam"]
+    kept = (len(events) - len(spam)) // 49  # which is 2%
+    dropped = set(np.random.default_rng(0).permutation(spam)[kept:])
+    train = written(tmp_path / "train", [e for n, e in enumerate(events) if n not in dropped])
+    found = evaluated(train, "--class", "spam", "--precision", 0.99)["threshold"]
+    (tmp_path / "spec.toml").write_text(f"thresholds.spam = {found['threshold']}")
+    report = evaluated(train, dataset("sms.test"), "--spec", tmp_path / "spec.toml")
+    print(found, report["classes"]["spam"])
+    assert report["classes"]["spam"]["precision"] >= found["precision_interval"][0] > 0.85
+    assert report["classes"]["spam"]["recall"] > 0.5
+
+
 def test_people_get_classes_confusions_the_baseline_and_bad_rows(tmp_path, train):
     rows = [{"text": "mark0", "label": "[red]x\x1b"}, {"text": 5, "label": "c0"}]
     rows += [{"text": "mark1", "label": "c1"}] * 3
@@ -91,7 +132,8 @@ def test_people_get_classes_confusions_the_baseline_and_bad_rows(tmp_path, train
     lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
     assert lines[0] == "Tested 4 events, after learning 400; left out 1 bad rows."
     assert "accuracy 75.0% (the commonest class alone gives 75.0%)" in lines
-    assert {"c1 3 100.0% 100.0% 100.0%", r"[red]x\x1b c0 1"} <= set(lines)
+    assert r"[red]x\x1b c0 1" in lines
+    assert any(line.startswith("c1 3 100.0% 100.0% 100.0% ") for line in lines)
     assert "line 2: field 'text'" in result.stderr
 
 
@@ -102,8 +144,16 @@ def test_a_plot_shows_labels_as_plain_text_and_changes_no_figure(tmp_path):
     with pytest.importorskip("matplotlib").rc_context({"svg.fonttype": "none"}):
         report = evaluated(path, path, "--plot", plot)
     assert report | {"curve": []} == evaluated(path, path)
-    for text in ("Learning curve", "Confusion matrix", "Reliability", r">$\nope{$ &lt;b&gt;<"):
-        assert text in plot.read_text("utf-8")
+    drawn = plot.read_text("utf-8")
+    titles = (
+        "Learning curve",
+        "Confusion matrix",
+        "Reliability",
+        "against recall",
+        "against coverage",
+    )
+    assert all(title in drawn for title in titles)
+    assert drawn.count(r">$\nope{$ &lt;b&gt;<") == 3  # on each axis of the matrix, and in a legend
 
 
 def test_a_plot_without_matplotlib_names_the_extra(tmp_path, train):
@@ -124,11 +174,19 @@ def test_a_plot_without_matplotlib_names_the_extra(tmp_path, train):
         (["train.jsonl", "--label", "team"], "Check --label"),
         (["train.jsonl", "--plot", "plot.txt"], "use .png"),
         (["train.jsonl", "--plot", "nowhere/plot.png"], "no folder nowhere"),
+        (
+            ["train.jsonl", "--class", "c9", "--precision", 0.9],
+            "no event tested has the class 'c9'",
+        ),
+        (["two classes", "--class", "a", "--precision", 0.9], "not calibrated"),
+        (["train.jsonl", "wrong", "--class", "c0", "--precision", 0.9], "the most is 50.0%"),
     ],
 )
 def test_what_cannot_be_measured_is_an_error(tmp_path, monkeypatch, train, arguments, message):
     monkeypatch.chdir(tmp_path)
     written(tmp_path / "empty", [])
     written(tmp_path / "one class", [{"text": "a", "label": "a"}] * 3)
+    written(tmp_path / "two classes", [{"text": label, "label": label} for label in "abab"])
+    written(tmp_path / "wrong", [{"text": "mark0", "label": label} for label in ("c0", "c1")])
     with pytest.raises(StreamNBError, match=message):
         command("evaluate", *arguments)

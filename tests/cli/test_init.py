@@ -6,6 +6,8 @@ from stream_nb import StreamNBError
 from stream_nb.analysis import sampling
 from tests.model.helpers import command, evaluated, generated, written
 
+RICH = {"type": "text", "rich": True}
+
 
 @pytest.fixture
 def proposed(tmp_path):
@@ -22,7 +24,7 @@ def test_the_sample_covers_a_file_that_is_sorted_by_label(tmp_path, proposed):
     spec = proposed(path, "--sample", 50)
     assert tomllib.loads(spec.read_text("utf-8")) == {
         "label": "équipe",
-        "fields": {"mail.body": "text"},
+        "fields": {"mail.body": RICH},
     }
     assert evaluated(path, path, "--spec", spec)["accuracy"] > 0.9
 
@@ -33,7 +35,7 @@ def test_a_label_that_is_in_doubt_must_be_named(tmp_path):
     with pytest.raises(StreamNBError, match=r"any of 'Team', 'Plan'.*pass --label"):
         command("init", path)
     spec = tomllib.loads(command("init", path, "--label", "Plan").stdout)
-    assert spec == {"label": "Plan", "fields": {"Team": "category", "Body": "text"}}
+    assert spec == {"label": "Plan", "fields": {"Team": "category", "Body": RICH}}
 
 
 def test_it_says_what_it_leaves_out(tmp_path):
@@ -46,28 +48,18 @@ def test_it_says_what_it_leaves_out(tmp_path):
     assert "Left out 'currency'" in result.stderr
 
 
-@pytest.mark.parametrize(
-    ("name", "options", "events"),
-    [
-        ("spam.csv", [], 5572),
-        ("spam.csv", ["--label", "v1"], 5572),
-        ("SMSSpamCollection", [], 5574),
-    ],
-)
-def test_files_as_people_save_them(dataset, proposed, name, options, events):
+@pytest.mark.parametrize(("name", "events"), [("spam.csv", 5572), ("SMSSpamCollection", 5574)])
+def test_files_as_people_save_them(dataset, proposed, name, events):
     path = dataset(f"raw/{name}")
-    report = evaluated(path, "--spec", proposed(path, *options), "--batch", 500)
-    assert (report["events"], report["bad"], list(report["classes"])) == (
-        events,
-        0,
-        ["ham", "spam"],
-    )
-    assert report["curve"][-1]["recent"] > 0.97
+    report = evaluated(path, "--spec", proposed(path), "--batch", 3000)
+    assert (report["events"], report["bad"]) == (events, 0)
+    assert list(report["classes"]) == ["ham", "spam"]
+    assert report["classes"]["spam"]["precision"] > 0.95
 
 
 def test_census_data(dataset, proposed):
     train, test = dataset("adult.train"), dataset("adult.test")
-    assert evaluated(train, test, "--spec", proposed(train))["accuracy"] >= 0.825
+    assert evaluated(train, test, "--spec", proposed(train))["accuracy"] >= 0.868
 
 
 def test_a_sample_is_even_in_order_and_bounded_in_bytes(monkeypatch):

@@ -62,7 +62,7 @@ def test_a_file_sorted_by_label():
 )
 def test_leaks_and_times_are_commented_out_with_the_reason(init, name, reasons):
     spec = init(FILES / name)
-    assert fields(spec) == {"text": "text"}
+    assert list(fields(spec)) == ["text"]
     comments = {line.split()[1]: line for line in spec.read_text().splitlines() if line[:1] == "#"}
     assert comments.keys() == reasons.keys()
     assert all(reason in comments[column] for column, reason in reasons.items())

@@ -1,0 +1,84 @@
+"""Give each spec a model of all the folds of a sample but one. Specs that count alike share it."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from stream_nb.learning.labels import Labelled
+from stream_nb.learning.local import LocalModel
+from stream_nb.model import fitting, stacking
+from stream_nb.model.events import Event
+from stream_nb.model.examples import Examples
+from stream_nb.model.scores import Scorer, Weights
+from stream_nb.model.tables import Tables
+from stream_nb.spec import Overrides, Spec
+
+FOLDS = 4
+FITTED = 2000  # the most events that weights are fitted on; a few dozen need no more
+
+
+class Folds:
+    """A shuffled sample. Each fold is a range of places in it."""
+
+    def __init__(self, examples: Sequence[tuple[Event, str]]) -> None:
+        order, size = np.random.default_rng(0).permutation(len(examples)), len(examples)
+        self.events, self.labels = zip(*(examples[place] for place in order), strict=True)
+        self.all = [range(size * n // FOLDS, size * (n + 1) // FOLDS) for n in range(FOLDS)]
+        self._counted: list[_Counted] = []
+
+    def scorer(self, spec: Spec, fold: range) -> Scorer:
+        """Give a scorer that has not learned this fold. It lasts until another is asked for."""
+        rest = [*range(fold.start), *range(fold.stop, len(self.events))]
+        if not spec.formula.reversible:
+            model = LocalModel(Overrides(spec.settings()))
+            model.learn_many(Labelled(self.events[place], self.labels[place]) for place in rest)
+            return model.predictor(calibrated=False).scorer
+        counted = next((c for c in self._counted if not spec.differences(c.tables.spec)), None)
+        if not counted:
+            self._counted.append(counted := _Counted(spec, self))
+        counted.hold_out(fold)
+        return Scorer(spec, counted.tables, counted.weights(spec, fold, rest))
+
+
+class _Counted:
+    """The sample is tokenised and counted once, and each fold is taken out in turn."""
+
+    def __init__(self, spec: Spec, folds: Folds) -> None:
+        self.tables, self._labels = Tables(spec), folds.labels
+        self._bag = self.tables.encode(folds.events, learn=True)
+        self._held_out = range(0)
+        self._fits: dict[tuple[str, float], tuple[list[int], Weights | None]] = {}
+        self._add(range(len(folds.events)), 1)
+
+    def hold_out(self, fold: range) -> None:
+        if fold != self._held_out:
+            self._add(self._held_out, 1)
+            self._add(fold, -1)
+            self._held_out = fold
+
+    def weights(self, spec: Spec, fold: range, rest: list[int]) -> Weights | None:
+        """One fit serves each fold that holds none of the events that it was made on."""
+        if not spec.formula.fitted_words:
+            return None
+        places, weights = self._fits.get((spec.variant, spec.smoothing), ([fold.start], None))
+        if any(place in fold for place in places):
+            places = rest[-FITTED:]
+            sample = Examples(self.tables, self._examples(places, rest))
+            stack = fitting.finished(stacking.fit(spec, self.tables, sample))
+            weights = stack.weights if stack else None
+            self._fits[spec.variant, spec.smoothing] = places, weights
+        return weights
+
+    def _examples(self, places: list[int], rest: list[int]) -> list[fitting.Example]:
+        keys = list(zip(self.tables.fingerprints(self._bag).tolist(), self._labels, strict=True))
+        copies = Counter(keys[place] for place in rest)
+        distinct = list({keys[place]: place for place in places}.values())
+        return [
+            fitting.Example(content, self._labels[place], copies[keys[place]])
+            for place, content in zip(distinct, self.tables.pack(self._bag, distinct), strict=True)
+        ]
+
+    def _add(self, places: range, sign: int) -> None:
+        labels = self._labels[places.start : places.stop]
+        self.tables.add(self.tables.count(self._bag, places, labels, np.full(len(places), sign)))
