@@ -77,13 +77,14 @@ def fast_text(data):
     grid = [{"wordNgrams": [1, 2], "epoch": [5, 25, 50]}]
     if np.mean(list(map(len, texts_of(data.train)))) < LONG_TEXT:
         grid.append({"wordNgrams": [2], "epoch": [5, 25], "minn": [3], "maxn": [5]})
-    return _tuned(_FastText, grid, data, *(tokenised(texts_of(e)) for e in (data.train, data.test)))
+    # With fewer threads than its own default of 12, training can stop at a NaN.
+    make = partial(_FastText, dim=48, lr=0.7, bucket=500_000, thread=12)
+    return _tuned(make, grid, data, *(tokenised(texts_of(e)) for e in (data.train, data.test)))
 
 
 class _FastText:
     def __init__(self, **settings):
-        # Each thread initialises a tenth of the vectors, so with fewer some are left undefined.
-        self._settings = {"dim": 48, "lr": 0.7, "bucket": 500_000, "thread": 10} | settings
+        self._settings = settings
 
     def fit(self, lines, labels):
         from benchmarks.peers.fast_text import fasttext

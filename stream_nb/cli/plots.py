@@ -37,7 +37,8 @@ def check_destination(path: Path) -> None:
 def draw(report: Report, chosen: Threshold | None, *, held_out: bool) -> Figure:
     side = max(8.0, 2.5 + 0.125 * min(len(report.classes), MOST_CLASSES))  # inches
     figure = Figure((2.25 * side, side), dpi=110, layout="constrained")
-    left, right = figure.subfigures(1, 2, width_ratios=(1.25, 1))
+    grid = figure.add_gridspec(1, 2, width_ratios=(1.25, 1))
+    left, right = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     (curve, reliability), (precision, coverage) = left.subplots(2, 2)
     _learning_curve(curve, report, held_out)
     _reliability(reliability, report)
