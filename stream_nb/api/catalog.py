@@ -92,6 +92,14 @@ class Catalog:
         self._directory.set_alias(name, None)
         return Moved(name, self._leads_to(name), store.name, [])
 
+    def sharing_events(self, name: str) -> list[str]:
+        """Name the models that a name stands for, and any other that learns from their topics."""
+        with closing(self._open(name)) as own, closing(self._open(name, own=False)) as served:
+            names = list(dict.fromkeys([own.name, served.name]))
+            topics = {*Listed.of(own).topics, *Listed.of(served).topics}
+        others = self.models() if topics else []
+        return names + [m.model for m in others if m.model not in names and topics & {*m.topics}]
+
     def check_unused(self, model: str) -> None:
         """Refuse to go on with dropping a model that an alias names."""
         if names := [alias.alias for alias in self.aliases() if alias.model == model]:

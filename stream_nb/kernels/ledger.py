@@ -26,6 +26,14 @@ BACKFILL = 1  # It is a row of a named file, and `sequence` names the run that r
 CORRECTED = 2  # It replaced what another run or a live record had said.
 VERSIONED = 4  # `sequence` is the event's own `order`, and the low bits of `time` its remainder.
 FORMAT_1 = 8  # `key` is the one that format 1 gave the event.
+VOID = 16  # What it said was undone, so any label takes its place.
+
+# What a label asks for. The steps of an undo carry the place and rank of the record that they copy.
+LEARN = 0
+RESTORE = 1  # Learn it, if there is an entry: without one, the event may still be in the counts.
+CANCEL, RESET = 2, 3  # Void the entry, if this record left it.
+SUBTRACT = 4  # Take out an event that has no entry. The entry at its slot notes that it was done.
+ERASE = 5  # Void the entry whatever left it, and leave nothing by which to find it.
 
 # Counts that an event brings to a class (sign 1) or takes from it (sign -1).
 MOVE = np.dtype(
@@ -39,6 +47,7 @@ NOTHING, HELD, REFUSED = -1, -2, -3  # in place of a label's content; HELD: what
 @kernel
 def resolve(
     labels: Records,
+    actions: Ints,
     contents: Ints,
     slots: Ints,
     entries: Records,
@@ -52,6 +61,7 @@ def resolve(
     """Apply labels to `entries` and `held`. Give each one's outcome, the moves, and `seen`.
 
     labels        [n] each as the entry that it would leave
+    actions       [n] what each asks for
     contents      [n] the place of each label's content
     slots         [n] the number of its event's entry, or -1 if it has no id
     entries, held [m] the ledger's entries, and the place of the content that each one holds
@@ -64,13 +74,39 @@ def resolve(
     outcomes, moves, count = np.empty(len(labels), np.int8), np.empty(2 * len(labels), MOVE), 0
     for i, slot in enumerate(slots):
         new, place, outcome = labels[i], contents[i], NEW
+        action, is_known = actions[i], slot >= 0 and entries[slot]["heard"] > 0
+        if action > RESTORE or (action == RESTORE and not is_known):
+            outcomes[i] = REPEATED
+            if action == SUBTRACT and not is_known:
+                _move(moves[count], place, new, -1)
+                count, outcomes[i] = count + 1, CHANGED
+                if slot >= 0:
+                    entries[slot], held[slot] = new, NOTHING
+                    _void(entries[slot])
+            elif action != SUBTRACT and is_known:
+                old = entries[slot]
+                if action == ERASE or _was_left_by(old, new):
+                    if old["label"]:
+                        _move(moves[count], held[slot], old, -1)
+                        count, outcomes[i] = count + 1, CHANGED
+                    _void(old)
+                    old["heard"] = new["heard"]
+                its_own = place >= 0 and fingerprints[place] == fingerprints[max(held[slot], 0)]
+                if action == ERASE or (old["flags"] & VOID and its_own):
+                    held[slot] = NOTHING
+                if action == ERASE:
+                    old["key"], old["id"] = 0, 0
+            continue
         if place == HELD:
             place = held[slot]
         if place == REFUSED or (new["label"] and place == NOTHING):
             outcomes[i] = UNKNOWN
             continue
         enters = new["label"] != 0
-        if slot >= 0 and entries[slot]["heard"]:
+        if is_known and entries[slot]["flags"] & VOID:
+            new["flags"] |= entries[slot]["flags"] & FORMAT_1
+            outcome = NEW if action == LEARN and enters else CHANGED
+        elif is_known:
             old = entries[slot]
             old["heard"] = new["heard"]
             mine, theirs = fingerprints[max(place, 0)], fingerprints[max(held[slot], 0)]
@@ -147,6 +183,20 @@ def _inherit(new: Records, old: Records, same: bool) -> None:
     elif old["label"] and not same and not (both_are_rows and new["sequence"] == old["sequence"]):
         flags |= CORRECTED
     new["flags"] = flags
+
+
+@helper
+def _was_left_by(entry: Records, label: Records) -> bool:
+    """Only a live record with no version leaves its partition and offset in the entry."""
+    if entry["flags"] & (VERSIONED | BACKFILL):
+        return bool(entry["time"] >> 16 == label["time"] >> 16)
+    return (entry["time"], entry["sequence"]) == (label["time"], label["sequence"])
+
+
+@helper
+def _void(entry: Records) -> None:
+    entry["label"], entry["time"], entry["sequence"] = 0, 0, -1
+    entry["slice"], entry["rank"], entry["flags"] = 0, 0, entry["flags"] & FORMAT_1 | VOID
 
 
 @helper

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from stream_nb.counts import Bag, Delta
-from stream_nb.kernels.ledger import HELD, NOTHING, REFUSED
+from stream_nb.kernels.ledger import CANCEL, HELD, NOTHING, REFUSED, RESET, RESTORE
 from stream_nb.kernels.types import Ints
 from stream_nb.learning.keys import as_names
 from stream_nb.learning.labels import Labelled
@@ -35,7 +35,10 @@ class Contents:
 
     @classmethod
     def of(cls, tables: Tables, labels: Sequence[Labelled]) -> Self:
-        bag = tables.encode([labelled.event for labelled in labels], learn=True)
+        if labels and labels[0].packed:
+            bag = tables.unpack([labelled.packed or b"" for labelled in labels])
+        else:
+            bag = tables.encode([labelled.event for labelled in labels], learn=True)
         return cls(tables, bag, tables.fingerprints(bag))
 
     def including(self, packed: Sequence[bytes]) -> "Contents":
@@ -78,9 +81,11 @@ def place_by_id(
     `slots` numbers each label's event, and `stored` is by those numbers.
     """
     places, packed = np.arange(len(labels)), list(stored.values())
-    partial = []
+    partial, remembers = [], contents.tables.spec.remember
     for i, labelled in enumerate(labels):
-        if labelled.label is None and not labelled.may_return:
+        if labelled.action in (CANCEL, RESET) and (labelled.unchanged or remembers):
+            places[i] = HELD  # The content is not its alone, so it stays for what is restored.
+        elif labelled.label is None and not labelled.may_return:
             places[i] = NOTHING
         elif labelled.bare:
             places[i] = HELD
@@ -90,6 +95,8 @@ def place_by_id(
         related, latest = np.flatnonzero(np.isin(slots, slots[partial])), dict(stored)
         for i, content in zip(related.tolist(), contents.pack(related), strict=True):
             slot, labelled = int(slots[i]), labels[i]
+            if labelled.action > RESTORE:
+                continue
             if places[i] == NOTHING:
                 latest.pop(slot, None)
             elif places[i] >= 0 and not labelled.unchanged:

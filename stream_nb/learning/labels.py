@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from stream_nb import limits, serde
 from stream_nb.errors import BadEvent, Reason
+from stream_nb.kernels.ledger import LEARN
 from stream_nb.model.events import Event, EventReader, as_label, find
 from stream_nb.spec import Spec
 from stream_nb.transport.protocol import Record
@@ -35,6 +36,8 @@ class Labelled(Struct, gc=False):
     served: tuple[str | None, float] | None = None  # the label and confidence that a scorer gave
     record: Record | None = None  # for a dead letter
     handpicked: bool = False  # It was chosen for being hard, so it is no fair test of the model.
+    action: int = LEARN  # or a step of an undo, or an erasure
+    packed: bytes | None = None  # its stored features, in place of the event's; for a whole batch
 
     def key(self, spec: Spec) -> str | None:
         """Give what it shares with its exact repeats and corrections, if it can have any."""

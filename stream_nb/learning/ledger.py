@@ -79,6 +79,16 @@ class Ledger:
             self._index.follow(self._store, LEDGER.span(self._replica.meta))
         return self._index.positions(keys)
 
+    def entries(self, keys: Ints) -> Records:
+        """Read the entries of some keys that the ledger holds."""
+        positions = self.positions(keys)
+        return LEDGER.read(self._store, LEDGER.span(self._replica.meta), positions).at(positions)
+
+    def keys_with_id(self, id: str) -> Ints:
+        """Give the keys of an id's entries, whatever their content. Rarely, one is another id's."""
+        self._index.follow(self._store, LEDGER.span(self._replica.meta))
+        return self._index.keys_with_tag(hashed([id]).astype(np.uint32)[0])
+
     def holds_any(self, keys: Ints) -> bool:
         return max(self.positions(keys).tolist(), default=-1) >= 0
 

@@ -74,6 +74,7 @@ def plan(
     entries, held = lookup.entries.copy(), state.held.copy()
     outcomes, moves, seen = rules.resolve(
         _as_entries(state, labels, commit),
+        state.actions,
         places,
         lookup.slots,
         entries,

@@ -16,7 +16,7 @@ from stream_nb.counts import Delta
 from stream_nb.kernels.types import Ints
 from stream_nb.learning import births
 from stream_nb.learning.births import Births
-from stream_nb.learning.writer import note_change
+from stream_nb.learning.writer import Writer, note_change
 from stream_nb.model.tables import Tables
 from stream_nb.store.changes import Changes
 from stream_nb.store.protocol import Commit, Store
@@ -37,6 +37,7 @@ class Part(NamedTuple):
 INDEX = Table("window", TEXT, as_json(Part))  # <slice>:<branch>:<version> -> what that part is
 PARTS = Table("window:parts", TEXT, as_msgpack(tuple[bytes, bytes]))  # -> its gains and its losses
 Parts = Mapping[str, Part]
+Place = tuple[int, str]  # a slice, and one of its branches
 
 
 def write(commit: Commit, slice: int, delta: Delta, branch: str = "") -> None:
@@ -60,27 +61,53 @@ def next_step(store: Store, replica: Replica, horizon: int) -> Commit:
     A branch is subtracted only once its parent has handed down all that it held, since a loss
     cannot go without its gain. The numbers of events and the Gaussian sums go last, together.
     """
-    branches: dict[tuple[int, str], dict[str, Part]] = defaultdict(dict)
+    branches = _branches(store)
+    for place, parts in branches.items():
+        if place[0] < horizon or _has_piled_up(parts):
+            return _step(store, replica, horizon, branches, place)
+    return Commit(replica)
+
+
+def merge_all(writer: Writer) -> None:
+    """Bring every loss together with its gain, so that no part names a feature that has gone.
+
+    Parts only ever move from a branch to its children, so one pass in order is enough.
+    """
+    done, taken = (-1, ""), list[Place]()
+
+    def plan(replica: Replica) -> Commit:
+        branches, horizon = _branches(writer.store), int(replica.meta.get("horizon", 0))
+        taken[:] = [place for place in branches if place > done][:1]
+        return _step(writer.store, replica, horizon, branches, *taken) if taken else Commit(replica)
+
+    while not writer.commit(plan).is_empty:
+        [done] = taken
+
+
+def _branches(store: Store) -> dict[Place, Parts]:
+    """Give each branch's parts, with older slices first and parents before their children."""
+    branches: dict[Place, dict[str, Part]] = defaultdict(dict)
     for name, part in store.read_all(INDEX).items():
         branches[part.slice, part.branch][name] = part
-    commit = Commit(replica)
-    for (slice, branch), parts in sorted(branches.items()):
-        if slice < horizon or _has_piled_up(parts):
-            delta = _take(store, commit, parts)
-            has_children = any(
-                s == slice and b.startswith(branch) and b != branch for s, b in branches
-            )
-            if has_children or (len(delta) > LARGEST_PART and len(branch) < DEEPEST):
-                digits = _digits(replica.tables, delta, len(branch))
-                for digit in range(8):
-                    write(commit, slice, delta.only(digits == digit), f"{branch}{digit}")
-            elif slice < horizon:
-                commit.delta = -delta
-                births.note(commit)
-                note_change(commit)
-            else:
-                write(commit, slice, delta, branch)
-            break
+    return {place: branches[place] for place in sorted(branches)}
+
+
+def _step(
+    store: Store, replica: Replica, horizon: int, branches: Mapping[Place, Parts], place: Place
+) -> Commit:
+    commit, (slice, branch) = Commit(replica), place
+    delta = _take(store, commit, branches[place])
+    has_children = any(s == slice and b.startswith(branch) and b != branch for s, b in branches)
+    if has_children or (len(delta) > LARGEST_PART and len(branch) < DEEPEST):
+        digits = _digits(replica.tables, delta, len(branch))
+        for digit in range(8):
+            write(commit, slice, delta.only(digits == digit), f"{branch}{digit}")
+    elif slice < horizon:
+        commit.delta = -delta
+        births.note(commit)
+        note_change(commit)
+    else:
+        write(commit, slice, delta, branch)
     return commit
 
 

@@ -33,6 +33,7 @@ class State:
     stored_labels: int  # how many of `numbers` the store has
     numbers: LabelNumbers
     labels: Ints  # by label: its number
+    actions: Ints  # by label
     contents: Contents
     places: Ints  # by label: of its content
     ledger: Lookup
@@ -66,6 +67,7 @@ class StateReader:
         guesses = [row.served[0] for row in labels if row.served] if judges else []
         numbers = self._numbers.including([*names, *guesses, *replica.tables.classes])
         numbered = numbers.of(names)
+        actions = np.array([row.action for row in labels], np.int8)
 
         places: Ints = np.arange(len(labels))
         held, misses = lookup.first, np.zeros(len(labels), bool)
@@ -80,12 +82,13 @@ class StateReader:
             stored_labels=len(self._numbers),
             numbers=numbers,
             labels=numbered,
+            actions=actions,
             contents=contents,
             places=places,
             ledger=lookup,
             held=held,
             misses=misses,
-            births=self._read_births(window, contents, lookup, held, numbers, numbered),
+            births=self._read_births(window, contents, lookup, held, numbers, numbered, actions),
             file_rows=file_rows,
             sample=self.rows(sample.SAMPLE) if sample.is_kept(spec) else None,
             outcomes=self.rows(OUTCOMES) if judges or OUTCOMES.table.name in replica.meta else None,
@@ -145,11 +148,12 @@ class StateReader:
         held: Ints,
         numbers: LabelNumbers,
         labels: Ints,
+        actions: Ints,
     ) -> Births:
         """Read them for each event from before a pruning, unless the batch only repeats it."""
         entries, round = lookup.entries, births.round_of(self.replica.meta)
         may_leave = (entries["label"] != NO_LABEL) & (entries["round"] < round)
-        if may_leave.any() and not window.by_time:
+        if may_leave.any() and not (window.by_time or actions.any()):
             rows = np.flatnonzero(lookup.slots >= 0)
             slots, fingerprints = lookup.slots[rows], contents.fingerprints
             differs = (labels[rows] != entries["label"][slots]) | (

@@ -74,7 +74,8 @@ class Window:
 def write_clocks(commit: Commit, clocks: Clocks, labels: Sequence[Labelled], times: Ints) -> None:
     by_partition: dict[tuple[str, int], list[int]] = defaultdict(list)
     for labelled, time in zip(labels, times.tolist(), strict=True):
-        by_partition[labelled.topic, labelled.partition].append(time)
+        if not labelled.action:  # The steps of an undo have the times of old records.
+            by_partition[labelled.topic, labelled.partition].append(time)
     for (topic, partition), new in by_partition.items():
         name = f"{topic}:{partition}"
         commit.put(CLOCKS, {name: [*clocks.get(name, []), *new[-RECENT:]][-RECENT:]})

@@ -10,11 +10,13 @@ from stream_nb.transport.protocol import Headers, Record
 FIRST_PLACE = "first-place"  # the original's timestamp, partition and offset
 RESENT_FROM = "resent-from"  # the id of the dead letter
 RESENT_FOR = "resent-for"  # one for each `Recipient`
+UNDO = "undo"  # The record is a copy, which `stream-nb undo` sent as one of these steps:
+CANCEL, RESET, RESTORE = b"cancel", b"reset", b"restore"
 TRACES = (
     *("traceparent", "tracestate", "baggage", "b3", "x-b3-", "uber-trace-id", "sentry-trace"),
     *("x-datadog-", "x-amzn-trace-id", "x-request-id", "x-correlation-id"),
 )
-READ_BY_WORKERS = (FIRST_PLACE, "backfill", "handpicked", "content-type", "ce_", "__")
+READ_BY_WORKERS = (FIRST_PLACE, UNDO, "backfill", "handpicked", "content-type", "ce_", "__")
 
 
 class Recipient(NamedTuple):
@@ -32,6 +34,8 @@ class Recipient(NamedTuple):
         return f"{self.role}/{self.lineage}/{self.model}"
 
     def takes(self, record: Record) -> bool:
+        if self.role == "scorer" and undo_step(record):  # It has scored the original.
+            return False
         named = [value for name, value in record.headers if name == RESENT_FOR]
         return not named or any(str(me).encode() in named for me in (self, self._any_role()))
 
@@ -46,6 +50,11 @@ def first_place(record: Record) -> tuple[int, int, int]:
             timestamp, partition, offset = map(int, value.split(b":"))
             return timestamp, partition, offset
     return record.timestamp, record.partition, record.offset
+
+
+def undo_step(record: Record) -> bytes | None:
+    steps = CANCEL, RESET, RESTORE
+    return next((v for name, v in record.headers if name == UNDO and v in steps), None)
 
 
 def traces(headers: Headers) -> Headers:

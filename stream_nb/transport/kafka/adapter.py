@@ -122,6 +122,7 @@ class Producer(Protocol):
         keys: Sequence[bytes | None],
         values: Sequence[bytes | None],
         headers: Sequence[Headers] | None,
+        partition: int | None = None,
     ) -> None: ...
 
     def flush(self, timeout: float) -> None:

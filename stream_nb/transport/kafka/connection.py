@@ -1,7 +1,7 @@
 """The entry point: one cluster, reached through one of two clients."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from enum import StrEnum
 from importlib.metadata import version
@@ -65,8 +65,9 @@ class Kafka:
             self._cluster, topics, group, stored=stored, from_latest=from_latest, skip_gap=skip_gap
         )
 
-    def sink(self) -> Sink:
-        return KafkaSink(self._cluster)
+    def sink(self, partition: int | None = None) -> Sink:
+        """Give a sink that chooses each record's partition by its key, unless one is given."""
+        return KafkaSink(self._cluster, partition)
 
     def transactional(
         self,
@@ -129,13 +130,16 @@ class Kafka:
         _check_names(topic)
         return any(span.high_water for span in self._cluster.snapshot([topic]).spans.values())
 
-    def read(self, topic: str, *, last: int | None = None) -> Iterator[Record]:
+    def read(
+        self, topic: str, *, last: int | None = None, start: Mapping[int, int] | None = None
+    ) -> Iterator[Record]:
         """Read what is committed in the topic now, in order within each partition.
 
-        With `last`, only that many offsets at the end of each partition are read.
+        With `last`, only that many offsets at the end of each partition are read. `start` gives
+        the offset to begin at, for some partitions.
         """
         _check_names(topic)
-        return read(self._cluster, topic, self._cluster.snapshot([topic]), last)
+        return read(self._cluster, topic, self._cluster.snapshot([topic]), last, start or {})
 
     def close(self) -> None:
         self._cluster.close()

@@ -1,6 +1,6 @@
 """Reads a whole topic once, outside any consumer group."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from stream_nb.errors import Gap
 from stream_nb.transport.kafka.adapter import REQUEST_SECONDS, OutOfRange, Partition, Truncated
@@ -13,10 +13,13 @@ FETCH_SECONDS = 0.1
 IDLE_FETCHES = int(REQUEST_SECONDS / FETCH_SECONDS)
 
 
-def read(cluster: Cluster, topic: str, snapshot: Snapshot, last: int | None) -> Iterator[Record]:
+def read(
+    cluster: Cluster, topic: str, snapshot: Snapshot, last: int | None, start: Mapping[int, int]
+) -> Iterator[Record]:
     """Yield the records that the snapshot found, less any that retention removes meanwhile."""
     ends = snapshot.ends()
-    unread = {partition: snapshot.spans[partition].oldest for partition in ends}
+    unread = {p: max(snapshot.spans[p].oldest, start.get(p[1], 0)) for p in ends}
+    unread = {p: offset for p, offset in unread.items() if offset < ends[p]}
     if last is not None:
         unread = {p: max(oldest, ends[p] - last) for p, oldest in unread.items()}
     if not unread:

@@ -21,8 +21,8 @@ class KafkaSink:
     The producer is then replaced, since a failure can leave an idempotent one unusable.
     """
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: Cluster, partition: int | None = None) -> None:
+        self._cluster, self._partition = cluster, partition
         self._timeout = cluster.settings.number("delivery.timeout.ms") / 1000 + GRACE_SECONDS
         self._records = self._bytes = 0  # in flight
         self._producer: Producer | None = self._connect()
@@ -44,7 +44,7 @@ class KafkaSink:
         self._records += len(values)
         self._bytes += sum(map(len, filter(None, [*keys, *values, *contents])))
         try:
-            self._ready().send(topic, keys, values, headers)
+            self._ready().send(topic, keys, values, headers, self._partition)
         except StreamNBError as error:
             raise self._failed(error) from None
         if self._bytes + RECORD_BYTES * self._records > IN_FLIGHT_BYTES:

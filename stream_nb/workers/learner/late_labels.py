@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_nb.errors import BadEvent, Reason, StreamNBError
+from stream_nb.kernels.ledger import CANCEL
 from stream_nb.learning import remembered
 from stream_nb.learning.labels import Labelled
 from stream_nb.learning.trainer import Trainer
@@ -53,9 +54,12 @@ class LateLabels:
         if late := [row for row in labels if self._needs_its_event(row)] if spec.remember else []:
             unmatched, room = self._fill_in(late), MOST_WAITING - self._trainer.store.size(WAITING)
             for labelled in unmatched:
-                self._let_wait(labelled, waiting, room)
-            left = set(map(id, unmatched))
+                if not labelled.action:
+                    self._let_wait(labelled, waiting, room)
+            left = {id(labelled) for labelled in unmatched if not labelled.action}
             labels = [labelled for labelled in labels if id(labelled) not in left]
+            cancelled = (row for row in late if row.action == CANCEL)
+            waiting |= {f"{row.topic}:{row.partition}:{row.offset}": None for row in cancelled}
         return labels, lambda commit: commit.put(WAITING, waiting)
 
     def review(

@@ -1,11 +1,13 @@
 """Where a label came from, which decides between two labels of one event."""
 
+from stream_nb.kernels import ledger
 from stream_nb.learning.labels import Labelled
 from stream_nb.transport.protocol import Headers, Record
-from stream_nb.workers.headers import FIRST_PLACE, first_place
+from stream_nb.workers.headers import CANCEL, FIRST_PLACE, RESET, RESTORE, UNDO, first_place
 
 BACKFILL = "backfill"  # a header: the record is a row of a named file, and this names the run
 HANDPICKED = "handpicked"  # a header: a person chose this event to label, as in the console
+ACTIONS = {CANCEL: ledger.CANCEL, RESET: ledger.RESET, RESTORE: ledger.RESTORE}
 
 
 def backfill_headers(run: int) -> Headers:
@@ -23,4 +25,6 @@ def note_origin(labelled: Labelled, record: Record) -> Labelled:
             labelled.handpicked = True
         elif name == FIRST_PLACE:
             labelled.timestamp, labelled.partition, labelled.offset = first_place(record)
+        elif name == UNDO:
+            labelled.action = ACTIONS.get(value or b"", ledger.LEARN)
     return labelled

@@ -9,6 +9,7 @@ from stream_nb.store.protocol import Commit, Store
 from stream_nb.store.replica import Replica
 from stream_nb.store.schema import DELETED_TOPICS, OFFSETS, TEXT, TOPICS, Table
 from stream_nb.transport import protocol
+from stream_nb.workers.learner.undone import note_beginnings
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,7 @@ class PositionKeeper:
         commit.expect(OFFSETS, batch.start)
         commit.expect(TOPICS, self._source.topic_ids())
         commit.put(OFFSETS, batch.end)
+        note_beginnings(batch, self._source.topic_ids(), commit)
         epochs = {name: _epoch_entry(offset) for name, offset in batch.end.items()}
         commit.put(LEADER_EPOCHS, {name: entry for name, entry in epochs.items() if entry})
 

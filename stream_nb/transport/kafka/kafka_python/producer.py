@@ -31,13 +31,15 @@ class Producer:
         keys: Sequence[bytes | None],
         values: Sequence[bytes | None],
         headers: Sequence[Headers] | None,
+        partition: int | None = None,
     ) -> None:
         try:
             for key, value, own in zip(keys, values, headers or repeat(()), strict=False):
                 # The client refuses a null header, and a null value with a null key.
                 filled = [(name, content or b"") for name, content in own] if own else None
                 sent = b"" if value is None and key is None else value
-                self._deliveries.append((topic, self._client.send(topic, sent, key, filled)))
+                delivery = self._client.send(topic, sent, key, filled, partition)
+                self._deliveries.append((topic, delivery))
         except (errors.KafkaError, ValueError) as error:
             raise self._explain(error, f"write to {topic}") from None
 

@@ -1,0 +1,1 @@
+"""Take labels back, by records in the topic that they came from."""

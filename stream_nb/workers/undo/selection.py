@@ -1,0 +1,80 @@
+"""Which of a topic's labels to take back: those of some sources, in a span of time."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from stream_nb.errors import BadEvent, StreamNBError
+from stream_nb.model.events import as_label, find
+from stream_nb.serde import Decoder, original
+from stream_nb.spec import milliseconds
+from stream_nb.transport.protocol import Record
+
+LEAST_MILLISECONDS = 10**11  # 1973. A smaller number is of seconds, or is no time at all.
+
+
+class Selection:
+    """A record must have one of the values given for each path, at `since <= time < until`."""
+
+    def __init__(
+        self, where: Iterable[str], since: str | None, until: str | None, now: int
+    ) -> None:
+        self._values: dict[str, set[str]] = {}
+        for pair in where:
+            path, _, value = (part.strip() for part in pair.partition("="))
+            if not (path and value):
+                raise StreamNBError(f"--where takes PATH=VALUE, such as by=rule, and not {pair!r}")
+            self._values.setdefault(path, set()).add(as_label(value))
+        if not (self._values or since or until):
+            raise StreamNBError("say which labels to undo, with --where, --since or --until")
+        self.since = _time(since, "--since", now) if since else None
+        self.until = _time(until, "--until", now) if until else None
+        if self.since is not None and self.until is not None and self.since >= self.until:
+            raise StreamNBError("--since must be earlier than --until")
+        self.unseen = set(self._values)  # paths that no record has had
+        self._lookups: Decoder | None = None
+
+    def covers(self, timestamp: int) -> bool:
+        is_late_enough = self.since is None or timestamp >= self.since
+        return is_late_enough and (self.until is None or timestamp < self.until)
+
+    def has_values(self, record: Record, data: dict[str, Any], decoder: Decoder) -> bool:
+        """Look for each path under the spec's names, the source's, and then as `--map` would."""
+        matches = True
+        for path, values in self._values.items():
+            value = find(data, path)
+            if value is None and decoder.reshapes:
+                value = find(original(data), path)
+            if value is None and (decoder.reshapes or path[0] == "@"):
+                value = self._mapped(record, decoder).get(path)
+            if value is not None:
+                self.unseen.discard(path)
+            matches &= _spelled(value) in values
+        return matches
+
+    def _mapped(self, record: Record, decoder: Decoder) -> dict[str, Any]:
+        self._lookups = self._lookups or decoder.with_map(f"{p}={p}" for p in self._values)
+        [found] = self._lookups.decode([record])
+        return found if isinstance(found, dict) else {}
+
+
+def _spelled(value: object) -> str | None:
+    try:
+        return None if value is None else as_label(value)
+    except BadEvent:
+        return None
+
+
+def _time(text: str, option: str, now: int) -> int:
+    if text.isdecimal() and int(text) >= LEAST_MILLISECONDS:
+        return int(text)
+    with suppress(ValueError):
+        return now - milliseconds(text)
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+    raise StreamNBError(
+        f"{option} takes a time such as 2026-03-01T14:00Z, an age such as 90m, or milliseconds "
+        f"since 1970, and not {text!r}"
+    )

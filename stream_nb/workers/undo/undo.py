@@ -1,0 +1,191 @@
+"""Find the labels to take back in a topic, and send the records that do it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from msgspec import Struct
+
+from stream_nb.errors import BadEvent, StreamNBError
+from stream_nb.learning.labels import Labelled, LabelReader
+from stream_nb.serde import Decoder
+from stream_nb.spec import Spec
+from stream_nb.store.protocol import Store
+from stream_nb.store.replica import stored_spec
+from stream_nb.store.schema import OFFSETS
+from stream_nb.transport.kafka import Kafka
+from stream_nb.transport.protocol import Record
+from stream_nb.workers.headers import first_place
+from stream_nb.workers.labels_topic import decoded
+from stream_nb.workers.learner.origin import note_origin
+from stream_nb.workers.learner.undone import can_subtract
+from stream_nb.workers.undo.history import History, Place
+from stream_nb.workers.undo.selection import Selection
+
+
+class Preview(Struct):
+    topic: str
+    labels: int = 0  # that will be taken back
+    classes: dict[str, int] = {}  # those labels, commonest first
+    retractions: int = 0  # among them
+    restored: int = 0  # events that keep or go back to another record
+    removed: int = 0  # events that have no other
+    already_undone: int = 0
+    records: int = 0  # to send
+    warnings: list[str] = []
+
+
+class Undo:
+    """It reads the topic twice, so that it holds only the records of the events concerned."""
+
+    def __init__(
+        self, brokers: Kafka, topic: str, store: Store, decoder: Decoder, selection: Selection
+    ) -> None:
+        self._brokers, self._topic, self._store = brokers, topic, store
+        self._decoder, self._selection = decoder, selection
+        self._spec = stored_spec(store.meta()["spec"])
+        self._reader = LabelReader(self._spec, (), remembers=True)
+        self._histories: dict[str | Place, History] = {}  # by id, or by place if there is none
+        self._read_to: dict[int, int] = {}
+        self._oldest: dict[int, int] = {}
+        self._seen = self._unreadable = self._beyond_reach = 0
+        self._check_topic()
+        self._find()
+        if any(isinstance(id, str) for id in self._histories):
+            self._gather()
+
+    def preview(self) -> Preview:
+        spec, shown = self._spec, Preview(self._topic)
+        labels = Counter[str | None]()
+        for history in self._histories.values():
+            standing = [history.labels[place] for place in history.standing]
+            labels.update(labelled.label for labelled in standing)
+            shown.already_undone += len(history.bad) - len(standing)
+            others = {_key(history.labels[place], spec) for place in history.good}
+            concerned = {_key(labelled, spec) for labelled in standing}
+            shown.restored += len(concerned & others)
+            shown.removed += len(concerned - others)
+            shown.records += sum(1 for _ in history.repairs())
+        shown.labels, shown.retractions = labels.total(), labels.pop(None, 0)
+        shown.classes = {str(label): count for label, count in labels.most_common()}
+        shown.warnings = list(self._warnings(shown))
+        return shown
+
+    def send(self) -> int:
+        """Send the records, and count them.
+
+        A good label that has arrived since the topic was read may have lost to a bad one. So the
+        end of the topic is then read again, and any such label is restored too.
+        """
+        sent = self._send_repairs()
+        if sent and self._read_to:
+            self._gather()
+            sent += self._send_repairs()
+        return sent
+
+    def _check_topic(self) -> None:
+        if not self._brokers.partitions(self._topic):
+            raise StreamNBError(f"there is no topic {self._topic}")
+        if self._brokers.is_compacted(self._topic):
+            raise StreamNBError(
+                f"{self._topic} is compacted, so it does not keep what a label replaced; "
+                "have its producer send the right records again"
+            )
+
+    def _find(self) -> None:
+        """Note the ids of the selected labels, and the whole of those that have none."""
+        selection = self._selection
+
+        def in_span() -> Iterator[Record]:
+            for record in self._brokers.read(self._topic):
+                self._oldest.setdefault(record.partition, record.offset)
+                if selection.covers(first_place(record)[0] if record.headers else record.timestamp):
+                    self._seen += 1
+                    yield record
+
+        for record, data in decoded(in_span(), self._decoder, self._spec):
+            is_selected = data is not None and selection.has_values(record, data, self._decoder)
+            labelled = self._read(record, data) if data and is_selected else None
+            if data is None or (is_selected and not labelled):
+                self._unreadable += 1
+            elif labelled and labelled.key(self._spec) is None and not can_subtract(self._spec):
+                self._beyond_reach += 1
+            elif labelled and labelled.event.id:
+                self._histories.setdefault(labelled.event.id, History())
+            elif labelled:
+                history = self._histories.setdefault(first_place(record), History())
+                history.add(labelled, is_selected=True)
+
+    def _gather(self) -> None:
+        """Add every record about those ids that has not been read for that yet."""
+        selection, id_of = self._selection, self._reader.events.id
+
+        def unread() -> Iterator[Record]:
+            for record in self._brokers.read(self._topic, start=dict(self._read_to)):
+                self._read_to[record.partition] = record.offset + 1
+                yield record
+
+        for record, data in decoded(unread(), self._decoder, self._spec):
+            try:
+                history = self._histories.get(id_of(data) or "") if data else None
+            except BadEvent:
+                continue
+            if data and history and (labelled := self._read(record, data)):
+                is_selected = selection.covers(labelled.timestamp) and selection.has_values(
+                    record, data, self._decoder
+                )
+                history.add(labelled, is_selected=is_selected)
+
+    def _read(self, record: Record, data: dict[str, Any]) -> Labelled | None:
+        self._reader.classes.clear()  # The limit on classes is the learners' to apply.
+        try:
+            return note_origin(self._reader.read(data), record)
+        except BadEvent:
+            return None
+
+    def _send_repairs(self) -> int:
+        by_partition: dict[int, list[Record]] = {}
+        for id, history in list(self._histories.items()):
+            for record in history.repairs():
+                by_partition.setdefault(record.partition, []).append(record)
+            if not isinstance(id, str):  # Nothing that arrives later can be about that event.
+                del self._histories[id]
+        for partition, records in by_partition.items():
+            with closing(self._brokers.sink(partition)) as sink:
+                for record in records:
+                    sink.send(self._topic, record.key, record.value, record.headers)
+                sink.flush()
+        return sum(map(len, by_partition.values()))
+
+    def _warnings(self, shown: Preview) -> Iterator[str]:
+        spec, name = self._spec, self._store.name
+        if self._seen and self._unreadable == self._seen:
+            raise StreamNBError(
+                f"none of the {self._seen:,} records can be read under the spec of {name}. Give "
+                "the learners' --model, --envelope, --map and --schema-registry."
+            )
+        for path in sorted(self._selection.unseen) if self._seen else ():
+            yield f"No record in that time has {path!r}."
+        if self._beyond_reach:
+            yield (
+                f"{self._beyond_reach:,} labels have no id, and cannot be found in a window of "
+                "events. They stay until they leave the window."
+            )
+        if not shown.labels:
+            return
+        if isinstance(spec.window, int):
+            yield "In a window of events, restored labels count as new, and expired ones are gone."
+        if not spec.formula.reversible:
+            yield f"{spec.variant} corrects its counts, but its weights keep what they learned."
+        sources = {place.rpartition(":")[0] for place in self._store.read_all(OFFSETS)}
+        if self._read_to and (sources - {self._topic} or any(self._oldest.values())):
+            yield (
+                f"{name} has learned from more than {self._topic} holds now. An event whose "
+                "earlier label came from a file, another topic or an expired record is removed, "
+                "not restored. Feed such a file to the topic to bring its rows back."
+            )
+
+
+def _key(labelled: Labelled, spec: Spec) -> str | None:
+    return labelled.key(spec) if spec.corrections else str(labelled.offset)

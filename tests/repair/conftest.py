@@ -1,0 +1,3 @@
+from tests.workers.conftest import pipeline
+
+__all__ = ["pipeline"]

@@ -1,0 +1,112 @@
+"""After `forget`, nothing in Redis holds the event's own word."""
+
+import json
+from contextlib import closing
+
+import pytest
+import redis
+
+import stream_nb
+from stream_nb.errors import StreamNBError
+from stream_nb.learning import slices
+from stream_nb.store import open_store
+from tests.cli.running import lines, run
+from tests.store.helpers import eventually
+from tests.workers import oracle
+
+SECRET = {"id": "secret", "text": "w1 zanzibarite w2", "label": "billing"}
+
+
+def holders(url, word="zanzibarite", under="*"):
+    """Name the keys that hold a word anywhere. Redis is told not to compress what it dumps."""
+    with redis.Redis.from_url(url, protocol=2) as client:
+        client.config_set("rdbcompression", "no")
+        keys = client.scan_iter(under, count=10_000)
+        found = (key for key in keys if word.encode() in key + (client.dump(key) or b""))
+        return {key.decode().partition("}:")[2] for key in found}
+
+
+def counts(url, model):
+    with closing(open_store(url, model, writable=False)) as store:
+        return store.replica().tables.flat()
+
+
+def teach(url, model, events, **settings):
+    with stream_nb.connect(url, model, **settings) as live:
+        for start in range(0, len(events), 10):
+            some = events[start : start + 10]
+            live.learn_many(some, [event["label"] for event in some])
+
+
+def test_it_goes_from_every_model_of_a_topic_while_workers_run(pipeline, own_redis):
+    pipeline.use_redis(own_redis().url)
+    pipeline.create_topics(2)
+    events, spec = oracle.synthetic(30, ids=True), pipeline.spec('remember = "1h"\nwindow = "1d"')
+    pipeline.broker.send(pipeline.labels, events)
+    learner = pipeline.start("learn", spec)
+    pipeline.until_learned()
+    pipeline.broker.send(pipeline.events, oracle.unlabelled([SECRET]))
+    pipeline.run("score")
+    late = {"id": "unscored", "label": "login", "note": "zanzibarite"}
+    pipeline.broker.send(pipeline.labels, [SECRET, SECRET | {"label": "login"}, late], partition=0)
+    pipeline.until_learned()
+    pipeline.run("learn", "--model=candidate")
+    places = {"remembered", "counted", "sample:events", "window:parts", "changes", "journal"}
+    assert places | {"counts:text:login"} <= holders(pipeline.store)
+
+    assert "its counts in login" in pipeline.run("forget", "--id=secret", "--dry-run")
+    assert places <= holders(pipeline.store)
+    pipeline.run("forget", "--id=secret")
+    assert holders(pipeline.store) == set()
+    assert len(pipeline.table("waiting")) == 1
+    pipeline.run("forget", "--id=unscored")
+    assert pipeline.table("waiting") == {}
+    assert pipeline.counts() == oracle.stored(pipeline.redis, "candidate") == oracle.count(events)
+
+    pipeline.broker.send(pipeline.labels, [SECRET, SECRET])
+    pipeline.until_learned()
+    assert learner.terminate() == 0
+    pipeline.broker.send(pipeline.labels, [SECRET])
+    pipeline.run("learn")
+    assert pipeline.counts() == oracle.count([*events, SECRET])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"identity": "id", "window": 1000, "fields": {"text": {"type": "text", "rich": True}}},
+        {"variant": "tfidf"},
+        {"variant": "nbsvm", "identity": "id"},
+    ],
+    ids=["default", "window", "tfidf", "nbsvm"],
+)
+def test_every_version_of_an_edited_event_goes(redis_url, name, settings, monkeypatch):
+    monkeypatch.setattr(slices, "LARGEST_PART", 50)
+    monkeypatch.setattr(slices, "MOST_PARTS", 3)
+    events, edited = oracle.synthetic(60, ids=True), SECRET | {"text": "w3 w4", "label": "login"}
+    teach(redis_url, name, [*events[:20], SECRET, *events[20:], edited], **settings)
+    teach(redis_url, f"{name}-clean", events, **settings)
+    under = f"snb:{{{name}}}:*"
+    assert holders(redis_url, under=under)
+
+    with stream_nb.connect(redis_url, name) as live:
+        [found] = lines("forget", "--id=secret", "--model", name, "--store", redis_url, "--json")
+        eventually(lambda: not live._model.look_up("zanzibarite")[0].counts)
+    assert found["models"][0]["ledger"] == (1 if "identity" in settings else 2)
+    assert holders(redis_url, "zanz", under) == set()
+    if settings.get("variant") != "nbsvm":
+        assert counts(redis_url, name) == counts(redis_url, f"{name}-clean")
+
+
+def test_an_event_that_the_model_does_not_store_must_be_given(redis_url, name):
+    teach(redis_url, name, [*oracle.synthetic(6, ids=True), SECRET], sample=False)
+    forget = "forget", "--id=secret", "--model", name, "--store", redis_url
+
+    with pytest.raises(StreamNBError, match="content that it does not store"):
+        run(*forget)
+    with pytest.raises(StreamNBError, match="content that --event does not match"):
+        run(*forget, "--event", '{"text": "w1 zanzibarite"}')
+    assert "its counts in billing" in run(*forget, "--event", json.dumps(SECRET)).output
+    assert holders(redis_url, under=f"snb:{{{name}}}:*") == set()
+    assert "nothing under that id" in run(*forget, "--event", json.dumps(SECRET)).output

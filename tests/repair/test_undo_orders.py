@@ -1,0 +1,110 @@
+"""However a topic's partitions are interleaved, an undo leaves what the good records alone do."""
+
+import json
+import random
+
+import pytest
+
+from stream_nb.learning.trainer import Trainer
+from stream_nb.spec import Overrides
+from stream_nb.store.memory import MemoryStore
+from stream_nb.transport.protocol import Batch, Record
+from stream_nb.workers.headers import first_place
+from stream_nb.workers.learner.origin import backfill_headers, note_origin
+from stream_nb.workers.learner.undone import sift
+from stream_nb.workers.undo.history import History
+
+NOW = 1_800_000_000_000
+AUTHORITY = {"path": "by", "order": ["a", "b", "c"]}
+SPECS = {
+    "plain": {},
+    "by id": {"identity": "id"},
+    "order": {"identity": "id", "order": "version"},
+    "authority": {"identity": "id", "authority": AUTHORITY, "order": "version"},
+    "window": {"authority": AUTHORITY, "window": "100s"},
+    "no ledger": {"corrections": False},
+}
+
+
+class Topic:
+    def __init__(self, partitions):
+        self.logs = [[] for _ in range(partitions)]
+
+    def append(self, partition, timestamp, value, headers):
+        log = self.logs[partition]
+        log.append(Record("t", partition, len(log), timestamp, None, value, headers))
+
+    def interleaved(self, dice):
+        turns = [number for number, log in enumerate(self.logs) for _ in log]
+        dice.shuffle(turns)
+        logs = list(map(iter, self.logs))
+        return [next(logs[turn]) for turn in turns]
+
+
+def random_topic(dice, settings):
+    """A record that leans on earlier ones is only well defined where all share a partition."""
+    topic = Topic(dice.choice([1, 3]))
+    is_ordered, by_id = len(topic.logs) == 1, settings.get("identity") == "id"
+    for second in range(40):
+        event = {
+            "text": " ".join(dice.choices("pqr", k=2)),
+            "label": dice.choice("xyz"),
+            "by": dice.choice("abc"),
+            "version": dice.randrange(6),
+        }
+        if dice.random() < 0.8:
+            event["id"] = dice.randrange(6)
+            event["retract"] = dice.random() < 0.15 and "corrections" not in settings
+            if is_ordered and by_id and dice.random() < 0.3:
+                del event["text"]
+        is_row = is_ordered and dice.random() < 0.2
+        headers = backfill_headers(dice.randint(1, 2)) if is_row else ()
+        timestamp = NOW - 200_000 + 4000 * second
+        topic.append(dice.randrange(len(topic.logs)), timestamp, json.dumps(event), headers)
+    return topic
+
+
+def trainer_for(settings):
+    return Trainer(MemoryStore(), Overrides(settings=settings), judges=False, clock=lambda: NOW)
+
+
+def read(trainer, record):
+    return note_origin(trainer.labels.read(json.loads(record.value)), record)
+
+
+def learned(settings, records, dice):
+    trainer = trainer_for(settings)
+    while records:
+        size = dice.choice([1, 7, 200])
+        labels, records = [read(trainer, record) for record in records[:size]], records[size:]
+        trainer.learn(sift(labels, trainer.replica.spec, trainer.store, Batch([], {}, {})))
+    return trainer.replica.tables.flat()
+
+
+def repairs(topic, settings, sources):
+    trainer, histories = trainer_for(settings), {}
+    for record in (record for log in topic.logs for record in log):
+        labelled = read(trainer, record)
+        history = histories.setdefault(labelled.event.id or first_place(record), History())
+        history.add(labelled, is_selected=json.loads(record.value)["by"] in sources)
+    return [record for history in histories.values() for record in history.repairs()]
+
+
+@pytest.mark.parametrize("name", SPECS)
+def test_two_undos_leave_the_third_sources_counts(name):
+    settings = SPECS[name]
+    for seed in range(25):
+        dice = random.Random(seed)
+        topic, sources = random_topic(dice, settings), dice.sample("abc", 3)
+        records = topic.interleaved(dice)
+        for count in (1, 2):
+            bad = sources[count - 1 : count]
+            first_try = repairs(topic, settings, bad)
+            for record in first_try[: dice.randrange(len(first_try) + 1)]:  # It then crashes.
+                topic.append(record.partition, NOW, record.value, record.headers)
+            for record in repairs(topic, settings, bad):
+                topic.append(record.partition, NOW, record.value, record.headers)
+            good = [r for r in records if json.loads(r.value)["by"] in sources[count:]]
+
+            assert learned(settings, topic.interleaved(dice), dice) == learned(settings, good, dice)
+            assert repairs(topic, settings, bad) == []
