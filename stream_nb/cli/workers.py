@@ -108,6 +108,7 @@ def learn(
         if not relearn:
             lost_model.check(opened, group, partial(brokers.committed, topic, group))
         trainer = Trainer(opened, overrides, remembers=True)
+        trainer.replica.spec.load()  # before joining the group, which would wait for it
         lost_model.claim(trainer.writer)
         source = brokers.source(
             topic,

@@ -1,9 +1,11 @@
 """A batch of events, as a model sees them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from stream_nb.counts.vectors import Vectors
 from stream_nb.kernels.types import Floats, Ints, Mask
 
 NONE: Ints = np.zeros(0, np.int64)
@@ -11,7 +13,7 @@ NONE: Ints = np.zeros(0, np.int64)
 
 @dataclass(slots=True)
 class Bag:
-    """Features by table and event, laid out as `kernels.bags` describes, and numbers.
+    """Features by table and event, laid out as `kernels.bags` describes, numbers and vectors.
 
     It holds the row numbers of one `Counts`, so it lasts until that is compacted.
     """
@@ -23,6 +25,7 @@ class Bag:
     present: Mask
     weights: Ints  # by use, in millionths; `NONE` unless the variant weighs them
     numbers: Floats  # columns × events, with NaN where one is missing
+    vectors: Sequence[Vectors] = ()  # by field
 
     def __len__(self) -> int:
         return self.events
@@ -42,4 +45,5 @@ class Bag:
             self.present[event :: self.events].copy(),
             self.weights[uses] if len(self.weights) else NONE,
             self.numbers[:, event : event + 1].copy(),
+            [vectors.only(np.array([event])) for vectors in self.vectors],
         )

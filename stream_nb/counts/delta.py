@@ -45,5 +45,13 @@ class Delta:
     def __sub__(self, other: "Delta") -> "Delta":
         return self + -other
 
+    def beside(self, other: "Delta") -> "Delta":
+        """Add a delta that has none of these cells."""
+        return Delta(
+            np.concatenate([self.rows, other.rows]),
+            np.concatenate([self.columns, other.columns]),
+            np.concatenate([self.amounts, other.amounts]),
+        )
+
     def only(self, cells: Mask | Ints | slice) -> "Delta":
         return Delta(self.rows[cells], self.columns[cells], self.amounts[cells])

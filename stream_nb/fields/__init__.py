@@ -5,6 +5,7 @@ from stream_nb.fields.field import Field
 from stream_nb.fields.number import Number
 from stream_nb.fields.text import Text
 from stream_nb.fields.tokens import Tokens
+from stream_nb.fields.vector import Vector
 
 FIELD_TYPES: dict[str, type[Field]] = {
     "text": Text,
@@ -12,6 +13,7 @@ FIELD_TYPES: dict[str, type[Field]] = {
     "category": Category,
     "binned": Binned,
     "number": Number,
+    "vector": Vector,
 }
 
-__all__ = ["FIELD_TYPES", "Binned", "Category", "Field", "Number", "Text", "Tokens"]
+__all__ = ["FIELD_TYPES", "Binned", "Category", "Field", "Number", "Text", "Tokens", "Vector"]

@@ -4,7 +4,7 @@ A fit weighs each field's Gaussian, and adds one more term for all the numbers t
 discriminant, which knows how they vary with each other within a class.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -13,7 +13,7 @@ import numpy as np
 from stream_nb.counts import Bag, Counts, Table
 from stream_nb.counts.gathering import NOBODY
 from stream_nb.counts.table import escaped
-from stream_nb.fields.field import Derived, Evidence, Field, Fitted, Part, Stream
+from stream_nb.fields.field import Dense, Derived, Evidence, Field, Fitted, Part, Stream
 from stream_nb.fields.numbers import Decimal, parse_number
 from stream_nb.kernels import gaussians, moments
 from stream_nb.kernels.types import Floats, Ints
@@ -68,13 +68,13 @@ class Gaussians(Evidence):
         lost = gaussians.left_out_of_precision(self._model, numbers, own, classes)
         return np.dstack([terms[..., 0], terms[..., 1].sum(axis=2) - lost])
 
-    def study(self, numbers: Floats, classes: Ints, weights: Floats) -> bytes:
+    def study(self, sample: Dense, classes: Ints, weights: Floats) -> Generator[None, None, bytes]:
         """Invert the covariance, within classes, of the standardised numbers.
 
         One event's share in that covariance goes first.
         """
         self._follow_counts()
-        held, size = self._model.moments, len(self._tables)
+        held, size, numbers = self._model.moments, len(self._tables), sample.numbers
         with np.errstate(all="ignore"):
             apart = (numbers[self._part.numbers] - held["mean"][:, classes]) / np.sqrt(
                 held["variance"][:, -1:]
@@ -82,6 +82,7 @@ class Gaussians(Evidence):
         apart = np.nan_to_num(apart, posinf=0, neginf=0).clip(
             -gaussians.FARTHEST, gaussians.FARTHEST
         )
+        yield
         scatter = (apart * weights) @ apart.T / weights.sum()
         shrinkage = 0.001 + size / weights.sum()
         floor = shrinkage * max(np.trace(scatter) / size, 1e-3) * np.eye(size)

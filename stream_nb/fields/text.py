@@ -2,19 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
+from msgspec import Meta
 from msgspec.structs import replace
 
 from stream_nb import limits
 from stream_nb.counts import END, START, Table
 from stream_nb.errors import BadEvent, Reason
 from stream_nb.fields.counted import Words
+from stream_nb.fields.embedding import Embedding
 from stream_nb.fields.field import Field, Stream
 from stream_nb.fields.tokens import check_number_of_tokens
 from stream_nb.fields.values import as_text, is_blank, kind
 from stream_nb.kernels.streams import NAME_END
 from stream_nb.text import RICH, Tokenizer, rich
+from stream_nb.text.encoder import Identity, identify
+from stream_nb.text.encoder_files import located
 from stream_nb.variants import Variant
 
 SURELY_SHORT = limits.TOKENS_PER_EVENT // 18  # characters; normalising turns one into up to 18
@@ -26,6 +30,8 @@ class Text(Field, tag="text", frozen=True):
     mask: tuple[Literal["email", "number"], ...] | None = None
     html: bool = False
     rich: bool = False
+    embed: Annotated[str, Meta(min_length=1)] | None = None
+    encoder: Identity | None = None  # what `embed` named when the model was made
 
     evidence = Words
 
@@ -34,6 +40,7 @@ class Text(Field, tag="text", frozen=True):
         mask = f"mask = {list(self.mask)}" if self.mask else ""
         flags = [name for name in ("fold", "html", "rich") if getattr(self, name)]
         options = [f"ngrams = {self.ngrams}", mask, *flags]
+        options += [f"the encoder {self.encoder}"] if self.encoder else []
         return f"text ({', '.join(filter(None, options))})"
 
     @property
@@ -47,7 +54,23 @@ class Text(Field, tag="text", frozen=True):
             ngrams=self.ngrams or usual.ngrams,
             fold=usual.fold if self.fold is None else self.fold,
             mask=usual.mask if self.mask is None else tuple(sorted(set(self.mask))),
+            embed=self.embed and located(self.embed),
+            encoder=self._encoder(usual),
         )
+
+    def _encoder(self, usual: "Text") -> Identity | None:
+        """Look at the files only where a spec names an encoder that no model has recorded."""
+        if not self.embed:
+            return None
+        source = located(self.embed)
+        if usual.embed and usual.embed != source:
+            return identify(source)
+        return self.encoder or usual.encoder or identify(source)
+
+    def facets(self) -> Sequence[Field]:
+        if not (self.embed and self.encoder):
+            return (self,)
+        return self, Embedding(self.encoder.size, self.embed, self.encoder, self.tokenizer)
 
     def read(self, value: Any) -> str | None:
         if type(value) is str and value.isascii() and len(value) <= limits.TOKENS_PER_EVENT:

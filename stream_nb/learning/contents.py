@@ -1,7 +1,8 @@
 """What is counted of a batch's events, and of the earlier versions that they replace.
 
 With `identity = "id"` the store keeps each event's packed features, so that they can be taken out
-again when all that arrives is its id or another text.
+again when all that arrives is its id or another text. It does so under `embed` too, since an
+encoder would not give exactly the same vector again.
 """
 
 from collections.abc import Mapping, Sequence
@@ -108,6 +109,18 @@ def place_by_id(
             elif places[i] >= 0:
                 places[i] = REFUSED if labelled.label else NOTHING
     return contents.including(packed), places
+
+
+def first_alike(contents: Contents, slots: Ints, places: Ints, held: Ints) -> Ints:
+    """Give one place to an event's contents that share a fingerprint: the stored one, or the first.
+
+    Their vectors may differ by an encoder's noise, and the one counted must be the one kept.
+    """
+    fingerprints, places = contents.fingerprints.tolist(), places.copy()
+    firsts = {(slot, fingerprints[at]): at for slot, at in enumerate(held.tolist()) if at >= 0}
+    for i in np.flatnonzero((slots >= 0) & (places >= 0)).tolist():
+        places[i] = firsts.setdefault((int(slots[i]), fingerprints[places[i]]), places[i])
+    return places
 
 
 def write(commit: Commit, contents: Contents, keys: Ints, before: Ints, after: Ints) -> int:

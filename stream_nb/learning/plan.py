@@ -146,7 +146,7 @@ def _write_ledger(commit: Commit, state: State, entries: Records, held: Ints) ->
     span = lookup.blocks.write(commit, lookup.positions[filled], entries.compress(filled))
     size = len(span) if len(span) > len(lookup.blocks.span) else 0  # Only growth needs room.
     counted = 0
-    if state.replica.spec.identity == "id":
+    if state.replica.spec.keeps_contents:
         growth = contents.write(commit, state.contents, lookup.keys, state.held, held)
         commit.meta[contents.COUNTED.name] = str(contents.stored_bytes(meta) + growth)
         counted = contents.stored_bytes(meta) + growth if growth > 0 else 0

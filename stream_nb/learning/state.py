@@ -10,7 +10,7 @@ from stream_nb.kernels.types import Ints, Mask, Records
 from stream_nb.learning import births, sample
 from stream_nb.learning.births import NO_BIRTHS, Births
 from stream_nb.learning.buckets import Buckets
-from stream_nb.learning.contents import COUNTED, Contents, place_by_id
+from stream_nb.learning.contents import COUNTED, Contents, first_alike, place_by_id
 from stream_nb.learning.file_rows import FileRows, Rows
 from stream_nb.learning.keys import as_names, hashed
 from stream_nb.learning.label_numbers import LABELS, NO_LABEL, LabelNumbers
@@ -71,9 +71,11 @@ class StateReader:
 
         places: Ints = np.arange(len(labels))
         held, misses = lookup.first, np.zeros(len(labels), bool)
-        if spec.identity == "id":
+        if spec.keeps_contents:
             contents, places, held = self._read_counted(contents, labels, lookup)
-        else:
+        if not spec.is_repeatable:
+            places = first_alike(contents, lookup.slots, places, held)
+        if spec.identity != "id":
             misses = self._misses(lookup, numbered)
         return State(
             replica=replica,

@@ -142,7 +142,13 @@ class Fit(Struct, frozen=True):
 
 
 def familiarity(scores: Scores) -> Floats:
-    """An event like those learned has one class that stands well above the average."""
+    """An event like those learned has one class that stands well above the average.
+
+    Vectors tell better: one class is probable, and the event points the way of its mean.
+    """
+    for kind in scores.scorer.evidence:
+        if (resemblance := kind.resemblance(scores.bag, scores.own, scores.best)) is not None:
+            return np.asarray(resemblance / np.exp(_gaps(scores)).sum(axis=1))
     evidence = scores.joint - scores.priors[1]
     return np.asarray((evidence.max(axis=1) - evidence.mean(axis=1)) * scores.scale)
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_nb.counts import Bag
-from stream_nb.fields.counted import Words
 from stream_nb.kernels.types import Floats, Ints
 from stream_nb.model.tables import Tables
 
@@ -45,7 +44,7 @@ class Examples:
 
     def __init__(self, tables: Tables, examples: Sequence[Example]) -> None:
         self._tables, classes = tables, tables.classes
-        by_chance = Words not in tables.layout.parts or len(examples) < LEAST_TRIALS
+        by_chance = tables.layout.is_tabular or len(examples) < LEAST_TRIALS
         tests = (e for e in examples if classes.get(e.label, 0) > (1 if by_chance else e.copies))
         hashed = sorted((zlib.crc32(example.content), example) for example in tests)
         hashed = hashed[: max(MOST_SCORES // max(len(tables.labels), 1), FEWEST)]

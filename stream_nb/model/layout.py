@@ -1,19 +1,27 @@
 """Which tables a spec has, and how a batch of events becomes their streams and numbers."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_nb.counts import CLASSES, Table
 from stream_nb.counts.table import escaped
+from stream_nb.counts.vectors import Vectors
+from stream_nb.fields.counted import Words
 from stream_nb.fields.field import Derived, Evidence, Field, Part, Stream
 from stream_nb.kernels.types import Floats
 from stream_nb.spec import Spec
 
 
+class VectorPlace(NamedTuple):
+    field: str
+    table: int  # of its sums
+    size: int
+
+
 class Layout:
-    """Fields are taken kind by kind. The tables come in this order:
+    """Fields are taken kind by kind, and a field may be of several. The tables come in this order:
 
     1. `stored`: those of the fields' own features, which an event is packed with;
     2. up to `scored`: those derived from them that scoring needs;
@@ -24,14 +32,19 @@ class Layout:
     def __init__(self, spec: Spec) -> None:
         kinds: dict[type[Evidence], dict[str, Field]] = {}
         for name, field in spec.fields.items():
-            kinds.setdefault(field.evidence, {})[name] = field
+            for facet in field.facets():
+                kinds.setdefault(facet.evidence, {})[name] = facet
+        kinds = dict(sorted(kinds.items(), key=lambda item: item[0].is_scaled))
         places = {name: place for place, name in enumerate(spec.fields)}
         self._fields = [(places[n], f) for fields in kinds.values() for n, f in fields.items()]
         self.tables: list[Table] = []
         self.columns: list[str] = []  # the field of each column of numbers
+        self.vectors: list[VectorPlace] = []
+        self._vector_fields = [(place, f) for place, f in self._fields if f.vector_size]
 
         spans = {kind: self._add_fields(fields, spec) for kind, fields in kinds.items()}
         self.stored = len(self.tables)
+        self.is_tabular = Words not in kinds and not self.vectors
         own = {kind: list(range(self.stored)[tables]) for kind, (tables, _) in spans.items()}
         self._derived: list[tuple[Derived, slice, slice]] = []
         derived = {
@@ -72,6 +85,9 @@ class Layout:
             numbers += field.numbers(columns[place])
         return streams, np.array(numbers, float) if numbers else np.empty((0, len(columns[0])))
 
+    def read_vectors(self, columns: Sequence[Sequence[Any]]) -> list[Vectors]:
+        return [field.vectors(columns[place]) for place, field in self._vector_fields]
+
     def derive(self, streams: Sequence[Stream], numbers: Floats, *, learn: bool) -> list[Stream]:
         return [
             derived.stream(streams[tables], numbers[columns])
@@ -82,6 +98,8 @@ class Layout:
     def _add_fields(self, fields: dict[str, Field], spec: Spec) -> tuple[slice, slice]:
         tables, columns = len(self.tables), len(self.columns)
         for name, field in fields.items():
+            if field.vector_size:
+                self.vectors.append(VectorPlace(name, len(self.tables), field.vector_size))
             self.tables += field.tables(name, spec.formula)
             self.columns += [name for _ in field.numbers([])]
         return slice(tables, len(self.tables)), slice(columns, len(self.columns))

@@ -32,10 +32,10 @@ class Weights(Struct, frozen=True):
 class Scores:
     """Log scores of a bag's events by class. They must be used before the tables change."""
 
-    __slots__ = ("bag", "best", "classes", "known", "priors", "scorer", "sums")
+    __slots__ = ("bag", "best", "classes", "known", "own", "priors", "scorer", "sums")
 
     def __init__(self, scorer: "Scorer", bag: Bag, own: Ints) -> None:
-        self.scorer, self.bag = scorer, bag
+        self.scorer, self.bag, self.own = scorer, bag, own
         self.classes, self.priors = scorer.tables.labels, scorer.priors()
         self.sums = np.zeros((bag.events, len(scorer.tables.order)))  # with any empty columns
         self.known = np.zeros((bag.events, 2))  # each event's known features, and their weight

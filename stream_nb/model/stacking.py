@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from stream_nb.fields.counted import Words
 from stream_nb.fields.field import Evidence, Fitted
 from stream_nb.kernels.types import Floats
 from stream_nb.model.calibration import best_temperature, losses
@@ -24,7 +23,7 @@ MOST_TERMS = 25_000_000  # examples × candidates × weights
 LEAST_FOR_BIAS = 10  # examples of a class
 TOLL = 0.25  # the loss that each weight can seem to save by chance, as all folds share the counts
 PRIOR_PENALTY = Penalty(0, 3)
-BIAS_PENALTIES = {True: Penalty(0, 3), False: Penalty(0, 0.1)}  # by whether the model has words
+BIAS_PENALTIES = {False: Penalty(0, 3), True: Penalty(0, 0.1)}  # by whether events are tabular
 
 
 class Stack(NamedTuple):
@@ -36,7 +35,7 @@ def fit(spec: Spec, tables: Tables, sample: Examples) -> Generator[None, None, S
     if sample.trials < LEAST_TRIALS and len(tables.labels) < MANY_CLASSES:
         return None
     plain = Scorer(replace(spec, prior="learned"), tables)
-    spreads = _spreads(plain, sample)
+    spreads = yield from _spreads(plain, sample)
     penalties = {evidence.name: evidence.penalties() for evidence in _fitted(plain, spreads)}
     sizes = Counter(
         example.label for example in sample.all for _ in range(min(example.copies, LEAST_FOR_BIAS))
@@ -49,7 +48,7 @@ def fit(spec: Spec, tables: Tables, sample: Examples) -> Generator[None, None, S
     if not measured:
         return None
     places, gaps, terms, biases = measured
-    all_penalties += [BIAS_PENALTIES[Words in tables.layout.parts]] * len(biased)
+    all_penalties += [BIAS_PENALTIES[tables.layout.is_tabular]] * len(biased)
     regression, weights, folds = (
         Regression(terms, biases, all_penalties),
         sample.weights[places],
@@ -76,14 +75,13 @@ def fit(spec: Spec, tables: Tables, sample: Examples) -> Generator[None, None, S
     return Stack(named(whole), list(map(named, without)))
 
 
-def _spreads(plain: Scorer, sample: Examples) -> dict[str, bytes]:
-    ranks = {label: rank for rank, label in enumerate(plain.tables.labels)}
-    numbers = plain.tables.numbers_of([example.content for example in sample.all])
-    classes = np.array([ranks[example.label] for example in sample.all])
-    return {
-        evidence.name: evidence.study(numbers, classes, sample.weights)
-        for evidence in plain.evidence
-    }
+def _spreads(plain: Scorer, sample: Examples) -> Generator[None, None, dict[str, bytes]]:
+    dense, spreads = plain.tables.tails.unpack([example.content for example in sample.all]), {}
+    for evidence in plain.evidence:
+        ranks = {label: rank for rank, label in enumerate(plain.tables.labels)}  # as they now are
+        classes = np.array([ranks.get(example.label, 0) for example in sample.all])
+        spreads[evidence.name] = yield from evidence.study(dense, classes, sample.weights)
+    return spreads
 
 
 def _fitted(plain: Scorer, spreads: dict[str, bytes]) -> list[Evidence]:

@@ -14,9 +14,10 @@ from stream_nb.counts.vocabulary import Vocabulary
 from stream_nb.kernels import bags
 from stream_nb.kernels.matrix import COUNTS
 from stream_nb.kernels.streams import MISSING, VALUE_END, padded
-from stream_nb.kernels.types import Floats, Ints
+from stream_nb.kernels.types import Ints
 from stream_nb.model.events import Event
 from stream_nb.model.layout import Layout
+from stream_nb.model.tails import Tails
 from stream_nb.spec import Spec
 
 _VALUE = re.compile(b"[^%c%c]*." % (MISSING, VALUE_END), re.DOTALL)
@@ -25,13 +26,13 @@ _COMMONEST = 1 << 20  # For pruning, totals past this are all the same.
 
 
 class Tables(NamedCounts):
-    """A packed event is the stream of its stored tables, and then its numbers as doubles."""
+    """A packed event is the stream of its stored tables, and then its tail."""
 
     def __init__(self, spec: Spec) -> None:
         self.spec, self.layout = spec, Layout(spec)
         self.scorers: list[Any] = []  # the last few that read these tables, for `Scorer.of`
         self._spare: Vocabulary | None = None
-        self._variant, self._number_bytes = spec.formula, 8 * len(self.layout.columns)
+        self._variant, self.tails = spec.formula, Tails(self.layout)
         super().__init__(
             self.layout.tables, self.layout.presence, signed=not spec.formula.reversible
         )
@@ -52,6 +53,8 @@ class Tables(NamedCounts):
         bag = whole = Bag(
             events, *self.vocabulary.bag(stream, tables, events, learn), NONE, numbers
         )
+        if layout.vectors:
+            bag.vectors = layout.read_vectors(columns)
         if self._variant.weighs:
             if not learn:
                 whole = Bag(
@@ -65,6 +68,7 @@ class Tables(NamedCounts):
         if not len(labels):
             return Delta.empty()
         index = self.vocabulary.index
+        moves = np.asarray(places, np.int64), self.columns_of(labels), np.asarray(signs, np.int64)
         found = bags.count(
             index.tables,
             index.seen,
@@ -74,16 +78,20 @@ class Tables(NamedCounts):
             bag.weights,
             bag.present,
             bag.events,
-            np.asarray(places, np.int64),
-            self.columns_of(labels),
-            np.asarray(signs, np.int64),
+            *moves,
         )
-        return Delta(*found)
+        delta = Delta(*found)
+        for place, vectors in zip(self.layout.vectors, bag.vectors, strict=True):
+            delta = delta.beside(vectors.count(self, place.table, *moves))
+        return delta
 
     def fingerprints(self, bag: Bag) -> Ints:
         """Hash what is counted of each event. The hashes are stored, so they must never change."""
         features = self.vocabulary.index.features
-        return bags.fingerprints(features, bag.edges, bag.rows, bag.times, bag.present, bag.events)
+        found = bags.fingerprints(features, bag.edges, bag.rows, bag.times, bag.present, bag.events)
+        for number, vectors in enumerate(bag.vectors):
+            found += vectors.digests * np.uint64(2 * number + 1)
+        return found
 
     def pack(self, bag: Bag, places: Any) -> list[bytes]:
         """Spell what is counted of some events, with nothing of the order of their words."""
@@ -92,14 +100,13 @@ class Tables(NamedCounts):
         stream, ends = bags.pack(self.vocabulary.index, *found, bag.events, stored, places)
         whole = stream.tobytes()
         streams = [whole[begin:end] for begin, end in pairwise([0, *ends.tolist()])]
-        if not self._number_bytes:
+        if not self.tails.size:
             return streams
-        numbers = np.ascontiguousarray(bag.numbers[:, places].T, "<f8")
-        return [stream + row.tobytes() for stream, row in zip(streams, numbers, strict=True)]
+        return list(map(bytes.__add__, streams, self.tails.pack(bag, places)))
 
     def unpack(self, packed: Sequence[bytes], learn: bool = True) -> Bag:
         """Read events that `pack` gave, from these tables or any that count alike."""
-        layout, events, numbers = self.layout, len(packed), self.numbers_of(packed)
+        layout, events, (numbers, vectors) = self.layout, len(packed), self.tails.unpack(packed)
         streams = (
             list(map(b"".join, zip(*map(self._values, packed), strict=True)))
             or [b""] * layout.stored
@@ -110,21 +117,15 @@ class Tables(NamedCounts):
         sizes = np.diff(edges[np.arange(tables + 1) * events])
         owners = np.repeat(np.arange(tables, dtype=np.int32), sizes)
         rows = self.vocabulary.rows(stream, tables * events, owners, learn)
-        bag = Bag(events, edges, rows, times, present, NONE, numbers)
+        bag = Bag(events, edges, rows, times, present, NONE, numbers, vectors)
         bag.weights = self._variant.weigh(bag, bag, self)
         return bag
-
-    def numbers_of(self, packed: Sequence[bytes]) -> Floats:
-        tails = b"".join([event[len(event) - self._number_bytes :] for event in packed])
-        return np.frombuffer(tails, "<f8").reshape(len(packed), len(self.layout.columns)).T.copy()
 
     def merge(self, old: bytes, new: bytes, fields: Collection[str]) -> bytes:
         """Give a packed event with these fields as they are in `old`, and the rest as in `new`."""
         values = zip(self.tables, self._values(old), self._values(new), strict=False)
-        is_old = [field in fields for field in self.layout.columns]
-        before, after = self.numbers_of([old, new]).T
-        numbers: bytes = np.where(is_old, before, after).astype("<f8").tobytes()
-        return b"".join([a if t.field in fields else b for t, a, b in values]) + numbers
+        tail = self.tails.merge(old, new, fields)
+        return b"".join([a if t.field in fields else b for t, a, b in values]) + tail
 
     def coverage(self) -> dict[str, int]:
         """Count the events that had each field."""
@@ -163,8 +164,8 @@ class Tables(NamedCounts):
 
     def _values(self, packed: bytes) -> list[bytes]:
         if self.layout.stored == 1:
-            return [packed[: len(packed) - self._number_bytes]]
-        return _VALUE.findall(packed, 0, len(packed) - self._number_bytes)
+            return [packed[: len(packed) - self.tails.size]]
+        return _VALUE.findall(packed, 0, len(packed) - self.tails.size)
 
     def _scratch(self) -> Vocabulary:
         """Give a vocabulary that can number unknown words, without the model keeping them."""

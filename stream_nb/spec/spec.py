@@ -133,6 +133,22 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         """Whether a fit changes labels, and not only their confidence."""
         return bool(self.formula.fitted_words or self.balance or self.abstains)
 
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether an event's counts can be worked out again, exactly, from the event."""
+        return all(facet.is_repeatable for f in self.fields.values() for facet in f.facets())
+
+    @property
+    def keeps_contents(self) -> bool:
+        """Whether the store keeps what was counted of each event that the ledger follows."""
+        return self.identity == "id" or not self.is_repeatable
+
+    def load(self) -> None:
+        """Load any encoders now, and not with the first event."""
+        for field in self.fields.values():
+            for facet in field.facets():
+                facet.load()
+
     def differences(self, stored: Self) -> list[str]:
         """Describe each way in which this spec would count differently from the stored one."""
         ours, theirs = self._counting(), stored._counting()

@@ -1,6 +1,7 @@
 """Split texts into tokens. docs/text.md gives the rules."""
 
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from itertools import pairwise
 from typing import cast
 
@@ -52,6 +53,22 @@ class Tokenizer:
 
     def tokens(self, text: str) -> list[str]:
         return _names(self.stream([text])[:-1].tobytes())
+
+    def masked(self, text: str, most: int) -> str:
+        """Give the start of a text as it reads, with each mask's shape in place of what it hides.
+
+        >>> Tokenizer(fold=True, mask=["number"], html=True).masked("<b>Call</b> 02079460018!", 99)
+        'Call <number:11>!'
+        """
+        shown = _utf8(markup.shown(text) if self._html else text).decode().strip()[:most]
+        plain = copy(self)
+        plain._html = False
+        if b"<" not in plain.stream([shown]).tobytes():
+            return shown
+        return "".join(
+            " ".join(tokens) if any(len(t) > 1 and t[0] == "<" for t in tokens) else piece
+            for piece, tokens in plain.pieces(shown)
+        )
 
     def pieces(self, text: str) -> Iterator[tuple[str, list[str]]]:
         """Cut a text, as it was written, into pieces, each with the tokens that it gives."""

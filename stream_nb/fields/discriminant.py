@@ -1,0 +1,157 @@
+"""Score vectors: each class is a Gaussian, and all share one covariance.
+
+    e[c] = −½ (v − μ[c])ᵀ Σ⁻¹ (v − μ[c])
+
+The means come from the counts, so they follow every label. Σ comes from the sample, with each fit.
+Until there is one, it is a sphere. docs/vectors.md has the details.
+"""
+
+from collections.abc import Generator, Iterable, Iterator
+
+import numpy as np
+
+from stream_nb.counts import Bag, Counts
+from stream_nb.counts.gathering import NOBODY
+from stream_nb.counts.vectors import UNIT, Vectors, class_sums
+from stream_nb.fields.covariance import Covariance
+from stream_nb.fields.field import Dense, Evidence, Fitted, Part
+from stream_nb.kernels.types import Floats, Ints, Mask
+from stream_nb.variants import Variant
+from stream_nb.variants.variant import Penalty
+
+FEATURE = "<vector>"  # as explanations show it
+UNFITTED_WEIGHT = 4.0  # over the root of the size, since dimensions repeat each other's evidence
+USUAL_VARIANCE = 0.5  # of a unit vector about its class's mean, which counts as one more event
+MOST_LEVERAGE = 0.9  # Only an example that the covariance was not measured on can pass this.
+
+
+class Discriminant:
+    """One field's classes. After them comes the mean of all, which stands in for an empty class."""
+
+    def __init__(self, counts: Counts, table: int, size: int, measured: Covariance | None) -> None:
+        self._counts, self._table, self.size, self._measured = counts, table, size, measured
+        self._revision, self.means = -1, np.empty((0, size))
+
+    def read(self, vectors: Vectors) -> tuple[Mask, Floats]:
+        """Give the events that have a vector which can be scored, and those as unit vectors."""
+        self._follow_counts()
+        present = vectors.present & bool(self.events.any())
+        return present, vectors.at(present) / UNIT
+
+    def terms(self, vectors: Floats, own: Ints) -> Floats:
+        """Give e[c] for each event and class, but for a constant of the event's."""
+        if not len(own):
+            return np.asarray(vectors @ self._slopes[:-1].T - self._squares[:-1] / 2)
+        covariance, ours = self._covariance, (np.arange(len(own)), own[:, 0])
+        points = covariance.whitened(vectors)
+        distances = (points**2).sum(axis=1)[:, None] - 2 * points @ self._centres.T + self._squares
+
+        # Taking an example out of Σ is a rank-one change, which Sherman and Morrison invert.
+        events = self.events[own[:, 0]]
+        apart = (points - self._centres[own[:, 0]]) @ covariance.axes.T @ covariance.axes
+        share = covariance.share * events / np.maximum(events - 1, 1)
+        leverage = np.minimum(share * (apart**2).sum(axis=1), MOST_LEVERAGE)
+        along = (apart * points).sum(axis=1)[:, None] - apart @ self._centres.T
+        distances += along**2 * (share / (1 - leverage))[:, None]
+
+        # Its class's mean moves straight away from it.
+        left = events - own[:, 1]
+        further = distances[ours] * (events / np.maximum(left, 1)) ** 2
+        distances[ours] = np.where(left > 0, further, distances[:, -1])
+        return np.asarray(distances[:, :-1] / -2)
+
+    def cosines(self, vectors: Vectors, own: Ints, classes: Ints) -> Floats:
+        """Compare each event with a class's mean. One with no vector is taken to be typical."""
+        present, units = self.read(vectors)
+        cosines, means = np.linalg.norm(self.means, axis=1)[classes], self.means[classes[present]]
+        if len(own):
+            copies = (own[:, 1] * (own[:, 0] == classes))[present, None]
+            events = self.events[classes[present], None]
+            means = np.where(events > copies, means * events - copies * units, self.means[-1])
+        lengths = np.maximum(np.linalg.norm(means, axis=1), 1e-9)
+        cosines[present] = np.einsum("ij,ij->i", units, means) / lengths
+        return np.asarray(cosines)
+
+    def _follow_counts(self) -> None:
+        if self._revision == self._counts.revision:
+            return
+        self._revision = self._counts.revision
+        self.events, sums = events, _ = class_sums(self._counts, self._table, self.size)
+        overall = sums.sum(axis=0) / max(events.sum(), 1)
+        means = np.vstack([sums / np.maximum(events, 1)[:, None], overall])
+        means[:-1][events == 0] = overall
+
+        changed: Mask | slice = slice(None)
+        if self._measured and means.shape == self.means.shape:
+            changed = (means != self.means).any(axis=1)
+        else:
+            scatter = events @ (1 - (means[:-1] ** 2).sum(axis=1)) + USUAL_VARIANCE
+            variance = scatter / (events.sum() - np.count_nonzero(events) + 1)
+            self._covariance = self._measured or Covariance.spherical(self.size, variance)
+            self._centres, self._slopes = np.empty_like(means), np.empty_like(means)
+        self._centres[changed] = self._covariance.whitened(means[changed])
+        self._slopes[changed] = self._covariance.whitened(self._centres[changed])
+        self.means, self._squares = means, (self._centres**2).sum(axis=1)
+
+
+class Discriminants(Evidence):
+    name = "vectors"
+    is_scaled = True
+
+    def __init__(
+        self, counts: Counts, part: Part, variant: Variant, alpha: float, fitted: Fitted | None
+    ) -> None:
+        self._names, self._is_fitted = list(part.fields), bool(fitted)
+        self._fields: list[Discriminant] = []
+        packed = fitted.spread if fitted else b""
+        for field, (table, _) in zip(part.fields.values(), part.tables, strict=True):
+            size = field.vector_size
+            covariance, packed = Covariance.unpack(packed, size) if packed else (None, b"")
+            self._fields.append(Discriminant(counts, table, size, covariance))
+        unfitted = [min(UNFITTED_WEIGHT / field.size**0.5, 1) for field in self._fields]
+        self._weights = np.array(fitted.weights if fitted else unfitted)
+
+    def add(self, bag: Bag, own: Ints, scores: Floats, evidence: Floats) -> None:
+        amount = np.ones(len(bag)) if self._is_fitted else np.sqrt(np.maximum(evidence[:, 1], 1))
+        for weight, (present, terms) in zip(self._weights, self._terms(bag, own), strict=True):
+            scores[present, : terms.shape[1]] += terms * (weight * amount[present, None])
+            evidence[:, 0] += present
+
+    def margins(self, bag: Bag, winner: int, loser: int) -> Iterable[tuple[str, str, float]]:
+        found = zip(self._names, self._weights, self._terms(bag, NOBODY), strict=True)
+        return [
+            (name, FEATURE, float(weight * (row[winner] - row[loser])))
+            for name, weight, (_, terms) in found
+            for row in terms
+        ]
+
+    def penalties(self) -> list[Penalty]:
+        return [Penalty(0, 1)] * len(self._fields)
+
+    def parts(self, bag: Bag, own: Ints, classes: Ints) -> Floats:
+        parts = np.zeros((*classes.shape, len(self._fields)))
+        for field, (present, terms) in enumerate(self._terms(bag, own)):
+            parts[present, :, field] = np.take_along_axis(terms, classes[present], axis=1)
+        return parts
+
+    def study(self, sample: Dense, classes: Ints, weights: Floats) -> Generator[None, None, bytes]:
+        """Measure each field's covariance. Every example counts once, so one can be left out."""
+        measures = []
+        for field, vectors in zip(self._fields, sample.vectors, strict=True):
+            present, units = field.read(vectors)
+            units -= field.means[classes[present]]
+            freedom = (1 - 1 / np.maximum(field.events[classes[present]], 1)).sum()
+            measures.append(Covariance.measured(units.astype(np.float32), freedom))
+        packed = b""
+        for measure in measures:  # The counts may change from here on.
+            packed += (yield from measure).pack()
+        return packed
+
+    def resemblance(self, bag: Bag, own: Ints, classes: Ints) -> Floats:
+        fields = zip(self._fields, bag.vectors, strict=True)
+        return np.asarray(np.mean([f.cosines(vectors, own, classes) for f, vectors in fields], 0))
+
+    def _terms(self, bag: Bag, own: Ints) -> Iterator[tuple[Mask, Floats]]:
+        for field, vectors in zip(self._fields, bag.vectors, strict=True):
+            present, units = field.read(vectors)
+            yield present, field.terms(units, own[present] if len(own) else own)
