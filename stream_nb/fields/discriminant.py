@@ -22,7 +22,6 @@ from stream_nb.variants.variant import Penalty
 FEATURE = "<vector>"  # as explanations show it
 UNFITTED_WEIGHT = 4.0  # over the root of the size, since dimensions repeat each other's evidence
 USUAL_VARIANCE = 0.5  # of a unit vector about its class's mean, which counts as one more event
-MOST_LEVERAGE = 0.9  # Only an example that the covariance was not measured on can pass this.
 
 
 class Discriminant:
@@ -40,23 +39,21 @@ class Discriminant:
 
     def terms(self, vectors: Floats, own: Ints) -> Floats:
         """Give e[c] for each event and class, but for a constant of the event's."""
+        covariance, errors = self._covariance, self._covariance.noise / self._sizes
         if not len(own):
-            return np.asarray(vectors @ self._slopes[:-1].T - self._squares[:-1] / 2)
-        covariance, ours = self._covariance, (np.arange(len(own)), own[:, 0])
-        points = covariance.whitened(vectors)
+            return np.asarray(vectors @ self._slopes.T - (self._squares - errors) / 2)[:, :-1]
+        points, ours = covariance.whitened(vectors), (np.arange(len(own)), own[:, 0])
         distances = (points**2).sum(axis=1)[:, None] - 2 * points @ self._centres.T + self._squares
 
-        # Taking an example out of Σ is a rank-one change, which Sherman and Morrison invert.
-        events = self.events[own[:, 0]]
+        events, left = self.events[own[:, 0]], self.events[own[:, 0]] - own[:, 1]
         apart = (points - self._centres[own[:, 0]]) @ covariance.axes.T @ covariance.axes
-        share = covariance.share * events / np.maximum(events - 1, 1)
-        leverage = np.minimum(share * (apart**2).sum(axis=1), MOST_LEVERAGE)
+        apart *= np.sqrt(events / np.maximum(events - 1, 1))[:, None]
         along = (apart * points).sum(axis=1)[:, None] - apart @ self._centres.T
-        distances += along**2 * (share / (1 - leverage))[:, None]
+        distances += along**2 * covariance.downdate((apart**2).sum(axis=1))[:, None]
 
-        # Its class's mean moves straight away from it.
-        left = events - own[:, 1]
-        further = distances[ours] * (events / np.maximum(left, 1)) ** 2
+        rest = np.maximum(left, 1)  # Without the event, their mean lies further along that line.
+        further = distances[ours] * (events / rest) ** 2 - covariance.noise / rest
+        distances -= errors
         distances[ours] = np.where(left > 0, further, distances[:, -1])
         return np.asarray(distances[:, :-1] / -2)
 
@@ -80,6 +77,7 @@ class Discriminant:
         overall = sums.sum(axis=0) / max(events.sum(), 1)
         means = np.vstack([sums / np.maximum(events, 1)[:, None], overall])
         means[:-1][events == 0] = overall
+        self._sizes = np.append(np.where(events, events, np.inf), np.inf)
 
         changed: Mask | slice = slice(None)
         if self._measured and means.shape == self.means.shape:
@@ -140,8 +138,8 @@ class Discriminants(Evidence):
         for field, vectors in zip(self._fields, sample.vectors, strict=True):
             present, units = field.read(vectors)
             units -= field.means[classes[present]]
-            freedom = (1 - 1 / np.maximum(field.events[classes[present]], 1)).sum()
-            measures.append(Covariance.measured(units.astype(np.float32), freedom))
+            events = np.maximum(field.events[classes[present]], 1)
+            measures.append(Covariance.measured(units.astype(np.float32), events))
         packed = b""
         for measure in measures:  # The counts may change from here on.
             packed += (yield from measure).pack()

@@ -133,6 +133,7 @@ class Follower:
         if self.replica and not is_chosen and (lack := _lack_of(fresh)):
             raise StreamNBError(f"{name} {lack}")
         self._follows_alias = True
+        self._spec(fresh).load()
         self.store, self.replica = new, fresh
         old.release()
         log.info(
@@ -151,6 +152,8 @@ class Follower:
             )
         elif not held and (prior := self._spec(fresh).prior) != fresh.spec.prior:
             check_prior(prior, fresh.tables.classes)
+        if fresh is not held:
+            self._spec(fresh).load()
         self.replica, self._refreshed_at = fresh, time.monotonic()
 
 

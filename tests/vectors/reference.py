@@ -1,0 +1,32 @@
+"""docs/vectors.md's formulas, written plainly."""
+
+import numpy as np
+
+
+def rounded(vectors) -> np.ndarray:
+    vectors = np.asarray(vectors, np.float32).astype(float)
+    return np.rint(1024 * vectors / np.linalg.norm(vectors, axis=-1, keepdims=True))
+
+
+def means(vectors, labels) -> dict[str, np.ndarray]:
+    return {c: vectors[np.array(labels) == c].mean(axis=0) for c in sorted(set(labels))}
+
+
+def scatter(vectors, labels) -> np.ndarray:
+    centres = means(vectors, labels)
+    apart = vectors - [centres[label] for label in labels]
+    return apart.T @ apart
+
+
+def covariance(vectors, labels, within=None) -> np.ndarray:
+    """`within` stands for the scatter, as when an event is left out of it."""
+    (events, size), whole = vectors.shape, scatter(vectors, labels)
+    r = 0.1 + 4 * size / events
+    shrunk = (whole if within is None else within) + r * np.trace(whole) / size * np.eye(size)
+    return shrunk / ((events - len(set(labels))) * (1 + r))
+
+
+def evidence(vector, centres, sigma) -> np.ndarray:
+    """Give e[c] by class, less its mean, since only differences matter."""
+    found = [-(vector - mu) @ np.linalg.solve(sigma, vector - mu) / 2 for mu in centres.values()]
+    return found - np.mean(found)

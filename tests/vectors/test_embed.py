@@ -1,0 +1,140 @@
+"""`embed`, with a real encoder."""
+
+import json
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from stream_nb import Classifier
+from stream_nb.errors import SpecError, StreamNBError
+from stream_nb.learning.contents import COUNTED
+from stream_nb.learning.trainer import Trainer
+from stream_nb.spec import Overrides, Spec
+from stream_nb.store.memory import MemoryStore
+from stream_nb.store.redis import RedisStore
+from stream_nb.text import encoder
+from stream_nb.workers.follower import Follower
+from tests.learning.helpers import Clock, Teacher
+from tests.model.helpers import counts, learned
+from tests.vectors.texts import EVENTS, MINI_LM, fields
+
+
+@pytest.fixture
+def restart(monkeypatch):
+    """Forget the loaded encoders, as a new process would."""
+    return lambda: monkeypatch.setattr(encoder, "_loaded", {})
+
+
+def embedded(source, texts):
+    return encoder.load(str(source), encoder.identify(str(source))).embed(texts)
+
+
+def configure(folder, name, **settings):
+    (folder / name).parent.mkdir(exist_ok=True)
+    (folder / name).write_text(json.dumps(settings))
+
+
+def test_a_hub_model_gives_its_published_vectors_and_meaning(hub_files):
+    [vector] = embedded(MINI_LM, ["This is an example sentence"])
+    published = [0.0677, 0.0635, 0.0487]  # by sentence-transformers
+    assert vector[:3] / np.linalg.norm(vector) == pytest.approx(published, abs=1e-3)
+    model = learned(EVENTS, fields=fields(MINI_LM))
+    assert model.predict_many(["roasted potatoes", "airport taxi"]) == ["food", "travel"]
+    assert model.predictor().spec.fields["text"].encoder.revision == hub_files.name
+
+
+def test_the_models_own_pooling_and_length_are_used(folder):
+    texts = ["one two three four", "one two three five"]
+    mean = embedded(folder, texts)
+    configure(folder, "1_Pooling/config.json", pooling_mode_cls_token=True)
+    assert not np.allclose(embedded(folder, texts), mean, atol=0.05)
+    configure(folder, "sentence_bert_config.json", max_seq_length=5)
+    assert np.array_equal(*embedded(folder, texts))
+    assert not np.array_equal(*mean)
+
+
+def test_the_encoder_reads_neither_markup_nor_what_is_masked(folder):
+    def sums(text, **options):
+        model = learned([{"text": text, "label": "a"}], fields=fields(folder, **options))
+        return counts(model)["moments:text%vector:a"]
+
+    first, second = "Ask jo@example.com on 020 7946 0018", "Ask al@example.com on 020 7946 0555"
+    assert sums(first) == sums(f"<p>{second}</p>", html=True)
+    assert sums(first, mask=[]) != sums(second, mask=[])
+
+
+@pytest.mark.parametrize("identity", ["id+content", "id"])
+def test_what_is_taken_out_is_the_vector_that_was_added(
+    folder, monkeypatch, identity, redis_url, name
+):
+    monkeypatch.setattr(encoder, "RECENT", 0)
+    texts = [event["text"] for event in EVENTS]
+    encoder.load("", encoder.identify(str(folder)))._recent.clear()
+    alone = [embedded(folder, [text])[0] for text in texts]
+    assert not np.allclose(embedded(folder, texts), alone, atol=0.01)
+
+    with closing(RedisStore(redis_url, name)) as store:
+        spec = Overrides({"fields": fields(folder), "identity": identity})
+        teacher = Teacher(Trainer(store, spec, clock=Clock()))
+        teacher.teach(*[(event, "wrong") for event in EVENTS])
+        before = store.replica().tables.flat()
+        assert teacher.teach(*[(event, "wrong") for event in EVENTS[:3]]).tally.repeated == 3
+        assert store.replica().tables.flat() == before
+        for event in EVENTS[:4]:
+            teacher.teach((event, "wrong"), (event, event["label"]))
+        assert teacher.classes == {"wrong": 4, "food": 4}
+
+        copy = MemoryStore(name)
+        copy.restore(store.export(), overwrite=True)
+    teacher = Teacher(Trainer(copy, Overrides(), clock=Clock()))
+    for event in EVENTS:
+        teacher.teach((event, None))
+    assert copy.replica().tables.flat() == {}
+    assert copy.size(COUNTED) == 0
+
+
+def test_blank_texts_give_no_evidence(folder):
+    model = learned([*EVENTS, {"text": " ", "label": "food"}], fields=fields(folder))
+    assert counts(model)["moments:text%vector:food"]["events"] == 4
+    assert [p.evidence for p in model.predictions(["", " \n", "zebra"])] == [0, 0, 1]
+
+
+def test_a_moved_folder_works_and_another_encoder_is_refused(folder, restart):
+    store = MemoryStore()
+    teacher = Teacher(Trainer(store, Overrides({"fields": fields(folder)}), clock=Clock()))
+    teacher.teach(*[(event, event["label"]) for event in EVENTS])
+    moved = folder.rename(folder.with_name("moved"))
+    restart()
+    with pytest.raises(StreamNBError, match=r"folder .* does not exist"):
+        Follower(store, Overrides())
+    follower = Follower(store, Overrides({"fields": fields(moved)}))
+    with closing(follower), follower.predictor() as predictor:
+        assert predictor.labels([teacher.trainer.reader.event({"text": "soup"})]) == ["food"]
+
+    configure(moved, "1_Pooling/config.json", pooling_mode="cls")
+    with pytest.raises(SpecError, match=r"the encoder .* in the model, .* the encoder .* here"):
+        Trainer(store, Overrides({"fields": fields(moved)}))
+    moved.rename(folder)
+    restart()
+    with pytest.raises(StreamNBError, match=r"learned with the encoder .* now holds another"):
+        Follower(store, Overrides())
+
+
+def test_only_embedding_needs_the_extra(folder, restart, monkeypatch, tmp_path):
+    learned(EVENTS, fields=fields(folder)).save(tmp_path / "m.snb")
+    restart()
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    model = Classifier.load(tmp_path / "m.snb")
+    with pytest.raises(StreamNBError, match=r"pip install 'stream-nb\[embed\]'"):
+        model.predict_one("soup")
+
+
+def test_a_folder_that_is_no_encoder_is_named(tmp_path):
+    with pytest.raises(StreamNBError, match=r"needs tokenizer.json and onnx/model.onnx"):
+        Spec.parse({"fields": fields(tmp_path)})
+    for name in ("tokenizer.json", "model.onnx"):
+        (tmp_path / name).write_text("{}")
+    with pytest.raises(StreamNBError, match="cannot run the encoder in"):
+        Spec.parse({"fields": fields(tmp_path)})
