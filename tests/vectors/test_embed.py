@@ -16,7 +16,7 @@ from stream_nb.store.memory import MemoryStore
 from stream_nb.store.redis import RedisStore
 from stream_nb.text import encoder
 from stream_nb.workers.follower import Follower
-from tests.learning.helpers import Clock, Teacher
+from tests.learning.helpers import START, Clock, Teacher
 from tests.model.helpers import counts, learned
 from tests.vectors.texts import EVENTS, MINI_LM, fields
 
@@ -90,7 +90,7 @@ def test_what_is_taken_out_is_the_vector_that_was_added(
         copy.restore(store.export(), overwrite=True)
     teacher = Teacher(Trainer(copy, Overrides(), clock=Clock()))
     for event in EVENTS:
-        teacher.teach((event, None))
+        teacher.teach((event, None, START + 1))
     assert copy.replica().tables.flat() == {}
     assert copy.size(COUNTED) == 0
 
