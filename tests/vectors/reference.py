@@ -30,3 +30,15 @@ def evidence(vector, centres, sigma) -> np.ndarray:
     """Give e[c] by class, less its mean, since only differences matter."""
     found = [-(vector - mu) @ np.linalg.solve(sigma, vector - mu) / 2 for mu in centres.values()]
     return found - np.mean(found)
+
+
+def noise(vectors, labels) -> float:
+    """Give t: the mean squared distance of an event from its class, under a Σ that lacks it."""
+    centres, whole, distances = means(vectors, labels), scatter(vectors, labels), []
+    sigma = covariance(vectors, labels)
+    share = (covariance(vectors, labels, 2 * whole) - sigma)[0, 0] / whole[0, 0]
+    for vector, label in zip(vectors, labels, strict=True):
+        size = labels.count(label)
+        apart = (vector - centres[label]) * np.sqrt(size / (size - 1))
+        distances.append(apart @ np.linalg.solve(sigma - share * np.outer(apart, apart), apart))
+    return float(np.mean(distances))

@@ -154,6 +154,7 @@ def test_before_a_fit_the_covariance_is_a_sphere():
     variance = (np.trace(reference.scatter(vectors, labels)) + 0.5) / (50 - 3 + 1) / SIZE
     centres = reference.means(vectors, labels)
     expected = reference.evidence(units([new])[0], centres, variance * np.eye(SIZE))
+    expected += centred(np.array([SIZE / labels.count(c) / 2 for c in centres]))
     found = learned(events, fields=VECTOR, prior="uniform").predictions([new])[0].log_posteriors
     assert centred(np.array([found[c] for c in centres])) == pytest.approx(expected, abs=0.01)
 
@@ -170,7 +171,10 @@ def test_a_fit_scores_by_the_shared_covariance_and_leaves_events_out(fitted):
     [evidence] = Scorer(predictor.spec, predictor.tables, predictor.calibration.weights).evidence
     bag = predictor.tables.encode([model._learner.reader.event(event) for event in events[:5]])
     everyone, own = np.tile(range(3), (5, 1)), np.array([[int(c[1]), 1] for c in labels[:5]])
-    whole, left_out = (centred(evidence.parts(bag, o, everyone)[..., 0]) for o in (own[:0], own))
+    whole, left_out = (evidence.parts(bag, o, everyone)[..., 0] for o in (own[:0], own))
+    noise, sizes = reference.noise(vectors, labels), np.unique(labels, return_counts=True)[1]
+    whole = centred(whole - noise / sizes / 2)
+    left_out = centred(left_out - noise / (sizes - (everyone == own[:, :1])) / 2)
     sigma, centres = reference.covariance(vectors, labels), reference.means(vectors, labels)
     for i, vector in enumerate(vectors[:5]):
         expected = reference.evidence(vector, centres, sigma)
