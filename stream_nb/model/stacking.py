@@ -19,6 +19,9 @@ from stream_nb.variants.variant import Penalty
 
 LEAST_TRIALS, MANY_CLASSES = 500, 20  # With many classes each trial says more, so fewer will do.
 CANDIDATES = 12  # for each example: its own class, and its strongest rivals
+# A small sample gets more, up to so many in all. Its model is weak, so the true class is often far
+# down, and a fit that met only the strongest rivals would learn to favour the weakest candidate.
+ALL_CANDIDATES = 60_000
 MOST_TERMS = 25_000_000  # examples × candidates × weights
 LEAST_FOR_BIAS = 10  # examples of a class
 TOLL = 0.25  # the loss that each weight can seem to save by chance, as all folds share the counts
@@ -94,7 +97,8 @@ def _measure(
     plain: Scorer, fitted: list[Evidence], sample: Examples, biased: list[str], width: int
 ) -> Generator[None, None, list[np.ndarray] | None]:
     """For each example's candidates, give the plain formula's gaps, the terms and the biases."""
-    size, found, room = min(CANDIDATES, len(plain.tables.labels)), [], MOST_TERMS
+    size = min(max(CANDIDATES, ALL_CANDIDATES // len(sample.all)), len(plain.tables.labels))
+    found, room = [], MOST_TERMS
     numbers = {label: number for number, label in enumerate(biased)}
     for places, bag, own, _ in sample.chunks():
         scores = plain.scores(bag, own)
