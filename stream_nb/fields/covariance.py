@@ -52,11 +52,13 @@ class Covariance(NamedTuple):
         variances = (scatters.clip(0) + floor) * share
         found = cls((basis @ turn).T, variances, (rest + floor) * share, share, size)
 
-        some = np.flatnonzero(events > 1)[:NOISE_EXAMPLES]
-        if not len(some):
+        tried = np.flatnonzero(events > 1)[:NOISE_EXAMPLES]
+        if not len(tried):
             return found
         yield
-        apart = found.whitened(residuals[some]) * np.sqrt(events / (events - 1).clip(1))[some, None]
+        apart = (
+            found.whitened(residuals[tried]) * np.sqrt(events / (events - 1).clip(1))[tried, None]
+        )
         along = ((apart @ found.axes.T) ** 2).sum(axis=1)
         unseen = (apart**2).sum(axis=1) + along**2 * found.downdate(along)
         return found._replace(noise=float(unseen.mean()))
