@@ -2,7 +2,7 @@
 
 import logging
 import os
-from contextlib import closing
+from contextlib import ExitStack, closing
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +11,8 @@ from stream_nb.api.live_model import LiveModel
 from stream_nb.cli import options as o
 from stream_nb.cli.terminal import start_logging
 from stream_nb.console.access import TOKEN_VARIABLE, Access
+from stream_nb.console.scorers import Scorers
+from stream_nb.console.teaching import Teaching
 from stream_nb.console.watch import Watch
 from stream_nb.errors import StreamNBError
 from stream_nb.transport.kafka import Kafka
@@ -20,12 +22,25 @@ log = logging.getLogger(__name__)
 Port = Annotated[int, o.option("port", "The port; 0 takes a free one.", min=0, max=65535)]
 Host = Annotated[str, o.option("host", "The address. Any but loopback needs an access token.")]
 TokenFile = Annotated[Path | None, o.option("access-token-file", "A file with the access token.")]
+ReviewTopic = Annotated[
+    str | None, o.option("review-topic", "List the events that scorers send here.", "Teaching")
+]
+LabelsTopic = Annotated[
+    str | None, o.option("labels-topic", "Let people send labels here, for learners.", "Teaching")
+]
+ScorerMetrics = Annotated[
+    list[str] | None,
+    o.option("scorer-metrics", "HOST:PORT of a scorer's metrics, to show drift; repeat for more."),
+]
 
 
 def serve(
     port: Port = 8000,
     host: Host = "127.0.0.1",
     access_token_file: TokenFile = None,
+    review_topic: ReviewTopic = None,
+    labels_topic: LabelsTopic = None,
+    scorer_metrics: ScorerMetrics = None,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,
     spec: o.Spec = None,
@@ -37,10 +52,10 @@ def serve(
     client: o.Client = o.CLIENT,
     kafka_config: o.KafkaConfig = None,
 ) -> None:
-    """Serve a live, read-only console and `POST /predict`.
+    """Serve a live console and `POST /predict`.
 
-    The access token comes from `--access-token-file`, or else `STREAM_NB_ACCESS_TOKEN`. Kafka is
-    asked only for the lag.
+    The access token comes from `--access-token-file`, or else `STREAM_NB_ACCESS_TOKEN`. Without
+    `--labels-topic`, it writes nothing.
     """
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise StreamNBError("the console needs the `serve` extra")
@@ -55,8 +70,16 @@ def serve(
         closing(Kafka(kafka, client, kafka_config)) as brokers,
         LiveModel(store, model, overrides) as live,
         closing(Watch(live.follower, brokers.ends)) as watch,
+        ExitStack() as held,
     ):
-        app = create_app(live, watch, access)
+        teaching = scorers = None
+        if review_topic or labels_topic:
+            teaching = Teaching(live, brokers, review_topic=review_topic, labels_topic=labels_topic)
+            held.callback(teaching.close)
+        if scorer_metrics:
+            scorers = Scorers(scorer_metrics, lambda: (model, live.store.name))
+            held.callback(scorers.close)
+        app = create_app(live, watch, access, teaching, scorers)
         log.info("serving %s at %s", live.store.name, server.url_of(listener))
         server.run(app, listener)
 

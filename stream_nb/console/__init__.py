@@ -1,1 +1,1 @@
-"""The read-only console and HTTP API. `app` and `server` need the `serve` extra."""
+"""The console and HTTP API. `app` and `server` need the `serve` extra."""

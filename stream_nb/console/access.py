@@ -1,4 +1,4 @@
-"""Who may read the model. Its tokens can be personal data."""
+"""Who may read and teach the model. Its tokens can be personal data."""
 
 import ipaddress
 import re
@@ -48,6 +48,18 @@ class Access:
             matches = secrets.compare_digest(given.strip().encode(), self.token.encode())
             if not (matches and scheme.lower() == "bearer"):
                 raise Refusal(401, "send the access token as `Authorization: Bearer TOKEN`")
+
+    def check_write(self, headers: Mapping[str, str]) -> None:
+        """Also keep out another site's page in a browser that sends no `Sec-Fetch-Site`.
+
+        Such a page cannot send a token or JSON without asking first, which this server refuses.
+        """
+        origin = headers.get("origin", "").partition("://")[2].lower()
+        is_ours = headers.get("sec-fetch-site") == "same-origin" or self.token is not None
+        if "origin" in headers and not (is_ours or origin == headers.get("host", "").lower()):
+            raise Refusal(403, "pages of other sites may not call this server")
+        if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+            raise Refusal(415, "send `Content-Type: application/json`")
 
 
 @lru_cache(maxsize=64)

@@ -16,7 +16,9 @@ from stream_nb.console import openapi, predictions
 from stream_nb.console.access import Access
 from stream_nb.console.glossary import Glossary
 from stream_nb.console.guard import Guard, json, limited_body, shape_errors
-from stream_nb.console.refusal import Problem
+from stream_nb.console.refusal import Problem, Refusal
+from stream_nb.console.scorers import Scorers
+from stream_nb.console.teaching import Answer, Teaching
 from stream_nb.console.trial import Trial
 from stream_nb.console.watch import Watch
 from stream_nb.errors import NoModel
@@ -34,9 +36,15 @@ Body = Annotated[bytes, Depends(_body)]
 Token = Annotated[str, Query(max_length=2 * limits.TOKEN_LENGTH + 1)]  # a pair at its longest
 
 
-def create_app(model: LiveModel, watch: Watch, access: Access) -> ASGIApp:
+def create_app(
+    model: LiveModel,
+    watch: Watch,
+    access: Access,
+    teaching: Teaching | None = None,
+    scorers: Scorers | None = None,
+) -> ASGIApp:
     """`POST /predict` is answered ahead of FastAPI, whose routing costs more than a prediction."""
-    others = _other_routes(model, watch, access)
+    others = _other_routes(model, watch, access, teaching, scorers)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("path") != "/predict":
@@ -55,7 +63,13 @@ def create_app(model: LiveModel, watch: Watch, access: Access) -> ASGIApp:
     return Guard(app, access)
 
 
-def _other_routes(model: LiveModel, watch: Watch, access: Access) -> FastAPI:
+def _other_routes(
+    model: LiveModel,
+    watch: Watch,
+    access: Access,
+    teaching: Teaching | None,
+    scorers: Scorers | None,
+) -> FastAPI:
     """Routes that may take long are plain functions, which FastAPI runs in threads."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     shape_errors(app)
@@ -73,7 +87,30 @@ def _other_routes(model: LiveModel, watch: Watch, access: Access) -> FastAPI:
 
     @app.get("/api/status")
     async def status() -> Response:
-        return json(watch.status())
+        status = watch.status()
+        status.has_scorers = scorers is not None
+        if teaching:
+            status.review_topic, status.labels_topic = teaching.review_topic, teaching.labels_topic
+        return json(status)
+
+    if teaching and teaching.review_topic:
+
+        @app.get("/api/review")
+        def review() -> Response:
+            return json(teaching.review())
+
+    @app.post("/api/labels")
+    def teach(request: Request, body: Body) -> Response:
+        if not (teaching and teaching.labels_topic):
+            raise Refusal(403, "this console is read-only; start `serve` with --labels-topic")
+        access.check_write(request.headers)
+        return json(teaching.teach(Answer.read(body)))
+
+    if scorers:
+
+        @app.get("/api/drift")
+        def drift() -> Response:
+            return json(scorers.drift())
 
     @app.post("/api/trial")
     def trial(body: Body) -> Response:

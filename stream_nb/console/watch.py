@@ -18,7 +18,7 @@ from stream_nb.workers.follower import Follower
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1.0
-REREAD_SECONDS = 10.0  # Shelves change with no new version, so an overview gets old by itself.
+REREAD_SECONDS = 10.0  # Remembered events change with no new version.
 TRUSTED_SECONDS = 6.0  # An answer from Kafka that is older says nothing of the lag.
 
 Ends = Callable[[Sequence[str]], Mapping[str, int]]
@@ -27,6 +27,7 @@ Ends = Callable[[Sequence[str]], Mapping[str, int]]
 class Status(Struct, kw_only=True):
     model: str
     store: str
+    alias: str | None = None  # the name that led to the model, if it is not its own
     overview: Overview | None = None  # None until a model has been seen
     epoch: str = ""  # With the version, it tells one state of the model from every other.
     store_answers: bool = True
@@ -36,6 +37,9 @@ class Status(Struct, kw_only=True):
     rate: float | None = None  # events learned a second
     history: list[float] = []  # of the rate, oldest first
     lag_problem: str | None = None
+    review_topic: str | None = None
+    labels_topic: str | None = None
+    has_scorers: bool = False
 
 
 class Watch:
@@ -43,6 +47,7 @@ class Watch:
 
     def __init__(self, follower: Follower, ends: Ends) -> None:
         self._follower, self._ask_ends = follower, ends
+        self._name = follower.store.alias or follower.store.name
         self._status = Status(model=follower.store.name, store=follower.store.address)
         self._pace, self._epoch, self._read_at = Pace(), "", -math.inf
         self._ends: tuple[Mapping[str, int], float] = {}, -math.inf
@@ -57,6 +62,7 @@ class Watch:
     def status(self) -> Status:
         follower, (ends, answered_at) = self._follower, self._ends
         status = replace(self._status, problem=follower.problem, age=follower.age)
+        status.alias = self._name if self._name != status.model else None
         if not follower.replica and follower.store_answers:
             status.fault = status.problem
         if status.overview and status.overview.topics:

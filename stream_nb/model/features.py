@@ -1,5 +1,7 @@
 """Which features mark a class, and what the counts of one feature are."""
 
+from collections.abc import Container
+
 import numpy as np
 from msgspec import Struct
 
@@ -63,10 +65,14 @@ def commonest(tables: Tables, fields: list[str], most: int) -> dict[str, list[st
     return found
 
 
-def look_up(tables: Tables, typed: str) -> list[FeatureCounts]:
-    """Give a feature's counts in each counted field. It is normalised as events are."""
+def look_up(
+    tables: Tables, typed: str, fields: Container[str] | None = None
+) -> list[FeatureCounts]:
+    """Give a feature's counts in each counted field, or in some. It is normalised as events are."""
     labels, found = list(tables.columns), []
     for field, table in _own_tables(tables).items():
+        if fields is not None and field not in fields:
+            continue
         feature = _feature(tables, field, typed)
         rows = tables.vocabulary.rows(
             padded(stream_of([feature])), 0, np.array([table], np.int32), False

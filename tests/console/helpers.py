@@ -1,10 +1,11 @@
 """Small models, and the console's app around one."""
 
+import json
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from fastapi.testclient import TestClient
 
@@ -12,8 +13,10 @@ from stream_nb import Classifier
 from stream_nb.api.live_model import LiveModel
 from stream_nb.console.access import Access
 from stream_nb.console.app import create_app
+from stream_nb.console.teaching import Teaching
 from stream_nb.console.watch import Ends, Watch
 from stream_nb.spec import Overrides
+from stream_nb.transport.kafka import Kafka
 
 T = TypeVar("T")
 
@@ -25,6 +28,19 @@ MESSAGES = {
     "see you at lunch": "ham",
     "are you free at noon": "ham",
 }
+
+
+class Topics(NamedTuple):
+    kafka: str
+    review: str | None
+    labels: str | None
+
+
+def send(kafka: str, topic: str, *events: object) -> None:
+    with closing(Kafka(kafka)) as brokers, closing(brokers.sink()) as sink:
+        for event in events:
+            sink.send(topic, None, json.dumps(event).encode(), ())
+        sink.flush()
 
 
 def saved(path: Path, labels: Mapping[str, str] = MESSAGES, **spec: object) -> Path:
@@ -45,6 +61,7 @@ def client_of(
     *,
     token: str | None = None,
     ends: Ends = no_topics,
+    topics: Topics | None = None,
     **settings: object,
 ) -> Iterator[TestClient]:
     """Call the app in this process, with no socket."""
@@ -52,8 +69,14 @@ def client_of(
     with (
         LiveModel(str(location), model, overrides) as live,
         closing(Watch(live.follower, ends)) as watch,
+        ExitStack() as held,
     ):
-        app = create_app(live, watch, Access("127.0.0.1", token))
+        teaching = None
+        if topics:
+            brokers = held.enter_context(closing(Kafka(topics.kafka)))
+            wanted = {"review_topic": topics.review, "labels_topic": topics.labels}
+            teaching = held.enter_context(closing(Teaching(live, brokers, **wanted)))
+        app = create_app(live, watch, Access("127.0.0.1", token), teaching)
         with TestClient(app, base_url="http://localhost:8000") as client:
             yield client
 

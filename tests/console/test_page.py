@@ -1,16 +1,17 @@
 """The page in a headless Chromium, served by the real command."""
 
-import json
+import random
 import re
 import shlex
 import subprocess
-from contextlib import closing
+from functools import partial
 
 from playwright.sync_api import expect
 
+from deploy.local import free_port
 from stream_nb import Classifier
-from stream_nb.transport.kafka import Kafka
-from tests.console.helpers import MESSAGES, saved
+from tests.cli.running import run
+from tests.console.helpers import MESSAGES, saved, send
 from tests.servers import require_program
 
 HTML_CLASS = '<img src="x" onerror="document.title=1">'
@@ -26,11 +27,7 @@ def test_the_page_follows_a_learner(page, start, kafka, own_redis, new_topic, tm
     spec.write_text('[fields]\ntext = "text"\ntags = "tokens"\n')
     servers = "--kafka", kafka, "--store", redis.url
 
-    def feed(*events):
-        with closing(Kafka(kafka)) as brokers, closing(brokers.sink()) as sink:
-            for event in events:
-                sink.send(topic, None, json.dumps(event).encode(), ())
-            sink.flush()
+    feed = partial(send, kafka, topic)
 
     url, requests = start("serve", "--port", 0, *servers).url, []
     page.on("request", lambda request: requests.append(request))
@@ -53,13 +50,19 @@ def test_the_page_follows_a_learner(page, start, kafka, own_redis, new_topic, tm
     expect(figure(page, "Events learned").locator("strong")).to_have_text("26")
     expect(figure(page, "Lag")).to_contain_text(f"Caught up with {topic}")
     expect(page.locator("#confusions")).to_contain_text(f"{HTML_CLASS}taken for spam")
+    expect(page.locator("#other, #review, #drift").locator("visible=true")).to_have_count(0)
     expect(page.locator("#reliability circle").first).to_be_visible()
     expect(page.get_by_role("textbox", name="text")).to_be_focused()
 
     expect(page.get_by_role("rowheader").first).to_have_text(HTML_CLASS)
     page.locator(".classes .chip", has_text=HTML_TOKEN).click()
     expect(page.locator("#counts li")).to_have_text([f"{HTML_CLASS}20 / 20"])
-    _, *arguments = shlex.split(page.locator("#counts pre").inner_text())
+    expect(page.locator("#counts")).to_be_focused()
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    for key in ("Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("button", name="Copied")).to_be_focused()
+    _, *arguments = shlex.split(page.evaluate("navigator.clipboard.readText()"))
     assert arguments[:2] == ["-u", redis.url]
     assert subprocess.check_output([require_program("redis-cli"), *arguments]) == b"20\n"
     expect(page.locator("main img, main script")).to_have_count(0)
@@ -86,28 +89,47 @@ def test_many_classes_and_mixed_fields_by_keyboard_on_a_phone(page, start, no_ka
     page.goto(serve.url)
 
     expect(page.get_by_label("Access token")).to_be_focused()
+    slow = []
+    page.route("**/api/status", lambda route: slow.append(route))
     page.keyboard.type("wrong\n")
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")  # a poll, meanwhile
+    for _ in range(2):
+        while not slow:
+            page.wait_for_timeout(20)
+        with page.expect_response("**/api/status"):
+            slow.pop().continue_()
+    page.unroute("**/api/status")
+    page.wait_for_timeout(100)
     expect(page.get_by_role("alert")).to_have_text("That is not the access token.")
     page.keyboard.type("open-sesame\n")
     expect(page.get_by_role("rowheader")).to_have_count(12)
     expect(page.locator("#choices option")).to_have_count(3)
 
-    page.get_by_label("note", exact=True).focus()
+    expect(page.get_by_label("note", exact=True)).to_be_focused()
     page.keyboard.type("word42")
     page.keyboard.press("Tab")
     page.keyboard.type("old")
-    expect(page.locator("#verdict")).to_contain_text("Field 'age' is text that is not a number")
-    page.get_by_label("age", exact=True).fill("61")
+    age, plan = (page.get_by_label(name, exact=True) for name in ("age", "plan"))
+    expect(age).to_have_accessible_description(re.compile("not a number"))
+    expect(age).to_have_attribute("aria-invalid", "true")
+    age.fill("61")
+    plan.fill("plan9")
+    expect(plan).to_have_accessible_description("The model has never seen this value.")
     expect(page.locator(".verdict")).to_have_text(re.compile("_42$"))
 
     page.get_by_role("button", name="Show all 77 classes").press("Enter")
     expect(page.get_by_role("rowheader")).to_have_count(77)
+    for _ in range(2):
+        page.get_by_role("button", name="Class", exact=True).press("Enter")
+    expect(page.get_by_role("rowheader").first).to_have_text(re.compile("_76$"))
     page.get_by_label("Filter classes").fill("_76")
     expect(page.get_by_role("rowheader")).to_have_count(1)
-    for key in ("Tab", "ArrowRight", "Enter"):
+    for key in (*["Tab"] * 5, "ArrowRight", "Enter"):
         page.keyboard.press(key)
     second = page.locator(".classes .chip").nth(1).get_attribute("data-token")
     expect(page.locator("#counts h3")).to_contain_text(second)
+    page.keyboard.press("Escape")
+    expect(page.locator(".classes .chip").nth(1)).to_be_focused()
     assert page.evaluate("document.documentElement.scrollWidth") == 320
 
     serve.process.terminate()
@@ -142,3 +164,60 @@ def test_a_model_that_comes_with_another_spec_is_explained(page, start, no_kafka
     expect(page.locator("#welcome")).to_be_hidden()
     assert page.request.post(f"{page.url}predict", data={"text": "a"}).status == 503
     assert "503" in page.request.get(f"{page.url}openapi.json").text()
+
+
+def test_reviewing_and_teaching_by_keyboard(
+    page, start, kafka, redis_url, name, new_topic, tmp_path
+):
+    labels, events, review, output = (new_topic() for _ in range(4))
+    pick, model = random.Random(0), Classifier(min_confidence=0.9)
+    for n in range(600):  # Twelve classes, each often taken for the next.
+        label = (n + (pick.random() < 0.3)) % 12
+        model.learn_one(f"topic{n % 12} word{pick.randrange(40)}", f"class{label}")
+    model.save(tmp_path / "model.snb")
+    run("import", tmp_path / "model.snb", "--store", redis_url, "--model", name)
+    send(kafka, events, {"text": "my parcel never came"}, {"id": 2, "text": "topic3 parcel"})
+    servers, metrics = ("--kafka", kafka, "--store", redis_url, "--model", name), free_port()
+    start("learn", "--topic", labels, *servers)
+    scoring = "--topic", events, "--output", output, "--metrics-port", metrics
+    start("score", *scoring, "--review-topic", review, *servers)
+    teaching = "--review-topic", review, "--labels-topic", labels
+    drift = "--scorer-metrics", f"127.0.0.1:{metrics}"
+    page.goto(start("serve", "--port", 0, *teaching, *drift, *servers).url)
+    learned = figure(page, "Events learned").locator("strong")
+
+    expect(page.locator("#waiting")).to_have_text("2 waiting")
+    expect(page.get_by_role("textbox", name="text")).to_have_value("my parcel never came")
+    expect(page.locator("#verdict")).to_contain_text(re.compile("Abstains.*min_conf.*Unfamiliar"))
+    first = page.locator(".choice").nth(1).get_attribute("data-class")
+    page.keyboard.press("2")
+    expect(page.locator("#receipt")).to_contain_text(f"Learned. {first} went from")
+    expect(page.locator("#chances .leader")).to_contain_text(first)
+    expect(learned).to_have_text("601")
+
+    expect(page.get_by_role("button", name="Next event")).to_be_focused()
+    for _ in range(3):
+        page.keyboard.press("Shift+Tab")
+    page.keyboard.type("delivery\n")
+    expect(page.locator("#receipt")).to_contain_text("Learned. delivery went from")
+    expect(page.locator("#chances .leader")).to_contain_text("delivery")
+    expect(learned).to_have_text("601")
+
+    page.set_viewport_size({"width": 320, "height": 640})
+    page.keyboard.press("n")
+    expect(page.locator(".shaded")).to_have_text("topic3 parcel")
+    page.keyboard.press("1")
+    expect(learned).to_have_text("602")
+    expect(page.locator("#review")).to_contain_text("Nothing to review")
+    page.get_by_role("button", name="Take back").press("Enter")
+    expect(learned).to_have_text("601")
+
+    expect(page.locator("#drift .gauges")).to_contain_text("Abstentions100.0%")
+    page.get_by_role("button", name="Recall").press("Enter")
+    recalls = [int(t.split("%")[0]) for t in page.locator("td.recall").all_inner_texts()]
+    assert recalls == sorted(recalls) != sorted(recalls, reverse=True)
+    everything = page.get_by_role("button", name=re.compile("all .* confusions"))
+    confusions = int(everything.inner_text().split()[2])
+    everything.press("Enter")
+    expect(page.locator("#confusions tbody tr")).to_have_count(confusions)
+    assert page.evaluate("document.documentElement.scrollWidth") == 320

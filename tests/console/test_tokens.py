@@ -44,13 +44,29 @@ def test_highlights_are_ranked_once_for_a_model_that_stands_still(tmp_path, monk
 
 
 def test_a_look_up_is_normalised_as_events_are(client):
-    [found] = client.get("/api/counts", params={"token": " FREE! "}).json()
+    [found] = client.get("/api/counts", params={"token": " FREE! "}).json()["found"]
     assert found["feature"] == "free"
     assert [tuple(count.values()) for count in found["counts"]] == [
         ("spam", 2, None),
         ("ham", 1, None),
     ]
-    assert client.get("/api/counts", params={"token": "unheard"}).json() == []
+
+
+@pytest.mark.parametrize(
+    ("token", "reason", "instead"),
+    [
+        ("unheard", "no learned event had it", []),
+        ("a free zebra", "that is 3 words", ["a free", "a", "free"]),
+        ("start win", "typed as <s>", ["<s> win"]),
+        ("prize end", "typed as <s> and </s>", ["prize </s>"]),
+        ("...", "no letter", []),
+    ],
+)
+def test_a_look_up_that_finds_nothing_says_why(client, token, reason, instead):
+    answer = client.get("/api/counts", params={"token": token}).json()
+    assert not answer["found"]
+    assert reason in answer["reason"]
+    assert [each["feature"] for each in answer["instead"]] == instead
 
 
 @pytest.mark.parametrize(
@@ -73,7 +89,7 @@ def test_no_command_holds_a_character_that_a_terminal_would_act_on(own_redis, tm
     url, erasing = own_redis().url, "x\x15echo\r'é'"  # Ctrl-U erases the line, quote and all.
     run("import", saved(tmp_path / "m", {"hi": erasing, "hi you": "it's"}), "--store", url)
     with client_of(url) as client:
-        [found] = client.get("/api/counts", params={"token": "hi"}).json()
+        [found] = client.get("/api/counts", params={"token": "hi"}).json()["found"]
     commands = {count["label"]: count["command"] for count in found["counts"]}
     assert set(commands) == {"it's", erasing}
     for command in commands.values():

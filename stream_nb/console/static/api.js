@@ -10,16 +10,19 @@ export class Refused extends Error {
   }
 }
 
-export const hasToken = () => TOKEN in sessionStorage;
+export const heldToken = () => sessionStorage.getItem(TOKEN);
 export const keepToken = (token) => sessionStorage.setItem(TOKEN, token);
 export const forgetToken = () => sessionStorage.removeItem(TOKEN);
 
-/** Get a path under `api/`, or post an event to it. */
-export async function ask(path, event) {
+/** Get a path under `api/`, or post some JSON to it. */
+export async function ask(path, body) {
   const response = await fetch(`api/${path}`, {
-    headers: hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` } : {},
+    headers: {
+      ...(heldToken() && { Authorization: `Bearer ${heldToken()}` }),
+      ...(body && { "Content-Type": "application/json" }),
+    },
     signal: AbortSignal.timeout(PATIENCE_MS),
-    ...(event && { method: "POST", body: JSON.stringify(event) }),
+    ...(body && { method: "POST", body }),
   });
   const answer = await response.json();
   if (!response.ok) throw new Refused(response.status, answer.error);
@@ -31,19 +34,21 @@ export const why = (error) =>
 
 /** Run one `task` at a time. However many calls come meanwhile, it runs once more after. */
 export function singly(task) {
-  let running = false;
+  let running = null;
   let wanted = false;
-  return async () => {
-    wanted = true;
-    if (running) return;
-    running = true;
-    try {
-      while (wanted) {
-        wanted = false;
-        await task();
-      }
-    } finally {
-      running = false;
+  const run = async () => {
+    while (wanted) {
+      wanted = false;
+      await task();
     }
+    running = null;
+  };
+  return () => {
+    wanted = true;
+    running ??= run().catch((error) => {
+      running = null;
+      throw error;
+    });
+    return running;
   };
 }

@@ -3,10 +3,11 @@
 import { html, name } from "./dom.js";
 
 const STEPS = { ArrowLeft: "previousElementSibling", ArrowRight: "nextElementSibling" };
+const GROUPS = { grams: "letters", skips: "nearby", starts: "opens with" }; // those that `rich` adds
 const MARKERS = /^(<s> )?(.*?)( <\/s>)?$/s; // A pair can hold the start or the end of a text.
 
-/** `aside` gives the muted text that follows a token, if any. */
-export function chips(features, { label, withFields, aside = () => "" }) {
+/** A feature's field is named, unless it is `onlyField`. `aside` gives any muted text that follows. */
+export function chips(features, { label, onlyField, aside = () => "" }) {
   const buttons = features.map((item, place) =>
     html(
       "button.chip",
@@ -16,12 +17,17 @@ export function chips(features, { label, withFields, aside = () => "" }) {
         "data-token": item.feature,
         tabindex: place ? -1 : 0,
       },
-      withFields && html("span.muted", name(item.field), " "),
+      item.field !== onlyField && html("span.muted", source(item.field, onlyField), " "),
       spelled(item.feature),
       html("span.muted", aside(item)),
     ),
   );
   return html("div.chips", { role: "toolbar", "aria-label": label }, buttons);
+}
+
+function source(field, onlyField) {
+  const [, own, group] = field.match(/^(.*) \((grams|skips|starts)\)$/s) ?? [null, field];
+  return [own !== onlyField && name(own), group && ` ${GROUPS[group]}`];
 }
 
 function spelled(feature) {

@@ -1,16 +1,28 @@
-// The table of classes, largest first, with the tokens that tell each from the others.
+// The table of classes, sorted by any column, with the tokens that tell each from the others.
 
 import { chips } from "./chips.js";
 import { bar, byId, hint, html, name, show } from "./dom.js";
-import { counted, roundPercent, whole } from "./format.js";
+import { roundPercent, whole } from "./format.js";
 
 const FIRST_ROWS = 12;
 const MORE_ROWS = 100;
 const FEW = 6;
+const FEWEST_TESTED = 5; // A share of fewer labels is spelled out, and sorts last.
+
+const share = ({ right, of }) => (of >= FEWEST_TESTED ? right / of : null);
+
+// Each column's title, the value that it sorts by, and the way that it sorts first.
+const COLUMNS = {
+  name: ["Class", (row) => row.label, 1],
+  events: ["Events", (row) => row.events, -1],
+  recall: ["Recall", (row) => share(row.recall), 1],
+  precision: ["Precision", (row) => share(row.precision), 1],
+};
 
 let overview = null;
 let telling = new Map();
 let limit = FIRST_ROWS;
+let sorted = { by: "events", way: -1 };
 
 export function showClasses(current) {
   overview = current;
@@ -24,14 +36,32 @@ export function showTelling(byClass) {
 
 const plain = (text) => text.toLowerCase().replaceAll("_", " ");
 
-function draw() {
-  const all = Object.entries(overview.classes).sort(([, a], [, b]) => b - a);
-  const filter = byId("filter");
-  const found = all.filter(([label]) => plain(label).includes(plain(filter.value.trim())));
+function allRows() {
   const tested = new Map(Object.entries(overview.quality?.classes ?? {}));
-  const rows = found
-    .slice(0, limit)
-    .map(([label, events]) => row(label, events, all[0][1], tested.get(label)));
+  const wrongly = new Map();
+  for (const { predicted, events } of overview.quality?.confusions ?? []) {
+    wrongly.set(predicted, (wrongly.get(predicted) ?? 0) + events);
+  }
+  return Object.entries(overview.classes).map(([label, events]) => {
+    const { events: labels = 0, recall = 0 } = tested.get(label) ?? {};
+    const right = Math.round(labels * recall);
+    const precision = { right, of: right + (wrongly.get(label) ?? 0) };
+    return { label, events, recall: { right, of: labels }, precision };
+  });
+}
+
+function inOrder(one, other) {
+  const [a, b] = [one, other].map(COLUMNS[sorted.by][1]);
+  if (a === null || b === null) return (a === null) - (b === null);
+  return sorted.way * (typeof a === "string" ? a.localeCompare(b) : a - b);
+}
+
+function draw() {
+  const all = allRows().sort(inOrder);
+  const largest = Math.max(...all.map(({ events }) => events));
+  const filter = byId("filter");
+  const found = all.filter(({ label }) => plain(label).includes(plain(filter.value.trim())));
+  const rows = found.slice(0, limit).map((each) => row(each, largest));
   byId("classes").parentElement.classList.toggle("long", all.length > FEW);
   filter.hidden = all.length <= FIRST_ROWS && !filter.value;
   show(byId("classes"), rows.length ? table(rows) : hint("No class has that in its name."));
@@ -43,40 +73,48 @@ function draw() {
 }
 
 function table(rows) {
-  const meaning = "The share of the class's recent labels that the model predicted";
-  const headings = html(
-    "tr",
-    html("th.name", "Class"),
-    html("th.number.events", "Events"),
-    html("th.number.recall", { title: meaning }, "Recall"),
-    html("th.telling", "Most telling tokens"),
-  );
+  const heading = ([column, [title]]) => {
+    const way = column !== sorted.by ? "none" : sorted.way > 0 ? "ascending" : "descending";
+    const button = html("button.sort", { type: "button", "data-sort": column }, title);
+    return html(column === "name" ? "th.name" : `th.number.${column}`, { "aria-sort": way }, button);
+  };
+  const headings = html("tr", Object.entries(COLUMNS).map(heading), html("th.telling", "Most telling tokens"));
   return html("table.classes", html("thead", headings), html("tbody", rows));
 }
 
-function row(label, events, largest, quality) {
-  const tested = quality?.events ?? 0;
+function row({ label, events, recall, precision }, largest) {
   return html(
     "tr",
     html("th.name", { scope: "row" }, name(label), bar(events / largest)),
     html("td.number.events", whole(events)),
-    html(
-      "td.number.recall",
-      { title: `${counted(tested, "label")} tested` },
-      tested ? roundPercent(quality.recall) : "–",
-    ),
+    html("td.number.recall", measured(recall)),
+    html("td.number.precision", measured(precision)),
     html("td.telling", tokensOf(label)),
   );
+}
+
+function measured({ right, of }) {
+  if (!of) return html("span.muted", "–");
+  if (of < FEWEST_TESTED) return html("span.muted.small", `${right} of ${of}`);
+  return [roundPercent(right / of), html("span.muted.basis", `of ${whole(of)}`)];
 }
 
 function tokensOf(label) {
   const tokens = telling.get(label);
   if (!tokens?.length) return html("span.muted.small", tokens ? "None stands out" : "Ranking…");
-  const withFields = Object.keys(overview.spec.fields).length > 1;
-  return chips(tokens, { label: `Tokens of ${label}`, withFields });
+  const [first, ...others] = Object.keys(overview.spec.fields);
+  return chips(tokens, { label: `Tokens of ${label}`, onlyField: others.length ? null : first });
 }
 
 byId("filter").addEventListener("input", draw);
+
+byId("classes").addEventListener("click", ({ target }) => {
+  const by = target.closest("[data-sort]")?.dataset.sort;
+  if (!by) return;
+  sorted = { by, way: by === sorted.by ? -sorted.way : COLUMNS[by][2] };
+  draw();
+});
+
 byId("more").addEventListener("click", () => {
   const firstNew = limit;
   limit += MORE_ROWS;

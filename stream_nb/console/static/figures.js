@@ -11,7 +11,7 @@ export function showFigures(status) {
   show(byId("figures"), size(overview), accuracy(overview), pace(status), lag(status));
 }
 
-function figure(title, value, note, ...beside) {
+export function figure(title, value, note, ...beside) {
   return html(
     "div",
     html("dt", title),
@@ -29,11 +29,13 @@ function size({ events, classes, features }) {
   return figure("Events learned", short(events), note);
 }
 
-function accuracy({ quality }) {
+function accuracy({ quality, quality_is_live }) {
   if (!quality) return figure("Recent accuracy", NONE, "No label has been tested yet");
   const { accuracy, events, baseline } = quality;
-  const note = `${counted(events, "label")} tested; baseline ${roundPercent(baseline)}`;
-  return figure("Recent accuracy", percent(accuracy), note);
+  const basis = quality_is_live ? counted(events, "new label") : `${counted(events, "learned event")}, each left out`;
+  const title = quality_is_live ? "Recent accuracy" : "Estimated accuracy";
+  const meaning = `Always giving the commonest class would score ${roundPercent(baseline)}`;
+  return figure(title, percent(accuracy), html("span", { title: meaning }, `On ${basis}`));
 }
 
 function pace({ rate, history, problem, fault, store_answers }) {

@@ -1,23 +1,25 @@
 // One token's counts by class, with the redis-cli command that reads the chosen one.
 
 import { ask, singly, why } from "./api.js";
+import { chips } from "./chips.js";
 import { bar, byId, hint, html, name, show } from "./dom.js";
 import { counted, sentence, whole } from "./format.js";
 
 const ROWS = 100;
-const UNCOUNTED = "keeps a mean and a spread, not counts.";
+const UNCOUNTED = { number: "a mean and a spread", vector: "a mean vector" }; // what each keeps
 
 const input = byId("token");
 const results = byId("counts");
 let classes = new Map();
-let numberFields = [];
+let fields = new Map();
 let asked = { token: input.value }; // A chip gives a field too, and line breaks that the box drops.
 let chosen = null;
+let origin = null; // the chip that was followed here
+let copied = null;
 
 export function showLookup(overview) {
   classes = new Map(Object.entries(overview.classes));
-  const { fields } = overview.spec;
-  numberFields = Object.keys(fields).filter((field) => fields[field].type === "number");
+  fields = new Map(Object.entries(overview.spec.fields));
   lookUp();
 }
 
@@ -26,14 +28,21 @@ const lookUp = singly(async () => {
   if (!token.trim()) {
     return show(results, hint("Type one, or choose any token on this page, to see its counts."));
   }
-  if (numberFields.includes(field)) {
-    return show(results, hint("“", name(field), `” is a number field, which ${UNCOUNTED}`));
+  const type = fields.get(field)?.type;
+  if (type in UNCOUNTED) {
+    const kept = `” is a ${type} field. Each class keeps ${UNCOUNTED[type]} of it, not counts.`;
+    return show(results, hint("“", name(field), kept));
+  }
+  if (field && !type) {
+    const derived = "”, which the model derives from other values. Look up one of those instead.";
+    return show(results, hint("This comes from “", name(field), derived));
   }
   try {
-    const fields = await ask(`counts?${new URLSearchParams({ token })}`);
-    const aside = numberFields.length > 0 && ` A number field ${UNCOUNTED}`;
-    const unknown = hint("The model has no count of “", name(token), "”.", aside);
-    show(results, fields.length ? fields.map(countsIn) : unknown);
+    const { found, reason, instead } = await ask(`counts?${new URLSearchParams({ token })}`);
+    const onlyField = fields.size === 1 ? [...fields.keys()][0] : null;
+    const others = instead.length > 0 && chips(instead, { label: "Tokens that it does count", onlyField });
+    const unknown = hint("No count of “", name(token), `”: ${reason}.`, others && " It does count:");
+    show(results, found.length ? found.map(countsIn) : [unknown, others]);
   } catch (error) {
     show(results, html("p.error", sentence(why(error))));
   }
@@ -56,7 +65,12 @@ function countsIn({ field, feature, counts }) {
     "div",
     html("h3.muted.small", "“", name(feature), "” in ", name(field), where),
     html("ol.shares", counts.slice(0, ROWS).map((count) => html("li", row(count)))),
-    selected.command && html("pre", selected.command),
+    selected.command &&
+      html(
+        "div.command",
+        html("pre", selected.command),
+        html("button", { type: "button", "data-copy": "" }, copied === selected.command ? "Copied" : "Copy"),
+      ),
   );
 }
 
@@ -65,7 +79,16 @@ input.addEventListener("input", () => {
   lookUp();
 });
 
-results.addEventListener("click", ({ target }) => {
+/** The clipboard's own interface is only for pages that came by HTTPS or from this machine. */
+async function copy(command) {
+  getSelection().selectAllChildren(command);
+  if (navigator.clipboard) await navigator.clipboard.writeText(command.textContent);
+  else document.execCommand("copy");
+  copied = command.textContent;
+}
+
+results.addEventListener("click", async ({ target }) => {
+  if (target.matches("[data-copy]")) await copy(target.previousElementSibling);
   chosen = target.closest("[data-label]")?.dataset.label ?? chosen;
   lookUp();
 });
@@ -73,8 +96,13 @@ results.addEventListener("click", ({ target }) => {
 document.addEventListener("click", async ({ target }) => {
   const chip = target.closest("[data-token]");
   if (!chip) return;
-  asked = { ...chip.dataset };
+  [asked, origin] = [{ ...chip.dataset }, chip];
   input.value = asked.token;
   await lookUp();
+  results.focus({ preventScroll: true });
   results.parentElement.scrollIntoView({ block: "nearest" });
+});
+
+results.addEventListener("keydown", ({ key }) => {
+  if (key === "Escape") origin?.focus();
 });

@@ -1,13 +1,16 @@
 // Follow the model, and hand each part of the page what it shows.
 
-import { ask, forgetToken, hasToken, keepToken, singly } from "./api.js";
+import { ask, forgetToken, heldToken, keepToken, singly } from "./api.js";
 import { showClasses, showTelling } from "./classes.js";
 import { byId, show } from "./dom.js";
+import { showDrift } from "./drift.js";
 import { showFigures } from "./figures.js";
 import { showLookup } from "./lookup.js";
 import { showQuality } from "./quality.js";
+import { showReview } from "./review.js";
 import { showDisconnected, showLocked, showState, showWelcome } from "./state.js";
-import { showChoices, showTrial } from "./trial.js";
+import { showClassNames, showTeaching } from "./teach.js";
+import { focusForm, showChoices, showTrial } from "./trial.js";
 
 const POLL_MS = 1000;
 const VIEWS = ["sign-in", "welcome", "model"];
@@ -18,21 +21,24 @@ let highlighted = {}; // the same for the telling tokens, which the server refre
 const same = (a, b) => a.epoch === b.epoch && a.version === b.version;
 
 const refresh = singly(async () => {
+  const token = heldToken();
   let status;
   try {
     status = await ask("status");
   } catch (error) {
     shown = highlighted = {};
-    return error.status === 401 ? askForToken() : showDisconnected();
+    return error.status === 401 ? askForToken(token) : showDisconnected();
   }
+  const hasSignedIn = !byId("sign-in").hidden;
   showState(status);
-  byId("api").hidden = hasToken(); // A link cannot carry the token.
+  byId("api").hidden = Boolean(token); // A link cannot carry the token.
   if (status.overview?.events) showModel(status);
   else if (status.fault) open(null);
   else {
     open("welcome");
     showWelcome(status);
   }
+  if (hasSignedIn) focusForm();
 });
 
 function showModel(status) {
@@ -41,12 +47,16 @@ function showModel(status) {
   open("model");
   showFigures(status);
   showQuality(overview);
+  showTeaching(status);
   if (!same(current, shown)) {
     shown = current;
     showClasses(overview);
+    showClassNames(Object.keys(overview.classes));
     showTrial(overview);
     showLookup(overview);
   }
+  showReview(status);
+  showDrift(status);
   highlight();
 }
 
@@ -64,8 +74,11 @@ function open(view) {
   for (const id of VIEWS) byId(id).hidden = id !== view;
 }
 
-function askForToken() {
-  show(byId("sign-in-error"), hasToken() && "That is not the access token.");
+/** On a slow link, a refusal can be of an earlier try, and must not undo what came after. */
+function askForToken(refused) {
+  if (refused !== heldToken()) return;
+  if (refused) show(byId("sign-in-error"), "That is not the access token.");
+  else if (!byId("sign-in").hidden) return;
   forgetToken();
   showLocked();
   open("sign-in");
@@ -74,15 +87,17 @@ function askForToken() {
 
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
+  show(byId("sign-in-error"));
   keepToken(byId("access-token").value.trim());
   refresh();
 });
 
 function poll() {
-  const waitsForToken = !byId("sign-in").hidden && !hasToken();
+  const waitsForToken = !byId("sign-in").hidden && !heldToken();
   if (!document.hidden && !waitsForToken) refresh();
 }
 
+document.addEventListener("taught", () => setTimeout(poll, POLL_MS / 2));
 document.addEventListener("visibilitychange", poll);
 setInterval(poll, POLL_MS);
 refresh();

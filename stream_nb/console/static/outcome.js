@@ -1,10 +1,11 @@
 // What the model made of the event being tried, and why.
 
 import { chips } from "./chips.js";
-import { bar, byId, hint, html, name, show } from "./dom.js";
-import { chance, counted, sentence, signed, weight } from "./format.js";
+import { byId, hint, html, name, show } from "./dom.js";
+import { chance, counted, roundPercent, sentence, signed, weight } from "./format.js";
 
 const FAINTEST = 0.05; // A word weaker than this share of the strongest is left plain.
+const UNFAMILIAR = 0.95;
 
 export function showInvitation(classes, fields) {
   if (classes.length === 1) {
@@ -22,46 +23,58 @@ export function showInvitation(classes, fields) {
 
 export const showNoPrediction = (reason) => showOnly("No prediction", sentence(reason));
 
-export function showOutcome({ prediction, chances, explanation, texts }, withFields) {
+export function showOutcome({ prediction, explanation, texts }, fields) {
   if (!explanation) return showNoPrediction(prediction.reason);
-  const { label, reason } = prediction;
-  showVerdict(name(label ?? "Abstains"), hint(reason ? sentence(reason) : grounds(prediction)));
-  show(byId("chances"), html("ol.shares", chances.map(share)));
+  const { label, guess, reason } = prediction;
+  const guessed = guess && ["Its best guess is ", html("strong", name(guess)), ", but "];
+  showVerdict(
+    label ? name(label) : "Abstains",
+    guess && hint(label && "This is the fallback. ", guessed, `${reason}.`),
+    !guess && hint(grounds(prediction)),
+    novelty(prediction),
+  );
   const { winner, runner_up: runnerUp, for: favour, against } = explanation;
+  const onlyField = fields.length === 1 ? fields[0][0] : null;
   show(
     byId("evidence"),
     prediction.evidence > 0 && [
       shaded(Object.values(texts), winner, runnerUp),
       html(
         "div.reasons",
-        reasons("for", winner, favour, withFields),
-        reasons("against", runnerUp, against, withFields),
+        reasons("for", winner, favour, onlyField),
+        reasons("against", runnerUp, against, onlyField),
       ),
       balance(explanation),
     ],
   );
 }
 
-function showVerdict(headline, detail) {
+function showVerdict(headline, ...detail) {
   const title = html("p.muted.small", "Prediction");
   show(byId("verdict"), title, headline && html("p.verdict", headline), detail);
 }
 
 function showOnly(headline, ...detail) {
   showVerdict(headline, hint(...detail));
-  show(byId("chances"));
   show(byId("evidence"));
 }
 
 function grounds({ confidence, calibrated, evidence }) {
-  if (!evidence) return "The model knows nothing in this event, so this is only its prior.";
+  if (!evidence) return "The model knows nothing in this event, so it gives its default class.";
   const known = counted(evidence, "known feature");
   if (calibrated) return [html("strong", chance(confidence)), ` confidence, from ${known}`];
   return `${chance(confidence)} from ${known}. Not calibrated yet, so it may be too sure.`;
 }
 
-function share([label, probability]) {
-  return html("li", name(label), html("span.number", chance(probability)), bar(probability));
+function novelty({ novelty }) {
+  if (novelty === null) return null;
+  const isOdd = novelty > UNFAMILIAR;
+  const meaning = `${roundPercent(novelty)} of learned events looked more familiar`;
+  return html(
+    isOdd ? "p.small.novelty.error" : "p.small.novelty.muted",
+    isOdd ? html("strong", "Unfamiliar: ") : "Novelty: ",
+    meaning,
+  );
 }
 
 function shaded(texts, winner, runnerUp) {
@@ -79,17 +92,18 @@ function shaded(texts, winner, runnerUp) {
 /** The listed evidence alone can favour the loser, so say what else went into the margin. */
 function balance({ winner, prior, remainder, margin }) {
   const rest = Math.abs(remainder) >= 0.005 ? ` and all else (${signed(remainder)})` : "";
-  const sum = `With the prior (${signed(prior)})${rest}, `;
-  return html("p.muted.small", sum, name(winner), ` leads by ${weight(margin)} in log-odds.`);
+  const sum = `With the classes' head start (${signed(prior)})${rest}, `;
+  const lead = ` ${margin < 0 ? "trails" : "leads"} by ${weight(Math.abs(margin))}.`;
+  return html("p.muted.small", sum, name(winner), lead, " These are log-odds: 0.7 doubles the odds.");
 }
 
-function reasons(side, label, features, withFields) {
+function reasons(side, label, features, onlyField) {
   const aside = (part) => ` ${signed(Math.abs(part.weight))}`;
   return html(
     "div",
     html("h3", html("span.muted", "Evidence for "), html(`mark.${side}.level-2`, name(label))),
     features.length
-      ? chips(features, { label: `Evidence for ${label}`, withFields, aside })
+      ? chips(features, { label: `Evidence for ${label}`, onlyField, aside })
       : html("p.muted.small", "None"),
   );
 }

@@ -3,14 +3,26 @@
 import { byId, hint, html, name, show, svg } from "./dom.js";
 import { counted, percent, roundPercent, whole } from "./format.js";
 
-const CONFUSIONS = 5;
+const FIRST_CONFUSIONS = 5;
+const MORE_CONFUSIONS = 500;
 const TICKS = [0, 0.25, 0.5, 0.75, 1];
-const UNTESTED = "Once the model knows two classes, it tests itself on new labels as they come.";
+const UNTESTED = "Nothing has been tested yet. A learner tests the model once it knows two classes.";
+
+let limit = FIRST_CONFUSIONS;
+let latest = null;
 
 const x = (confidence) => 56 + 286 * confidence;
 const y = (accuracy) => 180 - 168 * accuracy;
 
-export function showQuality({ quality, calibrated }) {
+export function showQuality(overview) {
+  latest = overview;
+  const { quality, quality_is_live, calibrated } = overview;
+  const basis = quality && `On ${counted(quality.events, quality_is_live ? "new label" : "learned event")}`;
+  for (const note of document.querySelectorAll(".quality-basis")) show(note, basis);
+  const all = quality?.confusions.length ?? 0;
+  const more = all - limit > MORE_CONFUSIONS ? `${MORE_CONFUSIONS} more of` : "all";
+  byId("more-confusions").hidden = all <= limit;
+  show(byId("more-confusions"), `Show ${more} ${whole(all)} confusions`);
   show(byId("confusions"), quality ? confusions(quality) : hint(UNTESTED));
   show(
     byId("reliability"),
@@ -24,9 +36,9 @@ export function showQuality({ quality, calibrated }) {
 
 function confusions({ confusions, events, abstained }) {
   if (!confusions.length) {
-    return hint(`None in ${counted(events - abstained, "recent prediction")}.`);
+    return hint(`None in ${counted(events - abstained, "prediction")}.`);
   }
-  const rows = confusions.slice(0, CONFUSIONS).map(({ label, predicted, events }) =>
+  const rows = confusions.slice(0, limit).map(({ label, predicted, events }) =>
     html(
       "tr",
       html("td", name(label), html("div.muted.small", "taken for ", name(predicted))),
@@ -50,7 +62,7 @@ function reliability({ reliability: bins, ece }) {
     bins.map((bin) => dot(bin, largest)),
   );
   const reading = "Dots below the line were too sure; larger dots hold more predictions.";
-  return [diagram, html("p.muted.small", `Calibration error ${percent(ece)}. ${reading}`)];
+  return [diagram, html("p.muted.small", `Confidence is off by ${percent(ece)} on average. ${reading}`)];
 }
 
 const text = (where, words) => svg("text", { "text-anchor": "middle", ...where }, words);
@@ -73,3 +85,9 @@ function describe({ confidence, accuracy, events }) {
   const made = counted(events, "prediction");
   return `${made} at ${roundPercent(confidence)}: ${roundPercent(accuracy)} right`;
 }
+
+byId("more-confusions").addEventListener("click", () => {
+  limit += MORE_CONFUSIONS;
+  showQuality(latest);
+  byId("confusions").focus();
+});

@@ -6,10 +6,10 @@ import { duration, sentence, whole } from "./format.js";
 const STALE_SECONDS = 10;
 
 export function showState(status) {
-  const { model, store, overview } = status;
-  document.title = `${model} · stream-nb`;
-  show(byId("name"), model);
-  show(byId("store"), `Read-only view of ${store}`);
+  const { model, alias, store, overview, labels_topic } = status;
+  document.title = `${alias ?? model} · stream-nb`;
+  show(byId("name"), alias ?? model, alias && html("span.muted", { title: "The model that this alias names" }, ` → ${model}`));
+  show(byId("store"), labels_topic ? `Reads ${store}, and sends labels to ${labels_topic}` : `Read-only view of ${store}`);
   show(byId("about"), overview && about(overview));
   const trouble = troubleWith(status);
   if (trouble) announce("troubled", ...trouble);

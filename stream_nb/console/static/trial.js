@@ -1,31 +1,49 @@
-// "Try it": a form made from the spec, whose event is predicted at every change.
+// A form made from the spec. Its event, typed or taken from the review list, is predicted at every change.
 
 import { ask, singly, why } from "./api.js";
 import { byId, html, name, show } from "./dom.js";
+import { sentence } from "./format.js";
 import { showInvitation, showNoPrediction, showOutcome } from "./outcome.js";
+import { offerClasses } from "./teach.js";
 
 const PLACEHOLDERS = {
   text: "Type a message…",
   tokens: "Tokens, with commas between them",
+  vector: "Numbers, with commas between them",
   category: "category",
   binned: "number",
   number: "number",
 };
+const WIDE = ["text", "tokens", "vector"];
 
 const form = byId("fields");
 let fields = [];
 let classes = [];
+let reviewed = null; // the item of the review list that the form shows, until it is edited
 
 export function showTrial(overview) {
-  const isWide = ([, { type }]) => Number(type === "text" || type === "tokens");
+  const isWide = ([, { type }]) => Number(WIDE.includes(type));
   const wanted = Object.entries(overview.spec.fields).sort((a, b) => isWide(b) - isWide(a));
   if (JSON.stringify(wanted) !== JSON.stringify(fields)) {
+    const typed = new Map(fields.map(([field], place) => [field, form.elements[place].value]));
     fields = wanted;
     form.replaceChildren(...fields.map(control));
+    fill(typed);
   }
   classes = Object.keys(overview.classes);
   predict();
 }
+
+/** Show an item of the review list, or with null a blank form. */
+export function tryEvent(item) {
+  reviewed = item;
+  fill(new Map(Object.entries(item?.values ?? {})));
+  return predict();
+}
+
+export const reviewedItem = () => reviewed;
+export const isBlank = () => !reviewed && !typedEvent();
+export const focusForm = () => form.elements[0]?.focus();
 
 /** Offer each category field's commonest values. */
 export function showChoices(choices) {
@@ -37,36 +55,83 @@ export function showChoices(choices) {
 
 const listOf = (field) => `choices-${encodeURIComponent(field)}`;
 
-function control([field, { type }]) {
-  const common = { "aria-label": field, placeholder: PLACEHOLDERS[type], spellcheck: false };
-  if (type === "text") {
-    const box = html("textarea", { ...common, rows: 2, dir: "auto" });
-    return html("label.wide", fields.length > 1 && html("span", name(field)), box);
-  }
-  const box = html("input", { ...common, ...(type === "category" && { list: listOf(field) }) });
-  return html(type === "tokens" ? "label.wide" : "label", html("span", name(field)), box);
+function fill(values) {
+  fields.forEach(([field], place) => (form.elements[place].value = values.get(field) ?? ""));
 }
 
-/** Give the form's event, or null if it is blank. A blank field is a missing one. */
+function control([field, { type }], place) {
+  const common = {
+    "aria-label": field,
+    "aria-describedby": `remark-${place}`,
+    placeholder: PLACEHOLDERS[type] ?? type,
+    spellcheck: false,
+  };
+  const box =
+    type === "text"
+      ? html("textarea", { ...common, rows: 2, dir: "auto" })
+      : html("input", { ...common, ...(type === "category" && { list: listOf(field) }) });
+  return html(
+    WIDE.includes(type) ? "label.wide" : "label",
+    (type !== "text" || fields.length > 1) && html("span", name(field)),
+    box,
+    html("small.remark", { id: `remark-${place}` }),
+  );
+}
+
+function read(type, typed) {
+  const items = (between) => typed.split(between).map((item) => item.trim()).filter(Boolean);
+  if (type === "vector") return items(/[\s,[\]]+/).map((n) => (Number.isFinite(+n) ? +n : n));
+  return type === "tokens" ? items(",") : typed;
+}
+
+/** Give the form's event as JSON, or null if it is blank. A blank field is a missing one. */
 function typedEvent() {
   const filled = fields.flatMap(([field, { type }], place) => {
     const { value } = form.elements[place];
-    if (!value.trim()) return [];
-    const tokens = () => value.split(",").map((token) => token.trim()).filter(Boolean);
-    return [[field, type === "tokens" ? tokens() : value]];
+    return value.trim() ? [[field, read(type, value)]] : [];
   });
-  return filled.length ? Object.fromEntries(filled) : null;
+  return filled.length ? JSON.stringify(Object.fromEntries(filled)) : null;
 }
 
+function markFields({ faults = {}, unknown = [] }) {
+  fields.forEach(([field], place) => {
+    const fault = Object.hasOwn(faults, field) && sentence(`this ${faults[field]}`);
+    form.elements[place].setAttribute("aria-invalid", Boolean(fault));
+    const remark = unknown.includes(field) && "The model has never seen this value.";
+    show(byId(`remark-${place}`), fault || remark);
+  });
+}
+
+const currentEvent = () => reviewed?.event ?? typedEvent();
+
 const predict = singly(async () => {
-  const event = typedEvent();
-  if (!event) return showInvitation(classes, fields);
+  const event = currentEvent();
+  show(byId("trial-title"), reviewed ? "Review this event" : "Try it");
+  byId("clear").hidden = !event;
+  if (!event) {
+    markFields({});
+    offerClasses(null);
+    return showInvitation(classes, fields);
+  }
+  const item = reviewed;
   try {
-    showOutcome(await ask("trial", event), fields.length > 1);
+    const trial = await ask("trial", event);
+    markFields(trial);
+    if (trial.prediction) showOutcome(trial, fields);
+    else showNoPrediction("correct the marked field first");
+    offerClasses(trial.prediction && { event, item, trial, isCurrent: () => event === currentEvent() });
   } catch (error) {
     showNoPrediction(why(error));
+    offerClasses(null);
   }
 });
 
-form.addEventListener("input", predict);
+form.addEventListener("input", () => {
+  reviewed = null;
+  predict();
+});
 form.addEventListener("submit", (event) => event.preventDefault());
+byId("clear").addEventListener("click", () => {
+  tryEvent(null);
+  focusForm();
+});

@@ -15,6 +15,7 @@ from stream_nb.transport.kafka.reader import read
 from stream_nb.transport.kafka.settings import Settings
 from stream_nb.transport.kafka.sink import KafkaSink
 from stream_nb.transport.kafka.source import KafkaSource
+from stream_nb.transport.kafka.tail import Tail, tail
 from stream_nb.transport.kafka.transactions import TransactionalSink, TransactionalSource
 from stream_nb.transport.protocol import Positions, Record, Sink, Source, StoredPositions
 
@@ -140,6 +141,11 @@ class Kafka:
         """
         _check_names(topic)
         return read(self._cluster, topic, self._cluster.snapshot([topic]), last, start or {})
+
+    def tail(self, last: Mapping[str, int]) -> Tail:
+        """Follow each topic from about `last` records before its end, until this is closed."""
+        _check_names(*last)
+        return tail(self._cluster, last)
 
     def close(self) -> None:
         self._cluster.close()

@@ -1,0 +1,179 @@
+"""Follow the review and labels topics, and send people's answers as label events."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from typing import Self
+
+import msgspec
+from msgspec import Struct
+
+from stream_nb.api.live_model import LiveModel
+from stream_nb.console import review_queue
+from stream_nb.console.answers import REMEMBERED_LABELS, Answers
+from stream_nb.console.refusal import Refusal
+from stream_nb.console.review_queue import Listed, ReviewQueue, Waiting
+from stream_nb.errors import BadEvent, NoModel, StreamNBError
+from stream_nb.learning.labels import LabelReader
+from stream_nb.serde.codecs import check_size, decode
+from stream_nb.serde.formats.json import encode
+from stream_nb.spec import Spec
+from stream_nb.transport.kafka import Kafka
+from stream_nb.transport.protocol import Positions, Record, Sink
+from stream_nb.workers.learner.origin import HANDPICKED
+from stream_nb.workers.monitor import Complaints
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 1.0
+READING_TIME = 0.2  # the share of the time that may go to reading, once the backlog is read
+
+
+class Review(Struct):
+    waiting: int
+    least_sure: list[Listed]
+    unreadable: int  # records that are no event of this model
+    is_ready: bool  # The topics have been read as far as they went at the start.
+    problem: str | None
+
+
+class Answer(Struct, forbid_unknown_fields=True):
+    event: str  # as JSON
+    label: str | None  # None takes an earlier answer back.
+
+    @classmethod
+    def read(cls, body: bytes) -> Self:
+        try:
+            return msgspec.json.decode(body, type=cls)
+        except (ValueError, RecursionError) as error:
+            raise Refusal(400, f"the answer cannot be read: {error}") from None
+
+
+class Receipt(Struct):
+    key: str
+    label: str | None
+    ends: Positions  # Once the model's offsets have reached these, it has read the label.
+
+
+class Teaching:
+    """With no labels topic it only lists, and with no review topic it only sends."""
+
+    def __init__(
+        self, model: LiveModel, kafka: Kafka, *, review_topic: str | None, labels_topic: str | None
+    ) -> None:
+        if review_topic == labels_topic:
+            raise StreamNBError("--review-topic and --labels-topic must be different topics")
+        self.review_topic, self.labels_topic = review_topic, labels_topic
+        self._model, self._kafka = model, kafka
+        wanted = (review_topic, review_queue.MOST_EVENTS), (labels_topic, REMEMBERED_LABELS)
+        self._last = {topic: last for topic, last in wanted if topic}
+        kafka.tail(self._last).close()  # It checks the names.
+        self._answers: Answers | None = None
+        self._queue, self._unreadable, self._is_ready = ReviewQueue(), 0, False
+        self._problem: str | None = None
+        self._sink: Sink | None = None
+        self._holding, self._sending = threading.Lock(), threading.Lock()
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+        self._thread.start()
+
+    def review(self) -> Review:
+        with self._holding:
+            answers = self._answers if self._is_ready else None
+            listed = self._queue.least_sure(answers.spec) if answers else []
+            return Review(len(self._queue), listed, self._unreadable, self._is_ready, self._problem)
+
+    def teach(self, answer: Answer) -> Receipt:
+        """Return once Kafka has the label. It is checked first, as a learner would check it."""
+        topic = self.labels_topic
+        assert topic
+        with self._model.held() as predictor:
+            if predictor.absent:
+                raise NoModel(predictor.absent)
+            reader = LabelReader(predictor.spec, predictor.tables.classes)
+        with self._sending:
+            with self._holding:
+                if not (self._is_ready and (answers := self._answers)):
+                    raise Refusal(503, self._problem or f"{topic} is still being read; try again")
+                event = answers.label_event(decode(answer.event.encode()), answer.label)
+                labelled, value = reader.read(event), encode(event)
+                check_size(value)
+                if not answers.can_correct and answers.is_labelled(answers.key(labelled.event)):
+                    raise Refusal(409, "it has a label, and this model keeps no `corrections`")
+            try:
+                self._send(topic, labelled.event.id, value)
+            finally:  # A label that may have arrived must be outranked by the next.
+                with self._holding:
+                    key = answers.note(msgspec.structs.replace(labelled, label=None))
+            with self._holding:
+                answers.note(labelled)
+                self._queue.discard(key)
+        return Receipt(
+            key, labelled.label, {p: int(e) for p, e in self._kafka.ends([topic]).items()}
+        )
+
+    def close(self) -> None:
+        self._stop.set()
+        self._thread.join(RETRY_SECONDS)
+        if self._sink:
+            self._sink.close()
+
+    def _send(self, topic: str, id: str | None, value: bytes) -> None:
+        if not self._sink:
+            self._kafka.create_topic(topic)
+            self._sink = self._kafka.sink()
+        self._sink.send(topic, id.encode() if id else None, value, [(HANDPICKED, b"console")])
+        self._sink.flush()
+
+    def _follow(self) -> None:
+        complaints = Complaints(30.0)
+        while not self._stop.is_set():
+            try:
+                if spec := self._spec():
+                    self._read_under(spec)
+                    continue
+            except StreamNBError as error:
+                self._problem = str(error)
+                complaints.warn(error, "the console cannot read its topics")
+            self._stop.wait(RETRY_SECONDS)
+
+    def _spec(self) -> Spec | None:
+        with self._model.held() as predictor:
+            return None if predictor.absent else predictor.spec
+
+    def _read_under(self, spec: Spec) -> None:
+        """Go on until the model reads events differently, as another one behind an alias may."""
+        answers = Answers(spec)
+        with self._holding:
+            self._answers, self._queue = answers, ReviewQueue()
+            self._unreadable, self._is_ready = 0, False
+        with closing(self._kafka.tail(self._last)) as tail:
+            for records, is_ready in tail:
+                started = time.thread_time()
+                with self._holding:
+                    self._take(records, answers)
+                    self._is_ready, self._problem = is_ready, None
+                pause = (time.thread_time() - started) / READING_TIME if is_ready else 0
+                current = self._spec() or spec
+                if self._stop.wait(pause) or (current is not spec and current.differences(spec)):
+                    return
+
+    def _take(self, records: Iterable[Record], answers: Answers) -> None:
+        for record in records:
+            if record.topic == self.labels_topic:
+                with suppress(BadEvent):  # Learners report those.
+                    labelled = answers.reader.read(decode(record.value))
+                    key = answers.note(labelled)
+                    if labelled.label:
+                        self._queue.discard(key)
+                continue
+            try:
+                event, doubt = review_queue.split(decode(record.value))
+                key = answers.key(answers.reader.events.event(event))
+                if not answers.is_labelled(key):
+                    self._queue.add(Waiting(key, encode(event), record.timestamp, doubt))
+            except (BadEvent, msgspec.ValidationError, TypeError):
+                self._unreadable += 1
+        self._queue.trim()

@@ -1,0 +1,48 @@
+"""The console's reading of real scorers' metrics is in test_page.py."""
+
+from contextlib import closing
+
+import pytest
+from prometheus_client import Counter
+
+from deploy.local import free_port
+from stream_nb.console import scorers
+from stream_nb.console.scorers import Scorers
+from stream_nb.errors import StreamNBError
+from stream_nb.workers.endpoints import serving
+from stream_nb.workers.monitor import Monitor
+from stream_nb.workers.scorer.drift import NOVELTIES, Histogram
+from tests.console.helpers import eventually
+
+
+def test_drift_is_that_of_the_latest_events(monkeypatch):
+    monkeypatch.setattr(scorers, "POLL_SECONDS", 0.02)
+    monitor, labels = Monitor("scorer", "live"), {"role": "scorer", "model": "live"}
+    novelty = Histogram("stream_nb_novelty", "", NOVELTIES)
+    made = Counter("stream_nb_predictions", "", [*labels, "class"], registry=monitor.registry)
+    monitor.registry.register(
+        type("Novelty", (), {"collect": lambda _: [novelty.family(labels)]})()
+    )
+
+    def score(label, novelties):
+        novelty.observe(novelties, 1)
+        made.labels(*labels.values(), label).inc(len(novelties))
+
+    score("ham", [0.5] * 950 + [0.99] * 50)
+    port, away = free_port(), f"127.0.0.1:{free_port()}"
+    with (
+        serving(monitor, "127.0.0.1", port),
+        closing(Scorers([f"127.0.0.1:{port}", away], lambda: ["live"])) as watched,
+    ):
+        drift = eventually(watched.drift, lambda drift: drift.events)
+        assert (drift.events, drift.seconds, drift.silent) == (1000, None, [away])
+        assert (drift.novel, drift.is_drifting) == (0.05, False)
+        score("spam", [0.5] * 100 + [0.99] * 100)
+        drift = eventually(watched.drift, lambda drift: drift.seconds and drift.is_drifting)
+        assert (drift.events, drift.novel, drift.classes) == (200, 0.5, {"spam": 1})
+
+
+@pytest.mark.parametrize("address", ["ftp://127.0.0.1", "http://me:secret@127.0.0.1:1", ""])
+def test_an_address_must_be_plain_http(address):
+    with pytest.raises(StreamNBError, match="HOST:PORT"):
+        Scorers([address], list)

@@ -1,0 +1,169 @@
+"""Reviewing and labelling through the API, on a real broker."""
+
+import json
+from contextlib import closing
+
+import pytest
+
+from stream_nb.console import answers, review_queue
+from stream_nb.console.answers import Answers
+from stream_nb.console.review_queue import Doubt, ReviewQueue, Waiting
+from stream_nb.learning.trainer import Trainer
+from stream_nb.spec import Overrides
+from stream_nb.store import open_store
+from stream_nb.store.memory import MemoryStore
+from stream_nb.transport.kafka import Kafka
+from stream_nb.workers.learner.origin import note_origin
+from tests.console.helpers import Topics, client_of, eventually, saved, send
+from tests.learning.helpers import teacher_of
+
+RANKED = {
+    "identity": "id",
+    "order": "meta.updated",
+    "authority": {"path": "by", "order": ["rule", "human"]},
+}
+
+
+@pytest.fixture
+def topics(kafka, new_topic):
+    return Topics(kafka, new_topic(2), new_topic(2))
+
+
+def doubted(text, confidence, key="prediction", **more):
+    prediction = {"label": None, "guess": "ham", "confidence": confidence, "log_posteriors": {}}
+    return {"text": text, **more, key: prediction}
+
+
+def listed(client, holds=lambda texts: True):
+    def ask():
+        review = client.get("/api/review").json()
+        return review["is_ready"], review["least_sure"]
+
+    def texts(items):
+        return [item["values"]["text"] for item in items]
+
+    items = eventually(ask, lambda found: found[0] and holds(texts(found[1])))[1]
+    return dict(zip(texts(items), items, strict=True))
+
+
+def answer(client, event, label, **headers):
+    return client.post("/api/labels", json={"event": event, "label": label}, headers=headers)
+
+
+def records_of(topics):
+    with closing(Kafka(topics.kafka)) as brokers:
+        return list(brokers.read(topics.labels))
+
+
+def test_the_least_sure_come_first_and_drop_out_once_labelled(topics, model_file):
+    big = doubted("second", 0.5, id=2**60 + 1, region="north")
+    events = doubted("third", 0.55, id="c"), big, doubted("first", 0.4, "nb"), {"other": 1}
+    send(topics.kafka, topics.review, *events, big)
+    with client_of(model_file, topics=topics) as client:
+        items = listed(client)
+        assert list(items) == ["first", "second", "third"]
+        assert client.get("/api/review").json()["unreadable"] == 1
+        for text in ("first", "second"):
+            assert answer(client, items[text]["event"], " spam ").json()["label"] == "spam"
+        assert list(listed(client)) == ["third"]
+
+        send(topics.kafka, topics.review, doubted("fourth", 0.6))
+        send(topics.kafka, topics.labels, {"id": "c", "text": "third", "label": "ham"})
+        listed(client, lambda texts: texts == ["fourth"])
+
+    with client_of(model_file, topics=topics) as client:
+        assert list(listed(client)) == ["fourth"]
+    [sent] = [json.loads(r.value) for r in records_of(topics) if r.key == b"%d" % big["id"]]
+    assert sent == {"text": "second", "id": big["id"], "region": "north", "label": "spam"}
+
+
+@pytest.mark.parametrize(
+    ("spec", "event"),
+    [
+        ({}, {"text": "refund"}),
+        (RANKED, {"text": "refund"}),
+        (RANKED, {"id": 7, "text": "refund", "meta": {"updated": "2026-05-01T10:00:00Z"}}),
+    ],
+)
+def test_a_second_answer_corrects_the_first_even_after_a_restart(topics, tmp_path, spec, event):
+    path = saved(tmp_path / "model.snb", {}, **spec)
+    for label in ("zebra", "aardvark"):  # A tie would go to the label that sorts last.
+        with client_of(path, topics=topics) as client:
+            listed(client)
+            assert answer(client, json.dumps(event), label).status_code == 200
+
+    with closing(open_store(str(path), "default", writable=True)) as store:
+        trainer = Trainer(store, Overrides())
+        for record in records_of(topics):
+            labelled = note_origin(trainer.labels.read(json.loads(record.value)), record)
+            assert labelled.handpicked
+            trainer.learn([labelled])
+        assert dict(store.replica().tables.classes) == {"aardvark": 1}
+
+
+@pytest.mark.parametrize("version", [3, 2**60])
+def test_an_answer_outranks_a_rule_and_yields_to_the_events_next_version(version):
+    teacher = teacher_of(MemoryStore(), **RANKED)
+    given = Answers(teacher.trainer.replica.spec)
+
+    def learn(data):
+        labelled = given.reader.read(data)
+        given.note(labelled)
+        teacher.trainer.learn([labelled])
+        return list(teacher.classes)
+
+    event = {"id": 1, "text": "refund", "meta": {"updated": version}, "by": "rule"}
+    learn(event | {"label": "rule's"})
+    assert learn(given.label_event(event, "person's")) == ["person's"]
+    assert learn(given.label_event(event, None)) == []
+    assert learn(event | {"label": "new", "by": "human", "meta": {"updated": version + 3}}) == [
+        "new"
+    ]
+
+
+def test_a_bad_answer_is_refused_and_nothing_is_sent(topics, tmp_path):
+    event = '{"text": "refund"}'
+    with client_of(saved(tmp_path / "m", corrections=False), topics=topics) as client:
+        listed(client)
+        refused = [
+            answer(client, event, " "),
+            answer(client, '{"body": "refund"}', "spam"),
+            answer(client, "refund", "spam"),
+            answer(client, event, ["spam"]),
+            answer(client, event, None),
+            answer(client, event, "spam", Origin="http://site.example"),
+            answer(client, event, "spam", Origin="null"),
+            answer(client, event, "spam", Host="site.example"),
+            answer(client, event, "spam", **{"Sec-Fetch-Site": "same-site"}),
+            answer(client, event, "spam", **{"Content-Type": "text/plain"}),
+        ]
+        statuses = [422, 422, 400, 400, 422, 403, 403, 403, 403, 415]
+        assert [response.status_code for response in refused] == statuses
+        assert not records_of(topics)
+        assert answer(client, event, "spam", Origin="http://localhost:8000").status_code == 200
+        assert answer(client, event, "ham").status_code == 409  # It would count twice.
+
+
+def test_teaching_needs_the_token_and_the_labels_topic(topics, model_file, client):
+    event = '{"text": "refund"}'
+    assert "read-only" in answer(client, event, "spam").json()["error"]
+    with client_of(model_file, topics=topics._replace(labels=None), token="sesame") as locked:
+        assert locked.get("/api/review").status_code == 401
+        assert answer(locked, event, "spam").status_code == 401
+        assert answer(locked, event, "spam", Authorization="Bearer sesame").status_code == 403
+
+
+def test_what_is_held_is_bounded(monkeypatch):
+    monkeypatch.setattr(review_queue, "MOST_EVENTS", 3)
+    monkeypatch.setattr(answers, "REMEMBERED_LABELS", 3)
+    spec = Overrides().fresh()
+    queue, given = ReviewQueue(), Answers(spec)
+    for n in (4, 0, 3, 1, 2):
+        queue.add(Waiting(str(n), b'{"text": "a"}', n, Doubt(0.5)))
+    queue.trim()
+    assert [item.key for item in queue.least_sure(spec)] == ["2", "3", "4"]
+    monkeypatch.setattr(review_queue, "MOST_BYTES", 20)
+    queue.trim()
+    assert len(queue) == 1
+    keys = [given.note(given.reader.read({"text": str(n), "label": "a"})) for n in range(5)]
+    assert list(map(given.is_labelled, keys)) == [False, False, True, True, True]
