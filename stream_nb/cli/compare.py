@@ -1,0 +1,80 @@
+"""`compare`."""
+
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stream_nb.analysis.comparison import Comparison
+from stream_nb.api.contest import Contest
+from stream_nb.cli import options as o
+from stream_nb.cli.files import InputFile, Reading
+from stream_nb.cli.terminal import Rows, out, print_json, progress, say, start_logging
+from stream_nb.serde import Input
+from stream_nb.transport.kafka import Kafka
+
+CLASSES_SHOWN = 20
+
+
+def compare(
+    a: Annotated[str, typer.Argument(help="A model or an alias, such as the one that serves.")],
+    b: Annotated[str, typer.Argument(help="The one to compare it with.")],
+    file: Annotated[Path | None, o.option("file", "Test on these labels instead.")] = None,
+    last: Annotated[int, o.option("last", "How many recent records to take.", min=1)] = 5000,
+    json: o.Json = False,
+    store: o.Store = o.STORE,
+    kafka: o.Kafka = o.KAFKA,
+    client: o.Client = o.CLIENT,
+    kafka_config: o.KafkaConfig = None,
+    input: o.Input = Input.AUTO,
+    schema_registry: o.SchemaRegistry = None,
+    registry_config: o.RegistryConfig = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Judge two models on the same recent labels, and say if the difference is beyond chance.
+
+    A label that a model has learned is scored with its own counts left out. Nothing is written.
+    """
+    start_logging()
+    with closing(Contest(store, a, b)) as contest:
+        if file:
+            rows = InputFile(file, reading)
+            read = rows.read(contest.spec, contest.checked, doing="Testing")
+            found = contest.on_rows(rows.name, read)
+        else:
+            registry = o.decoder(None, None, input, schema_registry, registry_config).registry
+            decoder = reading.decoder.but(input=input, registry=registry)
+            with closing(Kafka(kafka, client, kafka_config)) as brokers, progress("Testing", None):
+                found = contest.on_recent_labels(brokers, decoder, last)
+    if json:
+        print_json(found)
+    else:
+        _show(found)
+
+
+def _show(found: Comparison) -> None:
+    a, b = found.a, found.b
+    say(f"Tested both on {found.events:,} {found.basis}.")
+    totals = Rows("", f">{a.model}", f">{b.model}")
+    for name, field in (("accuracy", "accuracy"), ("macro F1", "macro_f1"), ("ECE", "ece")):
+        totals.add(name, *(f"{getattr(side, field):.1%}" for side in (a, b)))
+    if a.abstained or b.abstained:
+        totals.add("abstained, so wrong", a.abstained, b.abstained)
+    totals.add("right alone", a.only_right, b.only_right)
+    classes = Rows("class", ">events", f">F1 {a.model}", f">F1 {b.model}", ">right alone", "better")
+    for label, c in islice(found.classes.items(), CLASSES_SHOWN):
+        alone = "{:,} : {:,}".format(*c.only_right)
+        classes.add(label, c.events, *(f"{f1:.1%}" for f1 in c.f1), alone, c.better or "")
+    out.print("", totals, "", classes, "", sep="\n")
+    if (more := len(found.classes) - CLASSES_SHOWN) > 0:
+        say(f"{more:,} more classes differ less; --json lists them all.")
+    low, high = (f"{100 * end:+.1f}" for end in found.interval)
+    chance = "p < 0.001" if found.p_value < 0.001 else f"p = {found.p_value:.3f}"
+    verdict = f"{found.better} is better, beyond" if found.better else "The difference is within"
+    say(
+        f"{verdict} chance ({chance}). Against {a.model}, {b.model} is "
+        f"{100 * found.difference:+.1f} points of accuracy (95% interval {low} to {high})."
+    )
