@@ -39,14 +39,10 @@ class Prediction(msgspec.Struct, gc=False):
 
 
 class Audit:
-    """`served` is the name that scorers were given."""
-
-    def __init__(
-        self, pipeline: Pipeline, traffic: Traffic, served: str, *, transactional: bool
-    ) -> None:
+    def __init__(self, pipeline: Pipeline, traffic: Traffic, *, transactional: bool) -> None:
         self.predictions_by = Counter[tuple[str, str]]()  # model and epoch
         self._pipeline, self._traffic = pipeline, traffic
-        self._served, self._transactional = served, transactional
+        self._transactional = transactional
         self._tail = Tail(pipeline.broker, pipeline.output)
         self._times_scored = np.zeros(0, np.int64)
 
@@ -90,7 +86,7 @@ class Audit:
                 return partitions - len(right)
 
     def _fresh(self) -> dict[str, Any]:
-        return json.loads(self._pipeline.run("predict", PROBE, "--json", f"--model={self._served}"))
+        return json.loads(self._pipeline.run("predict", PROBE, "--json"))
 
     def _is_served(self) -> bool:
         scorers = [p for p in self._pipeline.processes if p.running and "score" in p.name]

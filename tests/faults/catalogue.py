@@ -150,7 +150,7 @@ def promote_or_roll_back(rig: Rig) -> None:
     scorer = rig.witnesses["score"]
     rig.promote(CANDIDATE if rig.promoted == MODEL else MODEL)
     before = scorer.metric("stream_nb_events_total")
-    rig.until(lambda: scorer.metric("stream_nb_events_total") > before + 2000, "more is scored")
+    rig.until(lambda: scorer.metric("stream_nb_events_total") > before, "it scores with that")
 
 
 def _restart(rig: Rig, role: str) -> None:

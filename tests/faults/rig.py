@@ -2,14 +2,17 @@
 
 import random
 import re
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from confluent_kafka import KafkaException
 from redis import RedisError
+from stream_nb.api.catalog import Catalog
 
 from deploy.local import KafkaServer
+from stream_nb.errors import Unavailable
 from tests.faults.audit import Audit, Findings
 from tests.faults.proxy import Proxy
 from tests.faults.redis_group import RedisGroup
@@ -24,14 +27,14 @@ BROKER = {
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
 }
 ROLES = ("learn", "score")
-MODEL, CANDIDATE, ALIAS = "faults", "candidate", "faults"
+MODEL, CANDIDATE = "faults", "candidate"
 
 
 class Rig(Pipeline):
     """Each role has a victim, which faults strike, and a witness, which lives throughout.
 
-    The victim among the learners reaches Redis through the proxy. The others ask Sentinel. Scorers
-    follow an alias, which names either the learners' model or a candidate.
+    The victim among the learners reaches Redis through the proxy. The others ask Sentinel. An alias
+    makes scorers follow either the learners' model or a candidate.
     """
 
     def __init__(
@@ -46,14 +49,14 @@ class Rig(Pipeline):
         address = ",".join(broker.address for broker in brokers)
         super().__init__(address, redis_group.primary.url, MODEL, directory)
         self.brokers, self.redis_group, self.client = brokers, redis_group, client
-        self.groups["score"], self.transactional = "scorers", transactional
+        self.transactional = transactional
         self.dice, self.promoted = random.Random(0), MODEL
         self.expect_deaths()
         self.create_topics(FIRST_PARTITIONS)
         self._held = ExitStack()
         self.proxy = self._held.enter_context(closing(Proxy(lambda: redis_group.primary.port)))
         self.traffic = self._held.enter_context(closing(Traffic(self)))
-        audit = Audit(self, self.traffic, ALIAS, transactional=transactional)
+        audit = Audit(self, self.traffic, transactional=transactional)
         self.auditor = self._held.enter_context(closing(audit))
         self.witnesses: dict[str, Process] = {}
         self.victims: dict[str, Process] = {}
@@ -65,13 +68,22 @@ class Rig(Pipeline):
         self.run("train", examples, self._spec, f"--model={CANDIDATE}")
         self.traffic.resume()
         self.until_more_is_learned()
-        self.promote(MODEL)
         self.witnesses["score"] = self._start("score", self.redis_group.url)
         for role in ROLES:
             self.start_victim(role)
         self.until_workers_are_well()
 
     def promote(self, model: str) -> None:
+        """Do it until a scorer has switched, since a Redis that loses writes may lose this one."""
+
+        def has_switched() -> bool:
+            with suppress(Unavailable):
+                Catalog(self.redis_group.url).point(MODEL, model)
+            time.sleep(0.2)
+            switches = re.findall(r"switched from \w+ to (\w+)", self.witnesses["score"].log)
+            return [MODEL, *switches][-1] == model
+
+        self.until(has_switched, f"a scorer follows {model}")
         self.promoted = model
 
     def start_victim(self, role: str) -> None:
@@ -137,6 +149,5 @@ class Rig(Pipeline):
         super().close()
 
     def _start(self, role: str, store: str, settings: dict[str, str] | None = None) -> Process:
-        scoring = [f"--model={ALIAS}", "--group=scorers", *["--transactional"] * self.transactional]
-        options = scoring if role == "score" else [self._spec]
+        options = ["--transactional"] * self.transactional if role == "score" else [self._spec]
         return self.start(role, f"--store={store}", *options, settings=settings)

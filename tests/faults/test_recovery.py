@@ -8,7 +8,7 @@ import pytest
 from tests.faults.audit import Findings
 from tests.faults.catalogue import plan, strike
 from tests.faults.redis_group import RedisGroup
-from tests.faults.rig import BROKER, Rig
+from tests.faults.rig import BROKER, CANDIDATE, MODEL, Rig
 from tests.workers.pipeline import CLIENTS
 
 WAYS = [*((client, True) for client in CLIENTS), ("confluent", False)]
@@ -28,4 +28,5 @@ def test_workers_recover_from_each_fault_with_nothing_lost_or_counted_twice(rig)
     faults = plan(seed=WAYS.index((rig.client, rig.transactional)))
     strike(rig, faults, lambda fault: print(time.strftime("%T", time.gmtime()), fault.__name__))
     assert rig.audit() == Findings()
+    assert {model for model, _ in rig.auditor.predictions_by} == {MODEL, CANDIDATE}
     assert "Traceback" not in "".join(process.log for process in rig.processes)

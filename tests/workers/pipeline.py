@@ -26,7 +26,6 @@ SETTINGS = {
     SESSION: "45000",  # so that a busy machine causes no rebalance, which repeats predictions
     "STREAM_NB_KAFKA__HEARTBEAT_INTERVAL_MS": "200",
     "STREAM_NB_KAFKA__TOPIC_METADATA_REFRESH_INTERVAL_MS": "500",
-    "OPENBLAS_NUM_THREADS": "1",
 }
 
 

@@ -1,7 +1,9 @@
 """A worker as a process of its own, watched through its log and its endpoints."""
 
-import subprocess
+import multiprocessing
+import os
 import sys
+import threading
 from collections.abc import Mapping, Sequence
 from http.client import HTTPConnection
 from pathlib import Path
@@ -9,25 +11,33 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from deploy.local import free_port
+from stream_nb.cli import main
 from tests.workers.waiting import PATIENCE_SECONDS, until
 
-CHECKOUT = Path(__file__).parents[2]
+_forks = multiprocessing.get_context("forkserver")
+_forks.set_forkserver_preload(["tests.workers.warm"])
+_reaping = threading.Lock()  # Only one thread at a time may ask for an exit status.
+
+
+def _command(arguments: list[str], environment: dict[str, str], log: Path) -> None:
+    with log.open("ab") as output:
+        for stream in (1, 2):
+            os.dup2(output.fileno(), stream)
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.argv[1:] = arguments
+    main()
 
 
 class Process:
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str], log: Path) -> None:
         self.name, self._log, self._port = log.stem, log, free_port()
         self.may_exit = False
-        command = [sys.executable, "-m", "stream_nb", *arguments, f"--metrics-port={self._port}"]
-        with log.open("wb") as output:
-            self._process = subprocess.Popen(
-                command,
-                cwd=CHECKOUT,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-            )
+        log.write_bytes(b"")
+        arguments = [*arguments, f"--metrics-port={self._port}"]
+        self._process = _forks.Process(target=_command, args=(arguments, dict(environment), log))
+        with _reaping:
+            self._process.start()
 
     @property
     def log(self) -> str:
@@ -35,7 +45,8 @@ class Process:
 
     @property
     def running(self) -> bool:
-        return self._process.poll() is None
+        with _reaping:
+            return self._process.exitcode is None
 
     @property
     def pid(self) -> int:
@@ -73,7 +84,8 @@ class Process:
     def wait(self) -> int:
         """Give the exit status."""
         self.may_exit = True
-        return self._process.wait(PATIENCE_SECONDS)
+        until(lambda: not self.running, f"{self.name} exits")
+        return self._process.exitcode
 
     def terminate(self) -> int:
         self.may_exit = True
