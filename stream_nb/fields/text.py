@@ -14,7 +14,7 @@ from stream_nb.fields.counted import Words
 from stream_nb.fields.embedding import Embedding
 from stream_nb.fields.field import Field, Stream
 from stream_nb.fields.tokens import check_number_of_tokens
-from stream_nb.fields.values import as_text, is_blank, kind
+from stream_nb.fields.values import are_plain, as_text, is_blank, kind
 from stream_nb.kernels.streams import NAME_END
 from stream_nb.text import RICH, Tokenizer, rich
 from stream_nb.text.encoder import Identity, identify
@@ -85,6 +85,9 @@ class Text(Field, tag="text", frozen=True):
         if len(text) > SURELY_SHORT:
             check_number_of_tokens(int((self.tokenizer.stream([text]) == NAME_END).sum()))
         return text
+
+    def read_many(self, values: list[Any]) -> list[Any]:
+        return values if are_plain(values, SURELY_SHORT) else super().read_many(values)
 
     def tables(self, name: str, variant: Variant) -> list[Table]:
         words = Words.table(name, variant, pairs=self.ngrams == 2)

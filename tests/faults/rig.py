@@ -9,9 +9,9 @@ from pathlib import Path
 
 from confluent_kafka import KafkaException
 from redis import RedisError
-from stream_nb.api.catalog import Catalog
 
 from deploy.local import KafkaServer
+from stream_nb.api.catalog import Catalog
 from stream_nb.errors import Unavailable
 from tests.faults.audit import Audit, Findings
 from tests.faults.proxy import Proxy

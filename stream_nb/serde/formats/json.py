@@ -3,9 +3,11 @@
 import json
 import re
 from codecs import BOM_UTF8
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import lru_cache
+from itertools import repeat
+from typing import Any, TypedDict
 
 import msgspec
 
@@ -15,20 +17,28 @@ from stream_nb.serde.formats.values import too_deep
 
 STARTS = b"{ \t\r\n" + BOM_UTF8[:1]
 
-encode = msgspec.json.Encoder().encode
+encode, encode_lines = msgspec.json.Encoder().encode, msgspec.json.Encoder().encode_lines
 
 _decode = msgspec.json.Decoder().decode
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _decode_flat = msgspec.json.Decoder(dict[str, str | int | float | bool | None]).decode
-_REFUSALS = msgspec.DecodeError, RecursionError, TypeError, ValueError
+_FEW_KEYS = 3
+_REFUSALS = msgspec.DecodeError, AttributeError, RecursionError, TypeError, ValueError
 _SHALLOW_BYTES = 2 * limits.NESTING  # Each level takes two brackets.
 _CONTAINERS = frozenset([dict, list])
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LONGEST_INTEGER = 1000  # digits; converting takes quadratic time
 
 
-def decode_batch(values: Sequence[Any]) -> list[dict[str, Any]] | None:
-    """Read a whole batch if it is all standard JSON objects, and give None if it is not."""
+def decode_batch(values: Sequence[Any], only: tuple[str, ...] = ()) -> list[dict[str, Any]] | None:
+    """Read a whole batch if it is all standard JSON objects, and give None if it is not.
+
+    With `only`, other keys may be left out, since passing over a value costs a fraction as much.
+    """
+    with suppress(*_REFUSALS):
+        is_wide = only and values and values[0].count(b'":') > len(only) + _FEW_KEYS
+        if is_wide and _most(values, b"{") + _most(values, b"[") <= limits.NESTING:
+            return list(map(_decoder_of(only), values))
     with suppress(*_REFUSALS):
         return list(map(_decode_flat, values))  # Their nesting needs no check.
     with suppress(*_REFUSALS):
@@ -38,6 +48,16 @@ def decode_batch(values: Sequence[Any]) -> list[dict[str, Any]] | None:
                 _check_nesting(value, event)
         return events
     return None
+
+
+@lru_cache(maxsize=8)
+def _decoder_of(keys: tuple[str, ...]) -> Callable[[bytes], dict[str, Any]]:
+    shape = TypedDict("shape", dict.fromkeys(keys, Any), total=False)  # type: ignore[misc]
+    return msgspec.json.Decoder(shape).decode  # type: ignore[return-value]
+
+
+def _most(values: Sequence[bytes], mark: bytes) -> int:
+    return max(map(bytes.count, values, repeat(mark)))
 
 
 def decode(value: bytes) -> dict[str, Any]:

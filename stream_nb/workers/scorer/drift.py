@@ -3,13 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from operator import attrgetter
 
 import numpy as np
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 
-from stream_nb.model.events import Event
-from stream_nb.model.predictor import Prediction, Predictor
+from stream_nb.model.events import Events
+from stream_nb.model.predictor import Predictions, Predictor
 from stream_nb.spec import Spec
 from stream_nb.workers.monitor import Monitor
 
@@ -19,8 +18,6 @@ SAMPLE = 128  # events of a batch, which stand for all of it in the histograms a
 CONFIDENCES = (0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 NOVELTIES = (0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
 
-_label = attrgetter("label")
-
 
 class Histogram:
     """Takes a batch at a time. The client's own takes one value, for a microsecond each."""
@@ -29,8 +26,8 @@ class Histogram:
         self._name, self._description, self._bounds = name, description, np.array(bounds)
         self._state = np.zeros(len(bounds) + 1), 0.0  # replaced whole, as another thread reads it
 
-    def observe(self, values: Sequence[float], weight: float) -> None:
-        counts, total = self._state
+    def observe(self, sample: Sequence[float | None], weight: float) -> None:
+        (counts, total), values = self._state, [value for value in sample if value is not None]
         found = np.bincount(self._bounds.searchsorted(values), minlength=len(counts))
         self._state = counts + weight * found, total + weight * sum(values)
 
@@ -61,22 +58,20 @@ class Drift:
         self._calibrated = float(predictor.calibration is not None)
         self._fields = {name: self._fields.get(name, 0) for name in predictor.spec.fields}
 
-    def observe(
-        self, spec: Spec, events: Sequence[Event], predictions: Sequence[Prediction]
-    ) -> None:
-        labels = Counter(map(_label, predictions))
+    def observe(self, spec: Spec, events: Events, predictions: Predictions) -> None:
+        labels = Counter(predictions.labels)
         self._abstentions += labels.pop(None, 0)
         for label, count in labels.items():
             has_room = label in self._classes or len(self._classes) <= MOST_CLASSES
             name = label if has_room else OTHER_CLASSES
             self._classes[name] = self._classes.get(name, 0) + count
 
-        step = len(events) // SAMPLE | 1  # An odd step sees both kinds of events that alternate.
-        sample, contents = predictions[::step], [event.content for event in events[::step]]
-        weight = len(events) / len(sample)
-        self._confidence.observe([p.confidence for p in sample if p.confidence is not None], weight)
-        self._novelty.observe([p.novelty for p in sample if p.novelty is not None], weight)
-        for name, values in zip(spec.fields, zip(*contents, strict=True), strict=True):
+        step = len(events.ids) // SAMPLE | 1  # An odd one sees both kinds of events that alternate.
+        weight = len(events.ids) / len(events.ids[::step])
+        self._confidence.observe(predictions.confidence[::step], weight)
+        self._novelty.observe(predictions.novelty[::step], weight)
+        for name, column in zip(spec.fields, events.columns, strict=True):
+            values = column[::step]
             present = len(values) - values.count(None) - values.count("")
             self._fields[name] = self._fields.get(name, 0) + weight * present
 

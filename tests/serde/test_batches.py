@@ -1,0 +1,70 @@
+"""The paths that work on a whole batch give what those that work on one event give."""
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stream_nb import Classifier, limits
+from stream_nb.errors import BadEvent
+from stream_nb.model import predictor as predicting
+from stream_nb.model.events import EventReader, Events
+from stream_nb.serde import Decoder, Encoder
+from stream_nb.serde.encoder import with_sources
+from stream_nb.spec import Spec
+from stream_nb.transport.protocol import Record
+
+SPEC = Spec.parse({"fields": {"text": "text", "user.plan": "category"}})
+ODD = 'a"\n\x00\x05\\é😀'
+texts = st.sampled_from(["", "hi", ODD, "\ud800", "x" * (limits.ID_LENGTH + 1)])
+numbers = st.sampled_from([0, -7, 10**101])
+values = texts | numbers | st.sampled_from([None, True, 1.0, ["a"], {"plan": "free"}])
+
+
+def records(events):
+    return [Record("t", 2, n, 0, None, msgspec.json.encode(e)) for n, e in enumerate(events)]
+
+
+def outcome(read):
+    try:
+        return read()
+    except BadEvent:
+        return BadEvent
+
+
+@given(st.data())
+def test_events_are_read_by_column_as_one_by_one(data):
+    kinds = st.sampled_from([texts, numbers, values, st.none()])
+    shape = {key: data.draw(kinds) for key in ("id", "text", "user")}
+    batch = data.draw(st.lists(st.fixed_dictionaries(shape), max_size=3))
+    reader = EventReader(SPEC)
+    one_by_one = outcome(lambda: list(map(reader.event, batch)))
+    assert outcome(lambda: reader.events(batch).rows()) == one_by_one
+
+
+def test_keys_that_the_spec_does_not_read_are_passed_over_and_the_limits_still_hold():
+    read = {"id": 1, "text": "hi", "user": {"plan": "free"}}
+    wide = read | {f"k{n}": [n] for n in range(9)}
+    assert Decoder().decode(records([wide]), SPEC) == [wide]
+    assert Decoder().decode(records([wide]), SPEC, whole=False) == [read]
+    deep = msgspec.Raw(b"[" * limits.NESTING + b"]" * limits.NESTING)
+    _, refused = Decoder().decode(records([wide, wide | {"k0": deep}]), SPEC, whole=False)
+    assert "nested" in str(refused)
+
+
+@pytest.mark.parametrize("top", [1, 2, 5])
+def test_json_written_by_column_is_that_of_each_prediction(top, monkeypatch):
+    labels = [ODD, "b", "c"]
+    model = Classifier(thresholds={"c": 0.5})  # It is not calibrated, so it abstains on those.
+    model.learn_many(["one", "two", "three"], labels)
+    predictor = model.predictor()
+    asked = [{"id": ODD, "text": "one"}, {"text": "three"}, {"id": 4, "text": "two"}] * 3
+    events = EventReader(predictor.spec).events(asked)
+    made = predictor.predict_columns(events, top=top)
+    assert made.labels == [ODD, None, "b"] * 3
+
+    expected = list(map(msgspec.json.encode, with_sources(made, records(asked))))
+    assert Encoder().encode_for_any_topic(made, records(asked)) == expected
+
+    monkeypatch.setattr(predicting, "batches", lambda places, _: [places[:4], places[4:]])
+    assert predictor.predict_columns(Events.of(events.rows()), top=top) == made
