@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from stream_nb.analysis.overview import Overview
 from stream_nb.counts import CLASSES
 from stream_nb.errors import Conflict, NoModel, StreamNBError
-from stream_nb.learning import pruning
+from stream_nb.learning import own_fit, pruning
 from stream_nb.learning.local import LocalModel
 from stream_nb.learning.trainer import Trainer
 from stream_nb.model.events import Event, EventReader
@@ -82,7 +82,10 @@ class Model:
             replica = self.store.replica()
         except NoModel as error:
             return self._absent(str(error))
-        return replica.predictor(self.overrides.over(replica.spec))
+        spec = self.overrides.over(replica.spec)
+        if calibrated:
+            own_fit.settle(self.store, replica, spec)
+        return replica.predictor(spec)
 
     def predictor_for(self, read: Callable[[EventReader], Event]) -> Predictor:
         """Give one that is right for a single event. Of a large model it reads only a part."""

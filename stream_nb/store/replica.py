@@ -23,6 +23,8 @@ class Replica:
         self.meta = dict(meta)
         self.tables = Tables(self.spec)
         self.lock = threading.RLock()
+        # For a reader that overrides the spec: the stored fit when it last made its own, and that.
+        self.own_fit: tuple[Fit | None, Fit | None] = None, None
 
     @property
     def spec(self) -> Spec:
@@ -68,7 +70,9 @@ class Replica:
     def predictor(self, spec: Spec | None = None) -> Predictor:
         """Read this version under the stored spec, or under one that counts the same."""
         spec, fit = spec or self.spec, self.calibration
-        fit = fit if fit and fit.holds_for(spec) else None
+        if fit and not fit.holds_for(spec):
+            own = self.own_fit[1]
+            fit = own if own and own.holds_for(spec) else None
         return Predictor(self.name, self.version, spec, self.tables, fit, epoch=self.epoch)
 
 

@@ -4,20 +4,23 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from stream_nb.errors import NoModel, StreamNBError, Unavailable
+from stream_nb.learning import own_fit
 from stream_nb.model.predictor import Predictor
 from stream_nb.spec import Overrides, Spec
 from stream_nb.spelling import check_prior
 from stream_nb.store.protocol import Store
 from stream_nb.store.replica import Replica
-from stream_nb.workers.monitor import Complaints
+from stream_nb.workers.monitor import Complaints, Every
 
 log = logging.getLogger(__name__)
 
 REFRESH_SECONDS = 0.1
 RETRY_SECONDS = 0.5
+STEP_PAUSE_SECONDS = 0.01
+FITTING_TIME = 0.05  # the share of the time that a reader with its own fit may spend on refitting
 
 
 class Follower:
@@ -99,9 +102,31 @@ class Follower:
             self._specs = specs = replica.spec, overrides.over(replica.spec)
         return specs[1]
 
+    def _prepare(self, store: Store, replica: Replica) -> None:
+        """Do what is slow before a replica takes over."""
+        spec = self._spec(replica)
+        spec.load()
+        own_fit.settle(store, replica, spec)
+
     def _follow(self) -> None:
+        next_fit = 0.0
         while not self._stop.wait(RETRY_SECONDS if self.problem else REFRESH_SECONDS):
             self.refresh()
+            if time.monotonic() >= next_fit:
+                began = time.thread_time()
+                self._refit()
+                next_fit = time.monotonic() + (time.thread_time() - began) / FITTING_TIME
+
+    def _refit(self) -> None:
+        """The last fit stays in use meanwhile. Each pause lets predictions have the replica."""
+        store, replica, refreshing = self.store, self.replica, Every(REFRESH_SECONDS)
+        with suppress(StreamNBError):  # The next refresh reports it.
+            if replica and not self.problem and own_fit.is_due(replica, self._spec(replica)):
+                for _ in own_fit.steps(store, replica, self._spec(replica)):
+                    if self._stop.wait(STEP_PAUSE_SECONDS) or self.replica is not replica:
+                        return
+                    if refreshing.due():
+                        self.refresh()
 
     def _note(self, error: StreamNBError) -> None:
         self.problem = str(error).rstrip(".")
@@ -133,7 +158,7 @@ class Follower:
         if self.replica and not is_chosen and (lack := _lack_of(fresh)):
             raise StreamNBError(f"{name} {lack}")
         self._follows_alias = True
-        self._spec(fresh).load()
+        self._prepare(new, fresh)
         self.store, self.replica = new, fresh
         old.release()
         log.info(
@@ -153,7 +178,7 @@ class Follower:
         elif not held and (prior := self._spec(fresh).prior) != fresh.spec.prior:
             check_prior(prior, fresh.tables.classes)
         if fresh is not held:
-            self._spec(fresh).load()
+            self._prepare(self.store, fresh)
         self.replica, self._refreshed_at = fresh, time.monotonic()
 
 
