@@ -50,6 +50,7 @@ def train(
     if only_new and again:
         raise typer.BadParameter("choose it or --only-new, not both", param_hint="--again")
     overrides, rows = o.overrides(spec, label, text, variant, alpha), InputFile(file, reading)
+    overrides = overrides.mirroring() if reading.decoder.mirrors else overrides
     if str(file) != "-" and not file.exists():  # before a model is created for it
         raise StreamNBError(f"there is no file {file}")
     monitor = Monitor("learner", model, logs_progress=False)

@@ -33,6 +33,11 @@ class Overrides(Struct, frozen=True):
             raise SpecError(f"cannot read the spec {path}: {error}") from None
         return cls(whole, {key: value for key, value in settings.items() if value is not None})
 
+    def mirroring(self) -> "Overrides":
+        """Suit a table's changes, in which a row replaces its old version, unless the spec says."""
+        asked = (self.whole or {}) | self.settings
+        return Overrides(self.whole, self.settings | {"identity": asked.get("identity", "id")})
+
     def fresh(self) -> Spec:
         """Give the spec for a new model."""
         return Spec.parse((self.whole or {}) | self.settings)

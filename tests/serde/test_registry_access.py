@@ -188,6 +188,15 @@ def test_a_closed_port_is_an_outage():
             b"\x02" * 100 + b"\0",
             "nested more than 64",
         ),
+        (
+            {
+                "schema": json.dumps(
+                    confluent.avro_record("A", a={"type": "array", "items": "null"})
+                )
+            },
+            b"\xfe" + b"\xff" * 7 + b"\x3f\0",
+            "does not fit",
+        ),
     ],
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(serve, schema, payload, cause):

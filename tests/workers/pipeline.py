@@ -78,7 +78,9 @@ class Pipeline:
     def run(self, command: str, *options: object, status: int = 0) -> str:
         """Run a command in this process, a worker until it is idle, and give what it printed."""
         arguments = self._arguments(command, options)
-        arguments += ["--exit-when-idle"] * (command in self.groups)
+        return self.run_line(arguments + ["--exit-when-idle"] * (command in self.groups), status)
+
+    def run_line(self, arguments: list[str], status: int = 0) -> str:
         root = logging.getLogger()
         handlers, level = root.handlers[:], root.level
         try:

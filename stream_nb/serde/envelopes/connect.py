@@ -12,12 +12,16 @@ _DECIMAL = "org.apache.kafka.connect.data.Decimal"
 
 
 def unwrap(message: Message) -> Contents | None:
-    value = None if message.is_tombstone else payload(message.value())
-    if value is None:
+    if (value := value_of(message)) is None:
         return None
     if not isinstance(value, dict | str):
         raise BadEvent(Reason.UNDECODABLE, "the payload is neither a struct nor a text")
     return Contents(value)
+
+
+def value_of(message: Message) -> Any:
+    """Give None for a tombstone, which the JSON converter may write as the text `null`."""
+    return None if message.is_tombstone or message.raw == b"null" else payload(message.value())
 
 
 def payload(value: Any) -> Any:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from stream_nb.errors import BadEvent, Reason
-from stream_nb.serde.envelopes.connect import payload
+from stream_nb.serde.envelopes.connect import payload, value_of
 from stream_nb.serde.formats.values import scaled
 from stream_nb.serde.message import Change, Message
 
@@ -21,8 +21,7 @@ _TRUNCATED = "the table was truncated, and the model still holds its rows; drop 
 
 def unwrap(message: Message) -> Change | None:
     key = payload(message.key())
-    value = None if message.is_tombstone else payload(message.value())
-    if value is None:
+    if (value := value_of(message)) is None:
         return Change({}, key=key, is_deleted=True)
     if not isinstance(value, dict):
         raise _not_a_change()

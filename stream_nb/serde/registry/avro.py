@@ -21,6 +21,9 @@ _PLAIN_TYPES = {
 def reader(schema: Schema, imports: Mapping[str, Schema]) -> Reader:
     parsed = parse(schema, imports)
     is_plain = _is_plain(parsed)
+    named = parsed.get("__named_schemas", {}) if isinstance(parsed, dict) else {}
+    for node in (parsed, *named.values()):
+        _bound_arrays(node, named)
 
     def read(_indexes: bytes, payload: bytes) -> Any:
         stream = BytesIO(payload)
@@ -60,11 +63,32 @@ def _simplified(node: dict[str, Any]) -> dict[str, Any]:
 
 def _is_plain(node: Any) -> bool:
     """Tell that values hold no bytes, and no named type, through which they could nest at will."""
-    if isinstance(node, str):
-        return node in _PLAIN_TYPES
-    if isinstance(node, list):
-        return all(map(_is_plain, node))
-    return all(_is_plain(node[key]) for key in ("type", "fields", "items", "values") if key in node)
+    return node in _PLAIN_TYPES if isinstance(node, str) else all(map(_is_plain, _children(node)))
+
+
+def _bound_arrays(node: Any, named: Mapping[str, Any]) -> None:
+    """Allow no items in an array whose items take no bytes, or ten bytes could hold 10^18."""
+    if isinstance(node, dict) and node.get("type") == "array" and _is_empty(node["items"], named):
+        node["items"] = []
+    for child in _children(node):
+        _bound_arrays(child, named)
+
+
+def _is_empty(node: Any, named: Mapping[str, Any]) -> bool:
+    match node:
+        case str() if node in named:
+            return _is_empty(named[node], {name: n for name, n in named.items() if name != node})
+        case {"type": "record", "fields": fields}:
+            return all(_is_empty(field["type"], named) for field in fields)
+        case "null" | {"type": "null"} | {"type": "fixed", "size": 0}:
+            return True
+    return False
+
+
+def _children(node: Any) -> list[Any]:
+    if isinstance(node, dict):
+        return [node[key] for key in ("type", "fields", "items", "values") if key in node]
+    return node if isinstance(node, list) else []
 
 
 def _misfit() -> BadEvent:
