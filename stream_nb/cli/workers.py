@@ -10,6 +10,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
+from stream_nb.api.warm_up import warm_up_learning
 from stream_nb.cli import options as o
 from stream_nb.cli.dead_letters import DeadLetterTopic
 from stream_nb.cli.groups import Group
@@ -93,6 +94,7 @@ def learn(
     record. Bad records go to `TOPIC.dead-letter`.
     """
     overrides = o.overrides(spec, label, text, variant, alpha)
+    overrides = overrides.mirroring() if decoder.mirrors else overrides
     letters = _dead_letter_topics(topic, dead_letter_topic)
     _check_distinct({"--topic": topic, "--dead-letter-topic": [dead_letter_topic]})
     monitor = Monitor("learner", model)
@@ -110,6 +112,7 @@ def learn(
         trainer = Trainer(opened, overrides, remembers=True)
         trainer.replica.spec.load()  # before joining the group, which would wait for it
         lost_model.claim(trainer.writer)
+        warm_up_learning()
         source = brokers.source(
             topic,
             group,

@@ -29,21 +29,25 @@ class Worker(Protocol):
 
 
 def run(worker: Worker, monitor: Monitor, stop: threading.Event, *, exit_when_idle: bool) -> None:
-    pause, failed = FIRST_PAUSE, False
+    pause, failed, in_doubt = FIRST_PAUSE, False, False
     while not stop.is_set():
         try:
             if failed:
                 worker.recover()
-            if not worker.step() and exit_when_idle and worker.caught_up():
+            is_busy = worker.step()
+            is_done = not is_busy and (exit_when_idle or in_doubt) and worker.caught_up()
+            if is_done and exit_when_idle:
                 worker.finish()
                 return
         except Unavailable as error:
             monitor.failed(error)
             stop.wait(pause)
-            pause, failed = min(2 * pause, LONGEST_PAUSE), True
+            pause, failed, in_doubt = min(2 * pause, LONGEST_PAUSE), True, True
         else:
-            monitor.stepped()
-            pause, failed = FIRST_PAUSE, False
+            # An empty poll just after a rewind does not show that the trouble has passed.
+            failed, in_doubt = False, in_doubt and not (is_busy or is_done)
+            monitor.stepped(in_doubt=in_doubt)
+            pause = pause if in_doubt else FIRST_PAUSE
     try:
         if not failed:
             worker.finish()

@@ -115,10 +115,11 @@ class Monitor:
             "pruned": int(replica.meta.get("pruned", 0)),
         }
 
-    def stepped(self) -> None:
-        if self._complained:
+    def stepped(self, *, in_doubt: bool = False) -> None:
+        self._beat, self._failing = time.monotonic(), in_doubt
+        if self._complained and not in_doubt:
+            self._complained = False
             log.info("the servers answer again")
-        self._beat, self._failing, self._complained = time.monotonic(), False, False
         if self._progress.due() and self.events > self._reported:
             self.report()
 

@@ -64,8 +64,8 @@ class Truncated(Exception):
 
 class GroupState(Enum):
     UNKNOWN = auto()  # never used, or dropped with its expired offsets
-    EMPTY = auto()
-    IN_USE = auto()  # It has members or offsets.
+    EMPTY = auto()  # It has no members.
+    IN_USE = auto()
 
 
 class Admin(Protocol):

@@ -120,7 +120,10 @@ class Kafka:
         return self._cluster.ends(topics)
 
     def committed(self, topics: Sequence[str], group: str) -> Positions:
-        """Ask for a group's offsets, without joining it."""
+        """Ask for a group's offsets, without joining it.
+
+        This takes a consumer: librdkafka's admin client crashes if the coordinator has moved.
+        """
         _check_names(*topics)
         partitions = partitions_of(self._cluster.describe(topics))
         with closing(self._cluster.consumer(group)) as consumer:

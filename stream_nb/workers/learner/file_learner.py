@@ -125,7 +125,7 @@ class _RowDecoder(Decoder):
     """A file's rows are decoded already."""
 
     def decode(
-        self, records: Sequence[Any], spec: Spec | None = None, labelled: bool = False
+        self, records: Sequence[Any], spec: Spec | None = None, labelled: bool = False, **_: bool
     ) -> Sequence[Decoded]:
         decoded: list[Decoded] = [record.event for record in records]
         for place in [i for i, row in enumerate(records) if len(row.value) > limits.EVENT_BYTES]:

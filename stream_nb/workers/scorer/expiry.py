@@ -27,10 +27,10 @@ def check_offsets(
     That is clear only for a default group, whose name follows from the model and the topics.
     """
     try:
-        if brokers.group_state(group) is GroupState.IN_USE or not brokers.was_written(output):
+        if _state(brokers, group, topics) is GroupState.IN_USE or not brokers.was_written(output):
             return
         last = _last_prediction(brokers, topics, output, model)
-        state = brokers.group_state(group)  # A scorer that started with this one has joined by now.
+        state = _state(brokers, group, topics)  # One that started with this one has joined by now.
     except Unavailable as error:
         log.warning("cannot tell whether the offsets of %s have expired: %s", group, error)
         return
@@ -57,6 +57,12 @@ def check_offsets(
         output,
         resetting,
     )
+
+
+def _state(brokers: Kafka, group: str, topics: Sequence[str]) -> GroupState:
+    state = brokers.group_state(group)
+    has_offsets = state is GroupState.EMPTY and brokers.committed(topics, group)
+    return GroupState.IN_USE if has_offsets else state
 
 
 def _last_prediction(

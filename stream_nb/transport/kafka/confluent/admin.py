@@ -7,7 +7,6 @@ from typing import Any
 
 from confluent_kafka import (
     ConsumerGroupState,
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -100,13 +99,11 @@ class Admin:
 
     def group_state(self, group: str) -> GroupState:
         state = self._describe_group(group).state
-        if state != ConsumerGroupState.EMPTY:
-            return GroupState.UNKNOWN if state == ConsumerGroupState.DEAD else GroupState.IN_USE
-        requests = self._client.list_consumer_group_offsets(
-            [ConsumerGroupTopicPartitions(group)], request_timeout=REQUEST_SECONDS
-        )
-        offsets = self._answer(requests[group], f"describe group {group}").topic_partitions
-        return GroupState.IN_USE if offsets else GroupState.EMPTY
+        idle = {
+            ConsumerGroupState.DEAD: GroupState.UNKNOWN,
+            ConsumerGroupState.EMPTY: GroupState.EMPTY,
+        }
+        return idle.get(state, GroupState.IN_USE)
 
     def create(self, topic: str, partitions: int | None) -> None:
         new = NewTopic(topic, -1 if partitions is None else partitions)

@@ -72,9 +72,8 @@ class Admin:
     def group_state(self, group: str) -> GroupState:
         with explained(f"describe group {group}", self._settings):
             state = self._client.describe_groups([group])[group]["group_state"]
-            if state == "Empty" and not self._client.list_group_offsets(group)[group]:
-                return GroupState.EMPTY
-        return GroupState.UNKNOWN if state == "Dead" else GroupState.IN_USE
+        idle = {"Dead": GroupState.UNKNOWN, "Empty": GroupState.EMPTY}
+        return idle.get(state, GroupState.IN_USE)
 
     def create(self, topic: str, partitions: int | None) -> None:
         request = {topic: {"num_partitions": -1 if partitions is None else partitions}}
