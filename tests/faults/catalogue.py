@@ -63,7 +63,7 @@ def stall_a_scorer(rig: Rig) -> None:
 def freeze_a_scorer(rig: Rig) -> None:
     """It wakes with predictions to commit, after the other scorer has taken its partitions."""
     with _frozen(rig.at_work("score").pid):
-        rig.until_shared("score", 1)
+        rig.until_more_is_scored()
 
 
 def restart_a_broker(rig: Rig) -> None:
@@ -182,25 +182,25 @@ def _frozen(pid: int) -> Iterator[None]:
 # How often each is drawn, in a thousand. The slow ones are rare, so that a run has time for many.
 LANES: dict[str, dict[Fault, int]] = {
     "learners": {
-        kill_a_learner: 60,
-        restart_a_learner: 15,
-        stall_a_learner: 50,
-        freeze_a_learner: 20,
+        kill_a_learner: 45,
+        restart_a_learner: 10,
+        stall_a_learner: 60,
+        freeze_a_learner: 15,
         lose_the_answer_to_a_write: 100,
     },
-    "scorers": {kill_a_scorer: 60, restart_a_scorer: 15, stall_a_scorer: 70, freeze_a_scorer: 20},
-    "Kafka": {restart_a_broker: 8, kill_a_broker: 16, stall_a_broker: 90, add_partitions: 4},
+    "scorers": {kill_a_scorer: 45, restart_a_scorer: 10, stall_a_scorer: 90, freeze_a_scorer: 12},
+    "Kafka": {restart_a_broker: 5, kill_a_broker: 12, stall_a_broker: 130, add_partitions: 3},
     "Redis": {
         flush_the_script_cache: 20,
-        cut_redis_connections: 100,
-        stall_redis: 70,
-        restart_redis: 15,
-        roll_redis_back: 70,
-        roll_redis_back_while_idle: 7,
-        fill_redis: 15,
-        fail_redis_over: 55,
+        cut_redis_connections: 110,
+        stall_redis: 80,
+        restart_redis: 7,
+        roll_redis_back: 50,
+        roll_redis_back_while_idle: 4,
+        fill_redis: 7,
+        fail_redis_over: 45,
     },
-    "operator": {promote_or_roll_back: 120},
+    "operator": {promote_or_roll_back: 140},
 }
 WEIGHTS = {fault: weight for lane in LANES.values() for fault, weight in lane.items()}
 

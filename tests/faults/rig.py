@@ -23,9 +23,15 @@ from tests.workers.process import Process
 
 BROKER = {
     "group.initial.rebalance.delay.ms": 3000,  # Kafka's default
+    "metadata.max.idle.interval.ms": 0,
     "log.segment.bytes": 16 * 2**20,  # After a crash, a broker checks each newest segment.
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
 }
+QUIETER = {
+    "STREAM_NB_KAFKA__HEARTBEAT_INTERVAL_MS": "500",
+    "STREAM_NB_KAFKA__TOPIC_METADATA_REFRESH_INTERVAL_MS": "3000",
+}
+SMALL_BACKLOG = 100_000
 ROLES = ("learn", "score")
 MODEL, CANDIDATE = "faults", "candidate"
 
@@ -52,6 +58,7 @@ class Rig(Pipeline):
         self.transactional = transactional
         self.dice, self.promoted = random.Random(0), MODEL
         self.expect_deaths()
+        self._settings |= QUIETER
         self.create_topics(FIRST_PARTITIONS)
         self._held = ExitStack()
         self.proxy = self._held.enter_context(closing(Proxy(lambda: redis_group.primary.port)))
@@ -112,10 +119,22 @@ class Rig(Pipeline):
 
         def holds() -> object:
             with suppress(KafkaException, RedisError):
-                return condition()
+                if condition():
+                    return True
+            time.sleep(0.25)  # Five lanes ask at once.
             return False
 
         super().until(holds, what)
+
+    def until_backlog_is_small(self) -> None:
+        """Workers that are struck without a pause would get nothing done."""
+
+        def is_small() -> bool:
+            done = self.offsets(), self.broker.committed(self.groups["score"])
+            return min(sum(offsets.values()) for offsets in done) >= sent - SMALL_BACKLOG
+
+        sent = self.traffic.sent
+        self.until(is_small, "the backlog is small")
 
     def until_more_is_learned(self) -> None:
         before = sum(self.offsets().values())

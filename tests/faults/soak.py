@@ -51,6 +51,7 @@ def soak(rig: Rig, seed: int, faults: int, events: int) -> bool:
     output = sys.stdout  # A command that runs in this process replaces it for a moment.
 
     def before(fault: Fault) -> None:
+        rig.until_backlog_is_small()
         number = next(numbers)
         rig.traffic.top_up(events * number // faults)
         time.sleep(rig.dice.uniform(0, LONGEST_LULL))

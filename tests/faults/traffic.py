@@ -10,7 +10,7 @@ from threading import Event, Lock
 from tests.workers import oracle
 from tests.workers.pipeline import Pipeline
 
-LUMP, LUMP_SECONDS = 100, 0.1
+LUMP, LUMP_SECONDS = 100, 0.25
 TEXTS, LOTS, ROWS = 2999, 1000, 5000
 CHANGE_EVERY, MALFORMED_EVERY = 5, 10_000
 FIRST_PARTITIONS = 4

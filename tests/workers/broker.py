@@ -1,8 +1,9 @@
 """Write, read and break topics with a bare client, as the rest of a user's system would."""
 
 import json
+import threading
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import closing
 from typing import Any
 
@@ -31,13 +32,22 @@ class Broker:
             "log_level": 0,
             "reconnect.backoff.max.ms": 500,
         }
-        self._admin = AdminClient(self._settings)
+        self._threads, self._restarts = threading.local(), 0
         self._producer: Producer | None = None
+        self._askers: dict[str, Consumer] = {}
         self._failures: list[object] = []
 
     def reconnect(self) -> None:
         """Call this after a restart: an admin client does not find a group's coordinator again."""
-        self._admin = AdminClient(self._settings)
+        self._restarts += 1
+
+    @property
+    def _admin(self) -> AdminClient:
+        """One for each thread, since freeing a client that another is waiting on crashes."""
+        own = self._threads
+        if getattr(own, "restarts", None) != self._restarts:
+            own.restarts, own.admin = self._restarts, AdminClient(self._settings)
+        return own.admin
 
     def create(self, topic: str, partitions: int = 1, **config: object) -> None:
         _results(self._admin.create_topics([NewTopic(topic, partitions, config=_dotted(config))]))
@@ -82,6 +92,7 @@ class Broker:
         latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
         asked = {TopicPartition(topic, n): latest for n in range(self.partitions(topic))}
         answers = self._admin.list_offsets(asked) if asked else {}
+        wait(answers.values())
         return {
             p.partition: end for p, answer in answers.items() if (end := answer.result().offset)
         }
@@ -92,9 +103,19 @@ class Broker:
         return all(p.leader >= 0 and len(p.isrs) == len(p.replicas) for p in partitions)
 
     def committed(self, group: str) -> dict[int, int]:
-        asked = [ConsumerGroupTopicPartitions(group)]
-        [found] = _results(self._admin.list_consumer_group_offsets(asked))
-        return {p.partition: p.offset for p in found.topic_partitions if p.offset > 0}
+        """Ask about the topic that a group is named after, through a consumer.
+
+        librdkafka's admin client crashes on this question if the coordinator has moved.
+        """
+        if group not in self._askers:
+            asker = self.consumer(group_id=group, isolation_level="read_uncommitted")
+            self._askers.setdefault(group, asker)
+        topics = self._admin.list_topics(timeout=10).topics.values()
+        asked = [
+            TopicPartition(t.topic, n) for t in topics if t.topic in group for n in t.partitions
+        ]
+        found = self._askers[group].committed(asked, 10) if asked else []
+        return {p.partition: p.offset for p in found if p.offset > 0}
 
     def shares(self, group: str) -> list[int]:
         """Count the partitions that each member of a group holds."""
@@ -149,7 +170,7 @@ class Broker:
         return Consumer(self._settings | _dotted(usual | settings))
 
     def close(self) -> None:
-        self._producer = None
+        self._producer, self._askers = None, {}
 
     def _delivered(self, error: object, _message: Message) -> None:
         if error:
@@ -192,4 +213,5 @@ def _dotted(settings: Mapping[str, object]) -> dict[str, str]:
 
 
 def _results(futures: dict[Any, Future[Any]]) -> list[Any]:
+    wait(futures.values(), PATIENCE_SECONDS)
     return [future.result(PATIENCE_SECONDS) for future in futures.values()]

@@ -73,9 +73,10 @@ class Process:
             connection.close()
 
     def metric(self, name: str, **labels: str) -> float:
+        lines = [line for line in self.get("/metrics")[1].splitlines() if line.startswith(name)]
         [value] = [
             sample.value
-            for family in text_string_to_metric_families(self.get("/metrics")[1])
+            for family in text_string_to_metric_families("\n".join(lines))
             for sample in family.samples
             if sample.name == name and labels.items() <= sample.labels.items()
         ]
