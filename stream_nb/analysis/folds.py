@@ -59,7 +59,7 @@ class _Counted:
 
     def weights(self, spec: Spec, fold: range, rest: list[int]) -> Weights | None:
         """One fit serves each fold that holds none of the events that it was made on."""
-        if not spec.formula.fitted_words:
+        if not spec.scores_by_fit:
             return None
         places, weights = self._fits.get((spec.variant, spec.smoothing), ([fold.start], None))
         if any(place in fold for place in places):

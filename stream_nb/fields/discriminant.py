@@ -1,9 +1,10 @@
 """Score vectors: each class is a Gaussian, and all share one covariance.
 
-    e[c] = −½ (v − μ[c])ᵀ Σ⁻¹ (v − μ[c])
+    e[c] = −½ (v − μ[c])ᵀ Σ⁻¹ (v − μ[c]) + ½ t / D[c]
 
-The means come from the counts, so they follow every label. Σ comes from the sample, with each fit.
-Until there is one, it is a sphere. docs/vectors.md has the details.
+The means come from the counts, so they follow every label. Σ comes from the sample, with each fit,
+and is a sphere until then. The last term undoes what the error in a mean of D[c] events adds to
+every distance from it, with t for `Covariance.noise`.
 """
 
 from collections.abc import Generator, Iterable, Iterator
@@ -99,7 +100,7 @@ class Discriminants(Evidence):
     def __init__(
         self, counts: Counts, part: Part, variant: Variant, alpha: float, fitted: Fitted | None
     ) -> None:
-        self._names, self._is_fitted = list(part.fields), bool(fitted)
+        self._names, self._is_fitted = list(part.fields), bool(fitted and fitted.weights)
         self._fields: list[Discriminant] = []
         packed = fitted.spread if fitted else b""
         for field, (table, _) in zip(part.fields.values(), part.tables, strict=True):
@@ -107,7 +108,7 @@ class Discriminants(Evidence):
             covariance, packed = Covariance.unpack(packed, size) if packed else (None, b"")
             self._fields.append(Discriminant(counts, table, size, covariance))
         unfitted = [min(UNFITTED_WEIGHT / field.size**0.5, 1) for field in self._fields]
-        self._weights = np.array(fitted.weights if fitted else unfitted)
+        self._weights = np.array(fitted.weights if fitted and fitted.weights else unfitted)
 
     def add(self, bag: Bag, own: Ints, scores: Floats, evidence: Floats) -> None:
         amount = np.ones(len(bag)) if self._is_fitted else np.sqrt(np.maximum(evidence[:, 1], 1))

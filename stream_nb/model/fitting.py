@@ -26,7 +26,7 @@ def fit(
     sample, classes = Examples(tables, examples), dict(tables.classes)
     if len(classes) < 2 or sample.trials < LEAST_TRIALS:
         return None
-    found = (yield from stacking.fit(spec, tables, sample)) if spec.formula.fitted_words else None
+    found = yield from stacking.fit(spec, tables, sample)
     parts = []
     for fold in range(FOLDS):
         scorer = Scorer(spec, tables, found.without[fold] if found else None)

@@ -22,11 +22,12 @@ _NOTHING: Floats = np.zeros(0)
 
 
 class Weights(Struct, frozen=True):
-    """What a fit found, for a variant that has a fitted form."""
+    """What a fit found that changes the scores."""
 
     evidence: dict[str, Fitted]
     prior: float = 1.0  # the power of the learned prior
     biases: dict[str, float] = {}
+    is_plain: bool = False  # The variant keeps its plain formula, and `evidence` has only spreads.
 
 
 class Scores:
@@ -55,7 +56,7 @@ class Scores:
     @property
     def scale(self) -> Floats:
         """What makes each event's scores comparable with those of events with less evidence."""
-        if self.scorer.weights:
+        if self.scorer.weights and not self.scorer.weights.is_plain:
             return np.ones(self.bag.events)
         return 1 / np.sqrt(np.maximum(1, self.known[:, 1]))
 
@@ -87,7 +88,7 @@ class Scorer:
                 part,
                 spec.formula,
                 spec.smoothing,
-                weights.evidence[kind.name] if weights else None,
+                weights.evidence.get(kind.name) if weights else None,
             )
             for kind, part in tables.layout.parts.items()
         ]

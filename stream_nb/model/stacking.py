@@ -18,6 +18,7 @@ from stream_nb.spec import Spec
 from stream_nb.variants.variant import Penalty
 
 LEAST_TRIALS, MANY_CLASSES = 500, 20  # With many classes each trial says more, so fewer will do.
+LEAST_BESIDE_VECTORS = 8  # trials for each class; with fewer, a fit trusts words too much
 CANDIDATES = 12  # for each example: its own class, and its strongest rivals
 # A small sample gets more, up to so many in all. Its model is weak, so the true class is often far
 # down, and a fit that met only the strongest rivals would learn to favour the weakest candidate.
@@ -35,10 +36,28 @@ class Stack(NamedTuple):
 
 
 def fit(spec: Spec, tables: Tables, sample: Examples) -> Generator[None, None, Stack | None]:
-    if sample.trials < LEAST_TRIALS and len(tables.labels) < MANY_CLASSES:
+    """Where there are no weights, vectors still get what the sample says of their spread."""
+    classes, has_vectors = len(tables.labels), bool(tables.layout.vectors)
+    least = LEAST_TRIALS if classes < MANY_CLASSES else 0
+    least = max(least, LEAST_BESIDE_VECTORS * classes * has_vectors)
+    stacks = bool(spec.formula.fitted_words) and sample.trials >= least
+    if not (stacks or has_vectors):
         return None
     plain = Scorer(replace(spec, prior="learned"), tables)
     spreads = yield from _spreads(plain, sample)
+    found = (yield from _stack(plain, sample, spreads)) if stacks else None
+    if found or not has_vectors:
+        return found
+    scaled = {
+        kind.name: Fitted([], spreads[kind.name]) for kind in plain.evidence if kind.is_scaled
+    }
+    weights = Weights(scaled, is_plain=True)
+    return Stack(weights, [weights] * FOLDS)
+
+
+def _stack(
+    plain: Scorer, sample: Examples, spreads: dict[str, bytes]
+) -> Generator[None, None, Stack | None]:
     penalties = {evidence.name: evidence.penalties() for evidence in _fitted(plain, spreads)}
     sizes = Counter(
         example.label for example in sample.all for _ in range(min(example.copies, LEAST_FOR_BIAS))
@@ -51,7 +70,7 @@ def fit(spec: Spec, tables: Tables, sample: Examples) -> Generator[None, None, S
     if not measured:
         return None
     places, gaps, terms, biases = measured
-    all_penalties += [BIAS_PENALTIES[tables.layout.is_tabular]] * len(biased)
+    all_penalties += [BIAS_PENALTIES[plain.tables.layout.is_tabular]] * len(biased)
     regression, weights, folds = (
         Regression(terms, biases, all_penalties),
         sample.weights[places],

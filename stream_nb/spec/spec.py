@@ -129,14 +129,23 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         return bool(self.min_confidence or self.thresholds or self.max_novelty is not None)
 
     @property
+    def facets(self) -> list[Field]:
+        return [facet for field in self.fields.values() for facet in field.facets()]
+
+    @property
+    def scores_by_fit(self) -> bool:
+        """Whether a fit changes the scores themselves."""
+        return bool(self.formula.fitted_words) or any(facet.vector_size for facet in self.facets)
+
+    @property
     def needs_fit(self) -> bool:
         """Whether a fit changes labels, and not only their confidence."""
-        return bool(self.formula.fitted_words or self.balance or self.abstains)
+        return bool(self.scores_by_fit or self.balance or self.abstains)
 
     @property
     def is_repeatable(self) -> bool:
         """Whether an event's counts can be worked out again, exactly, from the event."""
-        return all(facet.is_repeatable for f in self.fields.values() for facet in f.facets())
+        return all(facet.is_repeatable for facet in self.facets)
 
     @property
     def keeps_contents(self) -> bool:
@@ -145,9 +154,8 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
     def load(self) -> None:
         """Load any encoders now, and not with the first event."""
-        for field in self.fields.values():
-            for facet in field.facets():
-                facet.load()
+        for facet in self.facets:
+            facet.load()
 
     def differences(self, stored: Self) -> list[str]:
         """Describe each way in which this spec would count differently from the stored one."""

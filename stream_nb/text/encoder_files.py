@@ -91,7 +91,7 @@ def extra(module: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise StreamNBError(f"`embed` needs {module}: pip install 'stream-nb[embed]'") from None
+        raise StreamNBError(f"`embed` needs {module}, from the `embed` extra") from None
 
 
 def _graph(folder: Path) -> Path | None:

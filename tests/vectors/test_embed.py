@@ -127,7 +127,7 @@ def test_only_embedding_needs_the_extra(folder, restart, monkeypatch, tmp_path):
     restart()
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     model = Classifier.load(tmp_path / "m.snb")
-    with pytest.raises(StreamNBError, match=r"pip install 'stream-nb\[embed\]'"):
+    with pytest.raises(StreamNBError, match="needs onnxruntime, from the `embed` extra"):
         model.predict_one("soup")
 
 

@@ -189,14 +189,14 @@ def test_a_fit_scores_by_the_shared_covariance_and_leaves_events_out(fitted):
 def test_a_fit_sees_through_correlated_noise(fitted, monkeypatch, axes):
     monkeypatch.setattr(covariance, "MOST_AXES", axes)
     test = with_vectors(500, seed=1)
-    plain, stacked = (
+    sphere, plain, stacked = (
         np.mean(
-            np.array(learned(fitted[0], fields=VECTOR, variant=variant).predict_many(test))
+            np.array(learned(fitted[0], fields=VECTOR, **spec).predict_many(test))
             == labels_of(test)
         )
-        for variant in ("weighted", "stacked")
+        for spec in ({"sample": False}, {"variant": "weighted"}, {})
     )
-    assert stacked > plain + 0.1
+    assert min(plain, stacked) > sphere + 0.1
 
 
 def test_a_vector_that_points_elsewhere_is_novel(fitted):
@@ -211,10 +211,10 @@ def test_noise_earns_no_confidence():
     random = np.random.default_rng(0)
     events = [{"v": random.normal(size=200), "label": f"c{n % 60}"} for n in range(360)]
     model = learned(events[:300], fields={"v": {"type": "vector", "size": 200}})
-    assert np.mean([p.confidence for p in model.predictions(events[300:])]) < 0.06
+    assert np.mean([p.confidence for p in model.predictions(events[300:])]) < 0.035
 
 
-@pytest.mark.parametrize(("variant", "size"), [("stacked", 600), *((v, 80) for v in VARIANTS)])
+@pytest.mark.parametrize(("variant", "size"), [("stacked", 600), *((v, 250) for v in VARIANTS)])
 def test_explanations_add_up(variant, size):
     model = learned(with_vectors(size), fields=VECTOR | {"text": "text"}, variant=variant)
     [event] = with_vectors(1, seed=1)
