@@ -82,6 +82,11 @@ class Vocabulary:
         vocabulary.keep(self.index, kept)
         self.resize(min(self.capacity, max(2 * len(self), FIRST_ROWS)))
 
+    def expect(self, rows: int) -> None:
+        """Make room for about so many at once, which spares growing step by step."""
+        if rows > self.capacity:
+            self.resize(rows + rows // 4)
+
     def resize(self, capacity: int) -> None:
         self.index = self.index._replace(slots=None, seen=np.zeros(capacity, np.int32))
         features = resized(self.index.features, len(self), capacity)

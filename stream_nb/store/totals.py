@@ -54,6 +54,12 @@ def top(tables: Tables) -> dict[bytes, bytes | None]:
     return {TOP: msgspec.json.encode(top_features(tables, TOP_FEATURES)) if is_large else None}
 
 
+def features(stored: Mapping[bytes, bytes]) -> int:
+    with suppress(ValueError):
+        return sum(msgspec.json.decode(stored.get(FEATURES, b""), type=list[int]))
+    return 0
+
+
 def parse(stored: Mapping[bytes, bytes]) -> dict[str, Total]:
     named = ((name.decode(errors="replace"), value) for name, value in stored.items())
     return {table: Total.parse(value) for table, value in named if holds_counts(table)}

@@ -112,9 +112,9 @@ def test_a_reader_follows_a_learner_of_format_1_and_then_the_migration(
     scorer, feed = connect(server.url, "weighted"), "snb:{weighted}:changes"
     first = scorer.replica()
 
-    def scan_while_it_learns(keys, tables):
+    def scan_while_it_learns(*arguments):
         monkeypatch.undo()
-        yield from scan(keys, tables)
+        yield from scan(*arguments)
         client.delete(*made["keys"].keys() - {feed})
         load_keys(client, {key: held for key, held in made["later_keys"].items() if key != feed})
         for entry in made["later_feed"]:

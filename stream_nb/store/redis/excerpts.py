@@ -30,7 +30,7 @@ def read(keys: Keys, wanted: Features) -> Replica | None:
     """Give None where loading the whole model is as quick, or is the only way."""
     meta = reading.read_meta(keys)
     replica, feed = Replica(keys.name, meta), Feed(keys, meta)
-    sizes = totals.parse(as_dict(keys.call("HGETALL", TOTALS)))
+    sizes = totals.parse(reading.read_totals(keys))
     size = sum(total.entries for total in sizes.values())
     if size < totals.LARGE or not all(map(replica.tables.holds, sizes)):
         return None
@@ -41,7 +41,7 @@ def read(keys: Keys, wanted: Features) -> Replica | None:
     if sum(map(len, names.values())) > size:
         return None
     small = [table for table in sizes if not table.startswith(_PER_FEATURE)]
-    pages = (Changes(counts=entries) for entries in reading.scan_counts(keys, small))
+    pages = (Changes(counts=entries) for entries in reading.scan_counts(keys, small, sizes))
     with suppress(Broken, KeyError, ValueError):  # A whole load says what is wrong, if anything is.
         stored = reading.follow(keys, feed, chain(pages, _looked_up(keys, names)), replica)
         summary = msgspec.json.decode(stored[totals.FEATURES], type=list[int])

@@ -10,13 +10,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from itertools import chain
 
-from stream_nb.counts import Entries
+from stream_nb.counts import CLASSES, Entries
 from stream_nb.errors import NoModel, StreamNBError
 from stream_nb.store import format1, totals
 from stream_nb.store.changes import Changes, parse_counts, sums
 from stream_nb.store.checks import check_format, check_meta, check_tables
 from stream_nb.store.redis.feed import Broken, Feed, too_fast
-from stream_nb.store.redis.keys import TABLES, Keys, as_dict
+from stream_nb.store.redis.keys import TABLES, Command, Keys, as_dict
 from stream_nb.store.replica import Replica
 from stream_nb.store.schema import META, REMEMBERED, TOTALS, holds_counts
 from stream_nb.store.totals import Total
@@ -24,7 +24,8 @@ from stream_nb.store.totals import Total
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 5
-TABLES_AT_ONCE, COUNTS_PER_SCAN = 16, 2000
+TABLES_AT_ONCE, COUNTS_AT_ONCE, COUNTS_PER_SCAN = 256, 32_000, 2000
+WHOLE_TABLE = 20_000  # counts, up to which a table is read whole. That halves Redis's work.
 
 
 def refreshed(keys: Keys, replica: Replica | None) -> Replica:
@@ -52,7 +53,9 @@ def load(keys: Keys) -> Replica:
     except ValueError as error:
         list(feed.drain())  # The model may have been replaced.
         raise keys.damaged(str(error)) from None
-    pages = (Changes(counts=entries) for entries in scan_counts(keys, tables))
+    first = read_totals(keys)
+    replica.tables.vocabulary.expect(min(totals.features(first), replica.spec.budget))
+    pages = (Changes(counts=entries) for entries in scan_counts(keys, tables, totals.parse(first)))
     stored = follow(keys, feed, pages, replica)
     found = {table: Total(*total) for table, total in replica.tables.totals().items()}
     if stored and (expected := totals.parse(stored)) != found:
@@ -125,7 +128,7 @@ def _one_version(
     for page in pages:
         yield page
         yield from feed.drain()
-    found = as_dict(keys.call("HGETALL", TOTALS))
+    found = read_totals(keys)
     position, head = found.get(totals.POSITION, b""), feed.head()
     if position.isdigit() and feed.mark.position <= int(position) <= head.position:
         yield from feed.until(int(position))
@@ -145,7 +148,8 @@ def _export(keys: Keys) -> Iterator[Changes]:
     changed: set[str] = set()
 
     def count_pages() -> Iterator[Changes]:
-        for page in scan_counts(keys, filter(holds_counts, tables)):
+        sizes = totals.parse(read_totals(keys))
+        for page in scan_counts(keys, filter(holds_counts, tables), sizes):
             entries.update(dict(zip(page.keys, sums(page, page.values != 0), strict=True)))
             amounts.update(dict(zip(page.keys, sums(page, page.values), strict=True)))
             yield Changes(counts=page)
@@ -176,12 +180,27 @@ def _table_pages(keys: Keys, tables: Iterable[str]) -> Iterator[Changes]:
     return (Changes(tables={table: {**page}}) for table in tables for page in keys.scan(table))
 
 
-def scan_counts(keys: Keys, tables: Iterable[str]) -> Iterator[Entries]:
-    """Scan several tables in each round trip, since a model may have thousands of small ones."""
-    cursors = deque((table, b"0") for table in sorted(tables))
+def scan_counts(keys: Keys, tables: Iterable[str], sizes: Mapping[str, Total]) -> Iterator[Entries]:
+    """Read several tables in each round trip, since a model may have thousands of small ones.
+
+    The classes come last. Until then they are met in order, so a replica only appends to its rows.
+    """
+    cursors = deque((table, b"0") for table in sorted(tables, key=lambda t: (t == CLASSES, t)))
+    small = {table: size.entries for table, size in sizes.items() if size.entries <= WHOLE_TABLE}
     while cursors:
-        some = [cursors.popleft() for _ in range(min(TABLES_AT_ONCE, len(cursors)))]
-        replies = keys.pipeline([("HSCAN", *at, "COUNT", COUNTS_PER_SCAN) for at in some])
-        pages = {table: reply for (table, _), reply in zip(some, replies, strict=True)}
+        commands, counts = list[Command](), 0
+        while cursors and counts < COUNTS_AT_ONCE and len(commands) < TABLES_AT_ONCE:
+            table, cursor = cursors.popleft()
+            scan = "HSCAN", table, cursor, "COUNT", COUNTS_PER_SCAN
+            commands.append(("HGETALL", table) if table in small else scan)
+            counts += small.get(table, COUNTS_PER_SCAN)
+        pages = {
+            table: (b"0", reply) if table in small else reply
+            for (_, table, *_), reply in zip(commands, keys.pipeline(commands), strict=True)
+        }
         cursors.extendleft(reversed([(t, at) for t, (at, _) in pages.items() if at != b"0"]))
         yield parsed(keys, {t: (flat[::2], flat[1::2]) for t, (_, flat) in pages.items()})
+
+
+def read_totals(keys: Keys) -> dict[bytes, bytes]:
+    return as_dict(keys.call("HGETALL", TOTALS))

@@ -34,6 +34,8 @@ def test_what_is_loaded_exported_or_imported_under_commits_is_one_exact_version(
     server, connect, monkeypatch
 ):
     monkeypatch.setattr(reading, "COUNTS_PER_SCAN", 20)
+    monkeypatch.setattr(reading, "COUNTS_AT_ONCE", 300)
+    monkeypatch.setattr(reading, "WHOLE_TABLE", 20)
     learner, rng = create(connect(server.url)), random.Random(0)
     tables = {f"counts:text:{label}": {f"w{n}": 1 for n in range(700)} for label in "abc"}
     learner.commit(adding(learner, tables))
@@ -109,8 +111,8 @@ def test_a_model_loads_while_each_page_sees_more_commits_than_the_feed_usually_h
     words = {f"{n:0200}": 1 for n in range(3000)}
     learner.commit(adding(learner, {SPAM: words}))
 
-    def scan_under_a_backlog(keys, tables):
-        for page in scan(keys, tables):
+    def scan_under_a_backlog(*arguments):
+        for page in scan(*arguments):
             for _ in range(4):
                 learner.commit(adding(learner, {SPAM: words}))
             yield page
@@ -164,7 +166,7 @@ def test_an_excerpt_scores_as_the_whole_model_does(server, connect, monkeypatch,
     assert [f.strength for f in chain(*stored.values())] == [
         f.strength for f in chain(*ranked.values())
     ]
-    assert "cmdstat_hscan" not in admin(server).info("commandstats")
+    assert "cmdstat_smembers" not in admin(server).info("commandstats")  # as a load would ask
     if variant != "bernoulli":  # Its score has a term for every feature that an event lacks.
         assert sum(map(len, part.tables.flat().values())) < whole.tables.size / 5
 
