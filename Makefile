@@ -21,8 +21,8 @@ help: ## List these targets
 
 setup: .venv/.dev ## Build .venv, with the development tools
 
-demo: .venv/.runtime ## Watch it learn on temporary Kafka and Redis; DATA=file uses your events
-	@exec $(BIN)/python -m deploy.local demo $(if $(DATA),"$(DATA)")
+demo: $(if $(CONSOLE),setup,.venv/.runtime) ## Watch it learn on temporary Kafka and Redis; DATA=file uses your events, CONSOLE=1 lets you teach
+	@STREAM_NB_CONSOLE=$(CONSOLE) exec $(BIN)/python -m deploy.local demo $(if $(DATA),"$(DATA)")
 
 test: lint ## Run lint, types and all tests; ARGS go to pytest
 	@$(BIN)/python -m deploy.local install || echo "Tests that need these servers can't run."

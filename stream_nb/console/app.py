@@ -24,8 +24,7 @@ from stream_nb.console.watch import Watch
 from stream_nb.errors import NoModel
 
 STATIC = Path(__file__).with_name("static")
-QUICK_BYTES = 100_000  # A body this small takes a few milliseconds, so it gets no thread.
-EXPLAINING_COST = 20  # times that of predicting
+QUICK_BYTES = 32_000  # A body this small is answered in less time than a thread would take.
 
 
 async def _body(request: Request) -> bytes:
@@ -56,8 +55,7 @@ def create_app(
         options = predictions.options_of(scope["query_string"])
         body = await limited_body(scope, receive)
         answer = partial(predictions.predict, model, body, options)
-        is_quick = len(body) * (EXPLAINING_COST if options.explain else 1) <= QUICK_BYTES
-        made = answer() if is_quick else await run_in_threadpool(answer)
+        made = answer() if len(body) <= QUICK_BYTES else await run_in_threadpool(answer)
         return await json(made)(scope, receive, send)
 
     return Guard(app, access)

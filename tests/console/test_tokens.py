@@ -95,3 +95,24 @@ def test_no_command_holds_a_character_that_a_terminal_would_act_on(own_redis, tm
     for command in commands.values():
         assert command.isprintable()
         assert subprocess.check_output(["bash", "-c", command]) == b"1\n"
+
+
+def test_a_trial_takes_every_kind_of_field(tmp_path):
+    fields = {
+        "body": {"type": "text", "rich": True},
+        "image": {"type": "vector", "size": 2},
+        "amount": {"type": "binned", "decimal": ","},
+        "plan": "category",
+    }
+    model = Classifier(fields=fields, crosses=True)
+    for n in range(20):
+        model.learn_one({"body": "refunded", "image": [1, n / 99], "amount": 1.5}, "billing")
+        model.learn_one({"body": "crashed", "image": [n / 99, 1], "plan": "free"}, "technical")
+    model.save(tmp_path / "model.snb")
+    typed = {"body": "refunds", "image": "1, 0.1", "amount": "1,5", "plan": "gold"}
+    with client_of(tmp_path / "model.snb") as client:
+        trial = client.post("/api/trial", json=typed).json()
+        assert (trial["prediction"]["label"], trial["unknown"]) == ("billing", ["plan"])
+        assert trial["texts"]["body"][0][1] > 0  # by its letters alone
+        trial = client.post("/api/trial", json=typed | {"image": "1", "amount": "a"}).json()
+        assert (trial["prediction"], set(trial["faults"])) == (None, {"image", "amount"})

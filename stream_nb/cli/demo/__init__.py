@@ -1,8 +1,12 @@
 """`demo`."""
 
+import math
 import random
 import secrets
+import sys
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -16,7 +20,7 @@ from stream_nb.cli import options as o
 from stream_nb.cli.demo import sample
 from stream_nb.cli.demo.embedded import embedded
 from stream_nb.cli.demo.pipeline import Pipeline
-from stream_nb.cli.demo.processes import processes
+from stream_nb.cli.demo.processes import Processes, processes
 from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.terminal import say, start_logging
 from stream_nb.errors import BadEvent, StreamNBError
@@ -43,6 +47,9 @@ def demo(
     save_sample: Annotated[
         Path | None, o.option("save-sample", "Only write the synthetic tickets to a new CSV file.")
     ] = None,
+    console: Annotated[
+        bool, o.option("console", "Then stay up, to teach in the console. It needs --kafka.")
+    ] = False,
     store: o.Store = o.STORE,
     spec: o.Spec = None,
     label: o.Label = None,
@@ -63,12 +70,16 @@ def demo(
     lessons, questions = _split(_examples(InputFile(file, reading) if file else None, reader))
     if kafka and "://" not in store:
         raise typer.BadParameter("with --kafka, give a Redis URL", param_hint="--store")
+    if console and not kafka:
+        raise typer.BadParameter("teaching goes through Kafka", param_hint="--console")
 
     source = file or "synthetic support tickets"
     say(f"Data: {source}; {len(lessons):,} to learn, {len(questions):,} held back to score.")
+    running: AbstractContextManager[Pipeline]
     if kafka:
         say(f"A learner and a scorer run as separate processes, on Kafka at {kafka} and Redis.")
-        running = processes(f"demo-{secrets.token_hex(2)}", overrides, kafka, store)
+        name = f"demo-{secrets.token_hex(2)}"
+        running = processes(name, overrides, kafka, store, with_console=console)
     else:
         say("A learner and a scorer run embedded in this process, with no Kafka or Redis.")
         running = embedded("demo", overrides)
@@ -76,6 +87,8 @@ def demo(
         predictions = _show_learning(pipeline, reader, lessons, questions)
         _show_predictions(questions, predictions)
         _show_counts(pipeline, url=store if kafka else "")
+        if console and isinstance(pipeline, Processes):
+            _serve(pipeline, questions, predictions)
     say()
     say("Next, with a file of your own:")
     say("  stream-nb evaluate FILE                  measure it")
@@ -165,3 +178,17 @@ def _show_counts(pipeline: Pipeline, *, url: str) -> None:
         token = tokens[label]
         say(f"  $ {redis_command(replica.name, token.field, label, token.feature, url)}")
         say(f"  {token.count}")
+
+
+def _serve(
+    pipeline: Processes, questions: Sequence[Example], predictions: Sequence[dict[str, Any]]
+) -> None:
+    """Have a scorer send about a tenth of the held-back events for review."""
+    confidence = sorted(prediction["confidence"] or 0 for prediction in predictions)
+    least = min(math.ceil(1000 * confidence[len(confidence) // 10]) / 1000, 1)
+    url = pipeline.serve([msgspec.json.encode(x.event) for x in questions], least)
+    say()
+    say(f"Review and teach at {url}, and stop with Ctrl-C.")
+    sys.stdout.flush()
+    with suppress(KeyboardInterrupt):
+        threading.Event().wait()

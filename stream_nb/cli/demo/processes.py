@@ -2,15 +2,16 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from tempfile import TemporaryFile
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO, Any, NamedTuple, NoReturn
 
-from stream_nb.cli.demo.pipeline import Pipeline
 from stream_nb.errors import StreamNBError
 from stream_nb.learning.setup import open_model
 from stream_nb.serde.codecs import decode
@@ -21,7 +22,7 @@ from stream_nb.transport.kafka import Kafka
 from stream_nb.transport.protocol import Sink, Source
 from stream_nb.workers.learner.positions import stored_positions
 
-PATIENCE_SECONDS = 120
+HOST, PATIENCE_SECONDS = "127.0.0.1", 120
 CREDENTIALS = ("STREAM_NB_KAFKA__", "STREAM_NB_REDIS_", "STREAM_NB_SENTINEL_")
 
 
@@ -32,9 +33,13 @@ class Process(NamedTuple):
 
 class Processes:
     def __init__(
-        self, store: Store, sink: Sink, predictions: Source, workers: list[Process]
+        self, store: Store, sink: Sink, predictions: Source, start: Callable[..., Process]
     ) -> None:
-        self.store = store
+        self.store, self._start, topic = store, start, store.name
+        workers = [
+            start("learn", "--topic", f"{topic}.labels"),
+            start("score", "--topic", f"{topic}.events", "--output", f"{topic}.predictions"),
+        ]
         self._sink, self._predictions, self._workers = sink, predictions, workers
         self._taught = self._asked = self._version = 0
 
@@ -48,6 +53,28 @@ class Processes:
         while self._round_trip(records[:1])[0]["version"] < self._version:
             pass  # The scorer's replica is a moment behind.
         return self._round_trip(records)
+
+    def serve(self, records: Sequence[bytes], min_confidence: float) -> str:
+        """Start a console, and give its URL. Of these events, it lists the doubtful for review."""
+        name, port, metrics = self.store.name, _free_port(), _free_port()
+        review = "--review-topic", f"{name}.review"
+        self._send("questions", records)
+        with TemporaryDirectory() as folder:
+            (spec := Path(folder, "spec.toml")).write_text(f"min_confidence = {min_confidence}")
+            scoring = "--topic", f"{name}.questions", "--output", f"{name}.answers", "--spec", spec
+            teaching = "--labels-topic", f"{name}.labels", "--scorer-metrics", f"{HOST}:{metrics}"
+            self._workers += [
+                self._start(
+                    "score",
+                    *scoring,
+                    *review,
+                    "--metrics-port",
+                    metrics,
+                ),
+                self._start("serve", *teaching, *review, "--port", port),
+            ]
+            self._until(lambda: _is_open(port) and _is_open(metrics))
+        return f"http://{HOST}:{port}"
 
     def _round_trip(self, records: Sequence[bytes]) -> list[dict[str, Any]]:
         offsets = range(self._asked, self._asked + len(records))
@@ -83,9 +110,10 @@ class Processes:
 
 
 @contextmanager
-def processes(model: str, overrides: Overrides, kafka: str, store: str) -> Iterator[Pipeline]:
+def processes(
+    model: str, overrides: Overrides, kafka: str, store: str, *, with_console: bool = False
+) -> Iterator[Processes]:
     """Run under a model name that is not in use, and drop that model afterwards."""
-    labels, events, output = (f"{model}.{name}" for name in ("labels", "events", "predictions"))
     environment = {
         name: value
         for name, value in os.environ.items()
@@ -93,9 +121,9 @@ def processes(model: str, overrides: Overrides, kafka: str, store: str) -> Itera
     } | {"STREAM_NB_MODEL": model, "STREAM_NB_KAFKA": kafka, "STREAM_NB_STORE": store}
     with _unwinding_on_signals(), ExitStack() as held:
 
-        def start(*arguments: str) -> Process:
+        def start(*arguments: object) -> Process:
             log = held.enter_context(TemporaryFile())
-            command = [sys.executable, "-m", "stream_nb", *arguments]
+            command = [sys.executable, "-m", "stream_nb", *map(str, arguments)]
             handle = subprocess.Popen(command, env=environment, stderr=log)
             held.callback(handle.wait)  # A worker that outlived the model could write it again.
             held.callback(handle.kill)
@@ -103,17 +131,23 @@ def processes(model: str, overrides: Overrides, kafka: str, store: str) -> Itera
 
         opened = held.enter_context(closing(open_store(store, model, writable=True)))
         brokers = held.enter_context(closing(Kafka(kafka)))
-        for topic in (labels, events, output):
-            brokers.create_topic(topic, 1)
+        for topic in ("labels", "events", "predictions", *["questions"] * with_console):
+            brokers.create_topic(f"{model}.{topic}", 1)
         open_model(opened, overrides)
         held.callback(opened.drop)
-        workers = [
-            start("learn", "--topic", labels),
-            start("score", "--topic", events, "--output", output),
-        ]
         sink = held.enter_context(closing(brokers.sink()))
-        predictions = held.enter_context(closing(brokers.source([output], model)))
-        yield Processes(opened, sink, predictions, workers)
+        predictions = held.enter_context(closing(brokers.source([f"{model}.predictions"], model)))
+        yield Processes(opened, sink, predictions, start)
+
+
+def _free_port() -> int:
+    with socket.create_server((HOST, 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _is_open(port: int) -> bool:
+    with socket.socket() as probe:
+        return not probe.connect_ex((HOST, port))
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 import { html, name } from "./dom.js";
 
+export const VECTOR = "<vector>"; // stands for all that a vector, or a text's embedding, says
+
 const STEPS = { ArrowLeft: "previousElementSibling", ArrowRight: "nextElementSibling" };
 const GROUPS = { grams: "letters", skips: "nearby", starts: "opens with" }; // those that `rich` adds
 const MARKERS = /^(<s> )?(.*?)( <\/s>)?$/s; // A pair can hold the start or the end of a text.
@@ -31,6 +33,7 @@ function source(field, onlyField) {
 }
 
 function spelled(feature) {
+  if (feature === VECTOR) return html("i", "as a whole");
   const [, start, words, end] = feature.match(MARKERS);
   return [start && html("i.muted", "start "), name(words), end && html("i.muted", " end")];
 }

@@ -6,6 +6,7 @@ import { figure } from "./figures.js";
 import { counted, duration, percent } from "./format.js";
 
 const ROWS = 4;
+const NOTICEABLE = 0.02; // a change in the share of events that have a field
 const NONE = "–";
 
 let overview = null;
@@ -40,9 +41,9 @@ function figures({ novel, abstained, confidence }) {
   const shown = (share) => (share === null ? NONE : percent(share));
   return html(
     "dl.gauges",
-    figure("Unfamiliar events", shown(novel), "About 5% is usual; over 25% is drift"),
+    figure("Unfamiliar events", shown(novel), "Usually 5%; over 25% is drift"),
     figure("Abstentions", shown(abstained), "Events given no label"),
-    figure("Mean confidence", shown(confidence), "It falls as events get harder"),
+    figure("Mean confidence", shown(confidence), "Lower on harder events"),
   );
 }
 
@@ -51,10 +52,11 @@ function shifts({ classes, fields }) {
   // Scorers name only so many classes, and count the rest together under no name.
   const named = learned.filter(([label]) => !classes[""] || Object.hasOwn(classes, label));
   const coverage = Object.entries(overview.coverage).filter(([field]) => Object.hasOwn(fields, field));
+  const moved = coverage.filter(([field, was]) => Math.abs(fields[field] - was) >= NOTICEABLE);
   return html(
     "div.shifts",
     Object.keys(classes).length > 0 && largest("Classes whose share moved most", named, classes),
-    coverage.length > 0 && largest("Events that have the field", coverage, fields),
+    moved.length > 0 && largest("Fields that events have more or less often", moved, fields),
   );
 }
 

@@ -5,6 +5,7 @@ import { compact, counted, percent, roundPercent, sentence, whole } from "./form
 
 const STEPS = 60;
 const NONE = "–";
+const BASELINE = "The accuracy of always giving the commonest class";
 
 export function showFigures(status) {
   const { overview } = status;
@@ -32,10 +33,12 @@ function size({ events, classes, features }) {
 function accuracy({ quality, quality_is_live }) {
   if (!quality) return figure("Recent accuracy", NONE, "No label has been tested yet");
   const { accuracy, events, baseline } = quality;
-  const basis = quality_is_live ? counted(events, "new label") : `${counted(events, "learned event")}, each left out`;
+  const basis = quality_is_live
+    ? `On ${counted(events, "new label")}`
+    : `Cross-validated on ${counted(events, "event")}`;
   const title = quality_is_live ? "Recent accuracy" : "Estimated accuracy";
-  const meaning = `Always giving the commonest class would score ${roundPercent(baseline)}`;
-  return figure(title, percent(accuracy), html("span", { title: meaning }, `On ${basis}`));
+  const chance = html("span.muted.small.baseline", { title: BASELINE }, `baseline ${roundPercent(baseline)}`);
+  return figure(title, percent(accuracy), basis, chance);
 }
 
 function pace({ rate, history, problem, fault, store_answers }) {

@@ -1,7 +1,7 @@
 // One token's counts by class, with the redis-cli command that reads the chosen one.
 
 import { ask, singly, why } from "./api.js";
-import { chips } from "./chips.js";
+import { chips, VECTOR } from "./chips.js";
 import { bar, byId, hint, html, name, show } from "./dom.js";
 import { counted, sentence, whole } from "./format.js";
 
@@ -32,6 +32,9 @@ const lookUp = singly(async () => {
   if (type in UNCOUNTED) {
     const kept = `” is a ${type} field. Each class keeps ${UNCOUNTED[type]} of it, not counts.`;
     return show(results, hint("“", name(field), kept));
+  }
+  if (field && token === VECTOR) {
+    return show(results, hint("That is the meaning of the whole text, by its encoder. It has no counts."));
   }
   if (field && !type) {
     const derived = "”, which the model derives from other values. Look up one of those instead.";

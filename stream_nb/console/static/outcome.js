@@ -5,6 +5,7 @@ import { byId, hint, html, name, show } from "./dom.js";
 import { chance, counted, roundPercent, sentence, signed, weight } from "./format.js";
 
 const FAINTEST = 0.05; // A word weaker than this share of the strongest is left plain.
+const SMALLEST = 0.005; // A smaller weight would show as zero.
 const UNFAMILIAR = 0.95;
 
 export function showInvitation(classes, fields) {
@@ -91,13 +92,14 @@ function shaded(texts, winner, runnerUp) {
 
 /** The listed evidence alone can favour the loser, so say what else went into the margin. */
 function balance({ winner, prior, remainder, margin }) {
-  const rest = Math.abs(remainder) >= 0.005 ? ` and all else (${signed(remainder)})` : "";
-  const sum = `With the classes' head start (${signed(prior)})${rest}, `;
-  const lead = ` ${margin < 0 ? "trails" : "leads"} by ${weight(Math.abs(margin))}.`;
-  return html("p.muted.small", sum, name(winner), lead, " These are log-odds: 0.7 doubles the odds.");
+  const rest = Math.abs(remainder) >= SMALLEST ? ` and all else (${signed(remainder)})` : "";
+  const sum = `With how common each class is (${signed(prior)})${rest}, `;
+  const lead = ` ${margin < 0 ? "trails" : "leads"} by ${weight(Math.abs(margin))} points.`;
+  return html("p.muted.small", sum, name(winner), lead);
 }
 
-function reasons(side, label, features, onlyField) {
+function reasons(side, label, parts, onlyField) {
+  const features = parts.filter((part) => Math.abs(part.weight) >= SMALLEST);
   const aside = (part) => ` ${signed(Math.abs(part.weight))}`;
   return html(
     "div",

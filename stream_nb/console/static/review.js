@@ -49,12 +49,12 @@ const buttonOf = (key) => list.querySelector(`[data-key="${key}"]`);
 function row({ key, values, doubt }, isCurrent, isStop) {
   const entries = Object.entries(values);
   const text = entries.map(([field, value]) => (entries.length > 1 ? `${field}: ${value}` : value));
-  const guess = doubt.guess && [name(doubt.guess), ` ${roundPercent(doubt.confidence)}`];
+  const guess = doubt.guess && [roundPercent(doubt.confidence), " ", html("bdi", doubt.guess)];
   return html(
     "button",
     { type: "button", "data-key": key, "aria-current": isCurrent, tabindex: isStop ? 0 : -1 },
     html("span.preview", { dir: "auto" }, text.join(" · ").slice(0, PREVIEW) || "(blank)"),
-    html("span.muted.small", { title: doubt.reason ?? "" }, guess ? ["Guessed ", guess] : "No guess"),
+    html("span.muted.small", { title: doubt.reason ?? "" }, guess || "No guess"),
   );
 }
 

@@ -78,17 +78,13 @@ function control([field, { type }], place) {
   );
 }
 
-function read(type, typed) {
-  const items = (between) => typed.split(between).map((item) => item.trim()).filter(Boolean);
-  if (type === "vector") return items(/[\s,[\]]+/).map((n) => (Number.isFinite(+n) ? +n : n));
-  return type === "tokens" ? items(",") : typed;
-}
+const tokensOf = (typed) => typed.split(",").map((token) => token.trim()).filter(Boolean);
 
 /** Give the form's event as JSON, or null if it is blank. A blank field is a missing one. */
 function typedEvent() {
   const filled = fields.flatMap(([field, { type }], place) => {
     const { value } = form.elements[place];
-    return value.trim() ? [[field, read(type, value)]] : [];
+    return value.trim() ? [[field, type === "tokens" ? tokensOf(value) : value]] : [];
   });
   return filled.length ? JSON.stringify(Object.fromEntries(filled)) : null;
 }
