@@ -107,6 +107,7 @@ def test_a_model_loads_while_each_page_sees_more_commits_than_the_feed_usually_h
     server, connect, monkeypatch
 ):
     monkeypatch.setattr(feed, "LEAST_SECONDS", 600)  # However slow the machine, this is a backlog.
+    monkeypatch.setattr(reading, "WHOLE_TABLE", 0)
     learner, scan = create(connect(server.url), budget=1000), reading.scan_counts
     words = {f"{n:0200}": 1 for n in range(3000)}
     learner.commit(adding(learner, {SPAM: words}))
