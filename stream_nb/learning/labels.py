@@ -1,7 +1,7 @@
 """What goes into learning: an event with its label, and all that ranks it against other labels."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from types import EllipsisType
@@ -76,6 +76,19 @@ class LabelReader:
         if label not in self.classes:
             self.admit(label)
         return labelled
+
+    def read_many(
+        self, data: Sequence[dict[str, Any]], labels: Sequence[str | None] | None = None
+    ) -> list[Labelled]:
+        """Read many at a fraction of the cost. If this raises, `read` may still take some."""
+        events = self.events.events(data).rows()
+        labels = self.events.labels(data) if labels is None else labels
+        rows = list(map(Labelled, events, labels))
+        for labelled, fields in () if self._is_plain else zip(rows, data, strict=True):
+            self._describe(labelled, fields)
+        for label in dict.fromkeys(labels):
+            self.admit(label)
+        return rows
 
     def retraction(self, data: Mapping[str, Any]) -> Labelled:
         labelled = self.read(data, None)

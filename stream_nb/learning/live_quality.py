@@ -20,7 +20,8 @@ from stream_nb.store.protocol import Commit, Store
 from stream_nb.store.schema import BINARY, NATURAL, Table
 
 KEPT = 2000  # outcomes
-ALL_UP_TO, LEAST_CHANCE = 256, 1 / 16  # A batch of up to so many new labels is judged whole.
+ALL_UP_TO, ALL_FEATURES = 256, 10_000  # A batch within so many labels and features is judged whole.
+LEAST_CHANCE = 1 / 16
 SERIAL = "outcomes:labels"  # in `meta`: how many labels could have been judged
 SUMMARISED = "outcomes:summarised"  # in `meta`: how many outcomes a summary takes
 
@@ -41,11 +42,20 @@ OUTCOMES = Buckets(
 
 
 def judge(
-    commit: Commit, labels: Sequence[Labelled], new: Ints, keys: Ints, numbers: LabelNumbers
+    commit: Commit,
+    labels: Sequence[Labelled],
+    new: Ints,
+    keys: Ints,
+    numbers: LabelNumbers,
+    features: int,
 ) -> Records:
-    """Give the outcomes of some of the labels at the places `new`. `keys` is by label."""
+    """Give the outcomes of some of the labels at the places `new`.
+
+    `keys` is by label, and `features` counts those of all the labels.
+    """
     first = int(commit.replica.meta.get(SERIAL, 0))
-    chance = np.float32(np.clip(ALL_UP_TO / max(len(new), 1), LEAST_CHANCE, 1))
+    affordable = min(ALL_UP_TO, ALL_FEATURES * len(labels) / max(features, 1))
+    chance = np.float32(np.clip(affordable / max(len(new), 1), LEAST_CHANCE, 1))
     serials = first + np.arange(len(new))
     records = _records([labels[place] for place in new.tolist()], serials)
     drawn = _draws(records) < chance

@@ -111,7 +111,8 @@ def plan(
     if judged is not None:
         new = np.flatnonzero((outcomes == rules.NEW) & (judges and _are_tests(state, labels)))
         keys = np.append(lookup.keys, np.uint64(0))[lookup.slots]
-        fresh = live_quality.judge(commit, labels, new, keys, state.numbers)
+        features = len(state.contents.batch.rows)
+        fresh = live_quality.judge(commit, labels, new, keys, state.numbers, features)
         judged = live_quality.update(commit, judged, fresh, lookup.keys, entries["label"])
 
     kinds = np.bincount(outcomes, minlength=rules.UNKNOWN + 1).tolist()

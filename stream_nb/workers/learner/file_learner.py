@@ -61,10 +61,11 @@ class FileLearner(Learner):
             for labels in self._labels(self._file.passed()):
                 self._learn(self._late.match([row for row in labels if row.event.id])[0])
 
-    def _read(self, record: Record, data: dict[str, Any]) -> Labelled:
-        labelled = super()._read(record, data)
-        labelled.run, labelled.backfill = self._file.run, self._is_backfill
-        return labelled
+    def _note_origins(self, labels: list[Labelled], records: list[Record]) -> list[Labelled]:
+        run, is_backfill = self._file.run, self._is_backfill
+        for labelled in labels:
+            labelled.run, labelled.backfill = run, is_backfill
+        return super()._note_origins(labels, records)
 
     def _learn(self, labels: Sequence[Labelled], *additions: Any) -> Plan:
         done = super()._learn(labels, *additions)
