@@ -3,7 +3,7 @@
 import gzip
 import os
 from functools import cache, cached_property
-from itertools import count, islice
+from itertools import count, cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
@@ -50,6 +50,9 @@ class Dataset:
         ]
         return sum(right) / len(right)
 
+    def cut(self, size):
+        return Dataset(self.name, self.train[:size], self.test)
+
     def in_lines(self, most):
         """Cut the texts into lines: short texts whose vocabulary keeps growing."""
         lines = (
@@ -61,13 +64,29 @@ class Dataset:
         return Dataset(f"{self.name} in lines", list(islice(lines, most)), [])
 
 
+class Unrepeated(Dataset):
+    """Gives other rows each time that it is asked, since an encoder remembers recent texts."""
+
+    def __init__(self, name, rows, size):
+        self.name, self._rows, self._size = name, cycle(rows), size
+
+    @property
+    def train(self):
+        return list(islice(self._rows, self._size))
+
+    test = train
+
+    def cut(self, size):
+        return Unrepeated(self.name, self._rows, size)
+
+
 @cache
 def dataset(name, is_quick):
     most = QUICK_ROWS if is_quick else None
     if name == "elec2":  # One stream, in the order of time.
-        rows = _rows("elec2.stream", most)
+        rows = read_rows("elec2.stream", most)
         return Dataset(name, rows[: len(rows) // 2], rows[len(rows) // 2 :])
-    return Dataset(name, _rows(f"{name}.train", most), _rows(f"{name}.test", most))
+    return Dataset(name, read_rows(f"{name}.train", most), read_rows(f"{name}.test", most))
 
 
 def labels_of(rows):
@@ -84,7 +103,7 @@ def written(rows):
     return path
 
 
-def _rows(name, most):
+def read_rows(name, most):
     path = DIRECTORY / f"{name}.jsonl.gz"
     if not path.exists():
         raise SystemExit(f"There is no {path}; set STREAM_NB_DATA to its folder.")

@@ -6,10 +6,11 @@ from contextlib import ExitStack, closing, suppress
 from itertools import cycle, islice
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.json import encode
 from typer.testing import CliRunner
 
-from benchmarks.data import Dataset, labels_of, written
+from benchmarks.data import Dataset, Unrepeated, labels_of, written
 from benchmarks.learning import learner
 from benchmarks.race import CLOCK_TICK, race
 from benchmarks.results import Figure, Run
@@ -39,7 +40,7 @@ def interfaces(bench):
     with bench.rig() as rig:
         for feature in _features(bench):
             size = min(max(bench.effort.size(feature.events), 100), len(feature.data.train))
-            data = Dataset(feature.data.name, feature.data.train[:size], feature.data.test)
+            data = feature.data.cut(size)
             feature, model = feature._replace(data=data, spec=feature.spec or {}), rig.name()
             costs = [*_library(feature), *_command_line(rig, feature, model)]
             for table, column, run in [*costs, *_servers(rig, feature, model)]:
@@ -52,13 +53,29 @@ def interfaces(bench):
 
 def _features(bench):
     short, table = bench.dataset("banking77"), bench.dataset("adult")
-    columns = {"fields": propose(table.train[:5000])["fields"]}
+    columns = {"fields": propose(table.train[:5000]).settings["fields"]}
     yield Feature("Short texts: banking77", short)
     yield Feature("with `--explain`", short, events=4000, explains=True)
     yield Feature("with `nbsvm`", short, {"variant": "nbsvm"}, 4000)
+    embedded = {"fields": {"text": {"type": "text", "embed": ENCODER}}}
+    yield Feature("with `embed`", Unrepeated(short.name, short.train, 600), embedded, 600)
+    yield _vectors(bench.effort.size(4000))
     yield Feature("Long texts: 20news", bench.dataset("20news"), events=1000)
     yield Feature("A table: adult", table, columns)
     yield _wide(bench.effort.size(1000))
+
+
+def _vectors(events):
+    """Made-up embeddings, in as many classes as banking77 has."""
+    draw = np.random.default_rng(0)
+    labels = np.arange(max(events, 100)) % 77
+    vectors = draw.normal(size=(77, 384))[labels] + draw.normal(0, 4, (len(labels), 384))
+    pairs = zip((vectors / 80).round(6).tolist(), labels, strict=True)
+    rows = [{"v": vector, "label": f"class-{label}"} for vector, label in pairs]
+    fields = {"v": {"type": "vector", "size": 384}}
+    return Feature(
+        "A `vector` of 384", Dataset("vectors", rows, rows), {"fields": fields}, len(rows)
+    )
 
 
 def _wide(events):
@@ -118,9 +135,9 @@ def _command_line(rig, feature, model):
         return run._replace(cpu_seconds=run.cpu_seconds + cpu_seconds([rig.redis_process]) - redis)
 
     yield LEARNING, "`train`", run("train", feature.data.training_file, *spec_option(feature.spec))
-    options = "--file", written(_questions(feature)), *["--explain"] * feature.explains
-    yield PREDICTING, "`predict --file`", run("predict", *options)
-    yield PREDICTING, "with `--json`", run("predict", *options, "--json")
+    for column, *options in ["`predict --file`"], ["with `--json`", "--json"]:
+        options += "--file", written(_questions(feature)), *["--explain"] * feature.explains
+        yield PREDICTING, column, run("predict", *options)
 
 
 def _servers(rig, feature, model):
@@ -134,9 +151,8 @@ def _servers(rig, feature, model):
         race(rig, list(workers.values()), data.event_bytes, turns=1)
         connection = held.enter_context(closing(http.client.HTTPConnection(HOST, port)))
         rig.until(lambda: _connects(connection))
-        questions = _questions(feature)
-        for column, body in ("one", questions[:1]), (IN_A_REQUEST, questions[:IN_A_REQUEST]):
-            run = _post(connection, server, body, feature.explains, rig.effort.seconds / 3)
+        for column, size in ("one", 1), (IN_A_REQUEST, IN_A_REQUEST):
+            run = _post(connection, server, feature, size, rig.effort.seconds / 3)
             yield PREDICTING, f"HTTP, {column}", run
     yield from ((table, "Kafka", worker.runs[0]) for table, worker in workers.items())
 
@@ -147,13 +163,14 @@ def _connects(connection):
         return True
 
 
-def _post(connection, server, events, explains, seconds):
+def _post(connection, server, feature, size, seconds):
     """Send requests until the server has spent that many CPU-seconds on them."""
-    path = "/predict" + "?explain=true" * explains
-    body = encode(events if len(events) > 1 else events[0])
+    path = "/predict" + "?explain=true" * feature.explains
+    events = cycle(_questions(feature))
 
     def post():
-        connection.request("POST", path, body)
+        body = list(islice(events, size)) if size > 1 else next(events)
+        connection.request("POST", path, encode(body))
         with connection.getresponse() as response:
             answer = response.read()
         if response.status != 200:
@@ -164,4 +181,4 @@ def _post(connection, server, events, explains, seconds):
     while (spent := cpu_seconds([server]) - before) < max(seconds, 2 * CLOCK_TICK):
         post()
         requests += 1
-    return Run(requests * len(events), spent, spent)
+    return Run(requests * size, spent, spent)

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_nb import limits
 from stream_nb.errors import BadEvent
 from stream_nb.fields import Text
 from stream_nb.fields.numbers import Decimal, parse_number
+from stream_nb.fields.vector import as_floats
 
 _TEXT_NAMES = {"text", "body", "message", "subject", "description", "comment", "review"}
 _MARKS: tuple[Decimal, Decimal] = ".", ","
@@ -19,6 +21,7 @@ _FEW_VALUES = 20
 _SPIKE = 0.2  # The share of events at one value that no bell curve fits.
 _SKEW = 1.0  # The usual threshold of "highly skewed".
 _SHORT = 400  # characters: about the 64 tokens that `rich` reads
+_LEAST_VECTOR = 16  # numbers; in a shorter list, such as a position, more than the direction counts
 _MARKED_UP = 0.05  # The share of texts with tags that makes a column HTML.
 
 _TAG = re.compile(r"</[a-z][a-z0-9]*>|<(a|br|div|hr|img|p)[\s/>]", re.IGNORECASE)
@@ -56,6 +59,8 @@ def guess(path: str, values: list[Any], decimal: Decimal = ".") -> Guess:
         return Guess("category", objection="the same in every row")
     if all(map(_are_tokens, values)):
         return Guess("tokens")
+    if size := _vector_size(values[:200]):
+        return Guess("vector", {"size": size})
     if not all(map(is_scalar, values)):
         return Guess("category", objection="holds lists or maps that no field type reads")
     decimal = decimal_mark(values) or decimal
@@ -131,6 +136,17 @@ def _are_tokens(value: object) -> bool:
     if isinstance(value, Mapping):
         return all(type(count) is int for count in value.values())
     return isinstance(value, list) and all(isinstance(token, str | int) for token in value)
+
+
+def _vector_size(values: list[Any]) -> int | None:
+    """Recognise embeddings: lists of numbers, or cells that spell them, all of one length."""
+    if not all(isinstance(value, list) or str(value).startswith("[") for value in values):
+        return None
+    try:
+        [size] = {len(as_floats(value)) // 4 for value in values} - {0}
+    except ValueError:
+        return None
+    return size if _LEAST_VECTOR <= size <= limits.VECTOR_SIZE else None
 
 
 def _mostly_repeat(values: list[Any]) -> bool:

@@ -124,7 +124,7 @@ def _leave_out_leaks(proposal: Proposal, columns: Mapping[str, Column], labels: 
         column, type = columns[path], proposal.columns[path].type
         # A text or a measurement may rightly settle the label, unless it is the label's own code.
         is_code = type == "category" or (
-            type != "tokens"
+            type not in ("tokens", "vector")
             and not has_text_name(path)
             and len(set(column.values())) <= 2 * classes
         )

@@ -41,10 +41,7 @@ class Vector(Field, tag="vector", frozen=True):
         return f"vector (size = {self.size})"
 
     def read(self, value: Any) -> bytes | None:
-        if is_blank(value):
-            return None
-        floats = _as_floats(_parsed(value) if isinstance(value, str) else value)
-        if not floats:
+        if is_blank(value) or not (floats := as_floats(value)):
             return None
         if len(floats) != 4 * self.size:
             found = f"has {len(floats) / 4:g} numbers, and the spec's `size` is {self.size}"
@@ -90,7 +87,10 @@ def _parsed(text: str) -> list[float] | bytes:
         raise BadEvent(Reason.BAD_FIELD, "is text that is not a list of numbers") from None
 
 
-def _as_floats(value: Any) -> bytes:
+def as_floats(value: Any) -> bytes:
+    """Read a vector of any size."""
+    if isinstance(value, str):
+        value = _parsed(value)
     if isinstance(value, bytes):
         return value
     if hasattr(value, "__array__"):  # NumPy's, or a Series or a tensor

@@ -20,7 +20,6 @@ from stream_nb.store.protocol import Commit, Store, now
 from stream_nb.store.replica import Replica
 
 MOST_LABELS = 32_768  # in one commit
-MOST_EMBEDDED = 512  # An encoder takes milliseconds for each, and a consumer must keep polling.
 
 Clock = Callable[[], int]
 """Gives the time, in milliseconds since 1970."""
@@ -68,7 +67,7 @@ class Trainer:
         """The most labels to learn at once. A batch must fit in the ledger with room to spare."""
         spec = self.replica.spec
         most = MOST_LABELS if spec.formula.reversible else spec.formula.batch_size
-        most = most if spec.is_repeatable else min(most, MOST_EMBEDDED)
+        most = spec.at_once(most)
         return max(min(most, LEDGER.capacity(spec.corrections_mb) // 4), 1)
 
     def refresh(self) -> bool:

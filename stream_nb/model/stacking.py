@@ -41,16 +41,14 @@ def fit(spec: Spec, tables: Tables, sample: Examples) -> Generator[None, None, S
     least = LEAST_TRIALS if classes < MANY_CLASSES else 0
     least = max(least, LEAST_BESIDE_VECTORS * classes * has_vectors)
     stacks = bool(spec.formula.fitted_words) and sample.trials >= least
-    if not (stacks or has_vectors):
+    if not (sample.all and (stacks or has_vectors)):
         return None
     plain = Scorer(replace(spec, prior="learned"), tables)
     spreads = yield from _spreads(plain, sample)
     found = (yield from _stack(plain, sample, spreads)) if stacks else None
     if found or not has_vectors:
         return found
-    scaled = {
-        kind.name: Fitted([], spreads[kind.name]) for kind in plain.evidence if kind.is_scaled
-    }
+    scaled = {e.name: Fitted([], spreads[e.name]) for e in plain.evidence if e.is_scaled}
     weights = Weights(scaled, is_plain=True)
     return Stack(weights, [weights] * FOLDS)
 

@@ -17,6 +17,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Name = Annotated[str, Meta(min_length=1)]
 
 MOST_FIELDS = 10_000
+MOST_EMBEDDED = 256
 
 
 class Authority(Struct, frozen=True, forbid_unknown_fields=True):
@@ -151,6 +152,10 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     def keeps_contents(self) -> bool:
         """Whether the store keeps what was counted of each event that the ledger follows."""
         return self.identity == "id" or not self.is_repeatable
+
+    def at_once(self, events: int) -> int:
+        """Limit a worker's batch. An encoder takes milliseconds an event, and polls must go on."""
+        return events if self.is_repeatable else min(events, MOST_EMBEDDED)
 
     def load(self) -> None:
         """Load any encoders now, and not with the first event."""

@@ -1,6 +1,8 @@
 """docs/vectors.md's formulas, written plainly."""
 
 import numpy as np
+import onnxruntime
+import tokenizers
 
 
 def rounded(vectors) -> np.ndarray:
@@ -42,3 +44,16 @@ def noise(vectors, labels) -> float:
         apart = (vector - centres[label]) * np.sqrt(size / (size - 1))
         distances.append(apart @ np.linalg.solve(sigma - share * np.outer(apart, apart), apart))
     return float(np.mean(distances))
+
+
+def embedded(folder, texts) -> np.ndarray:
+    """Pad and cut the texts as the tokenizer's own file says, and average the real tokens."""
+    encodings = (
+        tokenizers.Tokenizer.from_file(folder / "tokenizer.json").compile().encode_batch(texts)
+    )
+    ids, mask = (
+        np.array([getattr(e, part) for e in encodings]) for part in ("ids", "attention_mask")
+    )
+    given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
+    [tokens] = onnxruntime.InferenceSession(folder / "onnx/model.onnx").run(None, given)
+    return (tokens * mask[..., None]).sum(axis=1) / mask.sum(axis=1, keepdims=True)

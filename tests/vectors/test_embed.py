@@ -9,7 +9,9 @@ import pytest
 
 from stream_nb import Classifier
 from stream_nb.errors import SpecError, StreamNBError
+from stream_nb.learning import sample
 from stream_nb.learning.contents import COUNTED
+from stream_nb.learning.forgetting import Forgetting
 from stream_nb.learning.trainer import Trainer
 from stream_nb.spec import Overrides, Spec
 from stream_nb.store.memory import MemoryStore
@@ -18,6 +20,7 @@ from stream_nb.text import encoder
 from stream_nb.workers.follower import Follower
 from tests.learning.helpers import START, Clock, Teacher
 from tests.model.helpers import counts, learned
+from tests.vectors import reference
 from tests.vectors.texts import EVENTS, MINI_LM, fields
 
 
@@ -36,10 +39,9 @@ def configure(folder, name, **settings):
     (folder / name).write_text(json.dumps(settings))
 
 
-def test_a_hub_model_gives_its_published_vectors_and_meaning(hub_files):
-    [vector] = embedded(MINI_LM, ["This is an example sentence"])
-    published = [0.0677, 0.0635, 0.0487]  # by sentence-transformers
-    assert vector[:3] / np.linalg.norm(vector) == pytest.approx(published, abs=1e-3)
+def test_a_hub_model_gives_the_references_vectors_and_meaning(hub_files):
+    texts = ["a rather longer text than the others", "Short", "café ☕", "Short", "word " * 200]
+    assert embedded(MINI_LM, texts) == pytest.approx(reference.embedded(hub_files, texts), abs=1e-4)
     model = learned(EVENTS, fields=fields(MINI_LM))
     assert model.predict_many(["roasted potatoes", "airport taxi"]) == ["food", "travel"]
     assert model.predictor().spec.fields["text"].encoder.revision == hub_files.name
@@ -138,3 +140,13 @@ def test_a_folder_that_is_no_encoder_is_named(tmp_path):
         (tmp_path / name).write_text("{}")
     with pytest.raises(StreamNBError, match="cannot run the encoder in"):
         Spec.parse({"fields": fields(tmp_path)})
+
+
+def test_forgetting_by_id_takes_out_the_stored_vector(folder):
+    store = MemoryStore()
+    teacher = Teacher(Trainer(store, Overrides({"fields": fields(folder)}), clock=Clock()))
+    teacher.teach(*[(event, event["label"]) for event in EVENTS])
+    for event in EVENTS:
+        Forgetting(store, event["id"], event if event["label"] == "food" else None).erase()
+    assert store.replica().tables.flat() == {}
+    assert store.size(COUNTED) == store.size(sample.EVENTS) == 0

@@ -3,15 +3,19 @@
 import base64
 import json
 
+import msgspec
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
 from stream_nb import Classifier
+from stream_nb.analysis.propose import propose
 from stream_nb.errors import BadEvent, SpecError
 from stream_nb.fields import Vector, covariance
+from stream_nb.model.events import EventReader
 from stream_nb.model.scores import Scorer
+from stream_nb.spec import Spec
 from stream_nb.variants import VARIANTS
 from tests.model.helpers import command, counts, generated, labels_of, learned, written
 from tests.vectors import reference
@@ -239,3 +243,15 @@ def test_a_saved_model_predicts_the_same(fitted, tmp_path):
     )
     found = [json.loads(line)["confidence"] for line in lines.stdout.splitlines()]
     assert found == pytest.approx([p.confidence for p in fitted[1].predictions(test)])
+
+
+@pytest.mark.parametrize("spell", [list, str])
+def test_init_proposes_a_vector_for_long_lists_of_one_length(spell):
+    events = [{"v": spell(e["v"] * 2), "label": e["label"]} for e in with_vectors(100)]
+    assert propose(events).settings["fields"] == {"v": {"type": "vector", "size": 2 * SIZE}}
+
+
+def test_a_remembered_vector_reads_the_same_again():
+    reader = EventReader(Spec.parse({"fields": VECTOR}))
+    event = reader.event(with_vectors(1)[0])
+    assert reader.event(msgspec.json.decode(msgspec.json.encode(reader.sent(event)))) == event
