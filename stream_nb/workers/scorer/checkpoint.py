@@ -1,15 +1,16 @@
 """The order in which a scorer's work becomes safe."""
 
 from collections.abc import Mapping
+from time import monotonic
 
 from stream_nb.errors import Unavailable
 from stream_nb.transport.protocol import Sink, Source
 from stream_nb.workers.intake import Intake
-from stream_nb.workers.monitor import Every
 from stream_nb.workers.scorer.pending import PendingEvents
 
 SECONDS = 1.0
 TRANSACTION_SECONDS = 0.2  # Readers of committed records see nothing until a commit.
+WAITING_SHARE, MOST_SECONDS = 0.1, 3.0  # of a backlog's time that goes to commits; between two
 
 
 class Checkpoint:
@@ -26,7 +27,8 @@ class Checkpoint:
     ) -> None:
         self._source, self._sink, self._intake, self._pending = source, sink, intake, pending
         self._transactional = transactional
-        self._timer = Every(TRANSACTION_SECONDS if transactional else SECONDS)
+        self._seconds = TRANSACTION_SECONDS if transactional else SECONDS
+        self._committed_at, self._commit_seconds = -float("inf"), 0.0
         self._positions: dict[str, int | None] = {}
         self._is_behind = False
 
@@ -36,10 +38,18 @@ class Checkpoint:
         return self._pending.is_full or (self._transactional and self._is_behind)
 
     def advance(self, positions: Mapping[str, int | None]) -> None:
-        """Note that everything before these positions has been sent, and commit if it is time."""
+        """Note that everything before these positions has been sent, and commit if it is time.
+
+        Where commits are slow they come less often in a backlog, or it would never shrink.
+        """
         self._positions.update(positions)
-        if self._timer.due():
+        began, seconds = monotonic(), self._seconds
+        if positions and self._source.lag():
+            seconds = max(seconds, min(self._commit_seconds / WAITING_SHARE, MOST_SECONDS))
+        if began - self._committed_at >= seconds:
             self.commit()
+            self._committed_at = monotonic()
+            self._commit_seconds = self._committed_at - began
 
     def commit(self) -> bool:
         """Commit what has been sent, and tell whether that could be done.
