@@ -1,6 +1,7 @@
 """Faults that people have met in other classifiers."""
 
 import math
+import tracemalloc
 
 import pytest
 
@@ -125,3 +126,17 @@ def test_below_min_confidence_the_model_abstains():
 
 def test_a_tie_goes_to_the_first_name_whatever_came_first():
     assert taught(("x", "b"), ("y", "a")).predict_one("new") == "a"
+
+
+def test_an_explanation_takes_no_room_for_the_classes_that_it_does_not_compare():
+    """A dense array of these features by these classes would take 80 MB."""
+    texts = [" ".join(f"c{c}w{n}" for n in range(10)) for c in range(1000)]
+    model = Classifier(variant="multinomial", sample=False)
+    model.learn_many(texts, [f"c{c}" for c in range(1000)])
+    model.explain(texts[0])
+    tracemalloc.start()
+    try:
+        assert model.explain(" ".join([*texts, texts[7]])).winner == "c7"
+        assert tracemalloc.get_traced_memory()[1] < 20_000_000
+    finally:
+        tracemalloc.stop()

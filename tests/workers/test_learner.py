@@ -138,3 +138,12 @@ def test_a_learner_that_has_yet_to_see_a_recreated_topic_leaves_its_offsets_alon
             PositionKeeper(store, stale, skip_gap=True).check_topics(store.replica().epoch)
     pipeline.run("learn", "--skip-gap")
     assert pipeline.counts() == count(old + new)
+
+
+def test_a_class_has_one_spelling_and_a_path_goes_through_lists(pipeline):
+    labels = ["billing", "billing ", ["billing"], "caf\u00e9", "cafe\u0301"]
+    pipeline.create_topics()
+    pipeline.broker.send(pipeline.labels, [{"turns": [{"said": "hi"}], "label": c} for c in labels])
+    pipeline.run("learn", "--text=turns.said")
+    assert pipeline.table("classes") == {"billing": "3", "caf\u00e9": "2"}
+    assert pipeline.table("counts:turns.said:billing")["hi"] == "3"
