@@ -54,7 +54,7 @@ def _prefetch(array: Any, place: Any) -> None:
     hint(array.ctypes.data + place * array.strides[0])
 
 
-_INLINED: dict[str, Any] = {"strict": False, "jit_options": {"forceinline": True}}
+_INLINED: dict[str, Any] = {"strict": False, "jit_options": {"forceinline": True, "_nrt": False}}
 _overload(machine.eight_bytes, **_INLINED)(lambda letters, place: _eight_bytes)
 _overload(machine.trailing_zeros, **_INLINED)(lambda bits: _trailing_zeros)
 _overload(machine.prefetch, **_INLINED)(lambda array, place: _prefetch)

@@ -34,6 +34,9 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:
-    """Let kernels call a function, which is compiled into each of them. Python can call it too."""
+    """Let kernels call a function, which is compiled into each of them. Python can call it too.
+
+    It may make arrays only if its annotation says that it returns some.
+    """
     _helpers.append(function)
     return function

@@ -75,10 +75,10 @@ def _of_count(n: float, n_f: float, alpha: float) -> tuple[float, float, float, 
 
 
 @helper
-def _fill_bases(block: Block, first: int, alpha: float) -> None:
+def _fill_bases(tables: Records, classes: Records, alpha: float) -> None:
     """Note the part of each φ that depends on the class alone."""
-    for t, table in enumerate(fresh_tables(block, first)):
-        for c in block.classes[t]:
+    for t, table in enumerate(tables):
+        for c in classes[t]:
             c["basis"][0], c["basis"][1] = class_ratio(table, c, alpha), class_ratio(table, c, 1.0)
             c["basis"][2] = -np.log(size_of(table, c) / table["V"] + alpha)
             c["basis"][3] = -4 * size_of(table, c) / max(table["T"], 1)
@@ -103,7 +103,7 @@ def _starts(tables: Records) -> Ints:
 @kernel
 def _word_terms(block: Block, first: int, alpha: float, theta: Floats) -> None:
     tables, classes, _, cells, stored, _ = block
-    _fill_bases(block, first, alpha)
+    _fill_bases(fresh_tables(block, first), classes, alpha)
     starts = _starts(tables)
     for f in fresh_features(block, first):
         table = tables[f["table"]]
@@ -123,7 +123,7 @@ def _word_terms(block: Block, first: int, alpha: float, theta: Floats) -> None:
 @kernel
 def _word_parts(block: Block, uses: Ints, edges: Ints, alpha: float, chosen: Ints) -> Floats:
     tables, classes, features, cells, stored, _ = block
-    _fill_bases(block, 1, alpha)
+    _fill_bases(tables, classes, alpha)
     starts, (events, rivals) = _starts(tables), chosen.shape
     parts = np.zeros((events, rivals, starts[-1]), np.float32)
     places = np.full(classes.shape[1], -1)  # of each class among the event's chosen
