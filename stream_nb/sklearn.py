@@ -122,7 +122,7 @@ class StreamNB(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if reset and fields:
                 frames.columns_read(X, Spec.parse({"fields": fields}))
             if hasattr(self, "feature_names_in_") and set(X.columns) == set(self.feature_names_in_):
-                return list(frames.rows(X, list(X.columns)))
+                return [row for part in frames.parts(X, list(X.columns)) for row in part]
         elif items := _texts_or_mappings(X):
             return items
         X = validate_data(

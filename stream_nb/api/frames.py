@@ -1,13 +1,15 @@
 """Read pandas and Polars frames and series, without importing either library."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
+from itertools import repeat
 from typing import Any
 
 from stream_nb.errors import BadEvent, Reason
 from stream_nb.spec import Spec
 
-ROWS_AT_ONCE = 512
+CELLS_AT_ONCE = 2048
 
 
 class Rows(list[Any]):
@@ -30,15 +32,16 @@ def cells(series: Any) -> list[Any]:
     return values
 
 
-def rows(frame: Any, columns: Sequence[Any]) -> Iterator[dict[str, Any]]:
-    """Give each row as an event that holds those columns."""
-    if twice := [name for name in columns if list(frame.columns).count(name) > 1]:
+def parts(frame: Any, columns: Sequence[Any]) -> Iterator[list[dict[str, Any]]]:
+    """Give the rows, some at a time, as events that hold those columns."""
+    times = Counter(frame.columns)
+    if twice := [name for name in columns if times[name] > 1]:
         raise BadEvent(Reason.BAD_FIELD, f"the frame has several columns called {twice[0]!r}")
-    names = list(map(str, columns))
-    for start in range(0, len(frame), ROWS_AT_ONCE):
-        part = getattr(frame, "iloc", frame)[start : start + ROWS_AT_ONCE]
-        for row in zip(*(cells(part[name]) for name in columns), strict=True):
-            yield dict(zip(names, row, strict=True))
+    names, size = list(map(str, columns)), max(CELLS_AT_ONCE // len(columns), 256)
+    for start in range(0, len(frame), size):
+        part = getattr(frame, "iloc", frame)[start : start + size]
+        rows = zip(*(cells(part[name]) for name in columns), strict=True)
+        yield list(map(dict, map(zip, repeat(names), rows)))
 
 
 def columns_read(frame: Any, spec: Spec) -> list[Any]:

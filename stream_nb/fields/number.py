@@ -14,7 +14,7 @@ from stream_nb.counts import Bag, Counts, Table
 from stream_nb.counts.gathering import NOBODY
 from stream_nb.counts.table import escaped
 from stream_nb.fields.field import Dense, Derived, Evidence, Field, Fitted, Part, Stream
-from stream_nb.fields.numbers import Decimal, parse_number
+from stream_nb.fields.numbers import Decimal, parse_number, parse_numbers
 from stream_nb.kernels import gaussians, moments
 from stream_nb.kernels.types import Floats, Ints
 from stream_nb.variants import Variant
@@ -109,10 +109,13 @@ class Gaussians(Evidence):
 class Number(Field, tag="number", frozen=True):
     decimal: Decimal | None = None
 
-    evidence = Gaussians
+    evidence, is_sized = Gaussians, False
 
     def read(self, value: Any) -> float | None:
         return parse_number(value, self.decimal)
+
+    def read_many(self, values: list[Any]) -> list[Any]:
+        return parse_numbers(values, self.decimal)
 
     def numbers(self, values: Sequence[Any]) -> Iterable[Sequence[float | None]]:
         return (values,)

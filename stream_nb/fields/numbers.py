@@ -2,8 +2,10 @@
 
 import math
 import re
+from contextlib import suppress
 from typing import Any, Literal
 
+import numpy as np
 import regex
 
 from stream_nb import limits
@@ -22,6 +24,7 @@ _WITH_MARK = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(?:{group}\d\d\d?)*{group}\d\d\d)(?:[{mark}](\d*))?")
     for mark, group in ((".", r"[,\s'’]"), (",", r"[.\s'’]"))
 }
+_PLAIN = {float, int}
 _LONGEST = 400  # characters
 
 
@@ -33,9 +36,9 @@ def parse_number(value: Any, decimal: Decimal | None = None) -> float | None:
     >>> [parse_number(text, ",") for text in ("4,2", "1.250 €", "(12)", "NA")]
     [4.2, 1250.0, -12.0, None]
     """
-    if type(value) is float:
-        number = value
-    elif isinstance(value, str):
+    if type(value) in _PLAIN and -limits.NUMBER <= value <= limits.NUMBER:
+        return value + 0.0  # type: ignore[no-any-return]
+    if isinstance(value, str):
         number = _from_text(value.strip(), decimal)
     elif is_number(value):
         try:
@@ -49,6 +52,17 @@ def parse_number(value: Any, decimal: Decimal | None = None) -> float | None:
     if math.isnan(number):
         return None
     raise BadEvent(Reason.BAD_FIELD, f"is not a finite number within ±{limits.NUMBER}")
+
+
+def parse_numbers(values: list[Any], decimal: Decimal | None) -> list[Any]:
+    """Do the same for a column, which is quick where it has only plain numbers."""
+    kinds = set(map(type, values))
+    if len(values) > 8 and (kinds <= _PLAIN or (kinds == {str} and decimal != ",")):
+        with suppress(ValueError, OverflowError):
+            numbers = np.fromiter(map(float, values), float, len(values)) + 0.0
+            if np.abs(numbers).max() <= limits.NUMBER:
+                return numbers.tolist()  # type: ignore[no-any-return]
+    return [None if value is None else parse_number(value, decimal) for value in values]
 
 
 def _from_text(text: str, decimal: Decimal | None) -> float:

@@ -34,7 +34,7 @@ class LocalModel:
         self.store = store or MemoryStore()
         self.trainer = Trainer(self.store, overrides, judges=False, clock=clock)
         self._is_private = type(self.store) is MemoryStore
-        self._most = min(self.trainer.batch_size, MOST_WAITING)
+        self.batch_size = min(self.trainer.batch_size, MOST_WAITING)
         self._time = 0
         self._waiting: list[Labelled] = []
         self._bytes = 0
@@ -62,18 +62,23 @@ class LocalModel:
         labelled.timestamp = self._time = max(self._time, self.trainer.clock())
         self._waiting.append(labelled)
         self._bytes += size_of(labelled.event.content)
-        if len(self._waiting) >= self._most or self._bytes >= MOST_BYTES:
+        if len(self._waiting) >= self.batch_size or self._bytes >= MOST_BYTES:
             self.flush()
 
     def learn_many(self, labels: Iterable[Labelled]) -> list[BadEvent]:
         """Learn at once. If reading a label raises, those before it are learned first."""
         refusals = self.flush()
-        for batch in batches(labels, _size, self._most):
-            self._waiting, self._time = batch, max(self._time, self.trainer.clock())
-            for labelled in batch:
-                labelled.timestamp = self._time
-            refusals += self.flush()
+        for batch in batches(labels, _size, self.batch_size):
+            refusals += self.learn_batch(batch)
         return refusals
+
+    def learn_batch(self, batch: list[Labelled]) -> list[BadEvent]:
+        """Learn at once no more than `batch_size` labels, which are bounded in bytes."""
+        refusals = self.flush()
+        self._waiting, self._time = batch, max(self._time, self.trainer.clock())
+        for labelled in batch:
+            labelled.timestamp = self._time
+        return refusals + self.flush()
 
     def flush(self) -> list[BadEvent]:
         """Commit the labels that wait. Give the errors of any that matched no event."""

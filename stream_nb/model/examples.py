@@ -48,8 +48,11 @@ class Examples:
         tests = (e for e in examples if classes.get(e.label, 0) > (1 if by_chance else e.copies))
         hashed = sorted((zlib.crc32(example.content), example) for example in tests)
         hashed = hashed[: max(MOST_SCORES // max(len(tables.labels), 1), FEWEST)]
-        self.all = [example for _, example in hashed]
-        self.folds = np.array([digest % FOLDS for digest, _ in hashed])
+        dealt = [
+            part for digest, e in hashed for part in _dealt(e, digest, FOLDS if by_chance else 1)
+        ]
+        self.all = [example for _, example in dealt]
+        self.folds = np.array([fold for fold, _ in dealt])
         copies = np.array([example.copies for example in self.all], np.int64)
         self._left_out = np.ones_like(copies) if by_chance else copies
         worth = copies // self._left_out
@@ -79,3 +82,11 @@ class Examples:
                 if time.thread_time() - started < STEP_SECONDS
                 else max(size // 2, 8)
             )
+
+
+def _dealt(example: Example, digest: int, folds: int) -> list[tuple[int, Example]]:
+    """Share an example's copies among so many folds, lest one fold have all of a common row."""
+    if folds == 1 or example.copies == 1:
+        return [(digest % FOLDS, example)]
+    shares = [(example.copies + i) // folds for i in range(folds)]
+    return [((digest + i) % FOLDS, example._replace(copies=n)) for i, n in enumerate(shares) if n]

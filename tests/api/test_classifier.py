@@ -100,7 +100,7 @@ def test_mistakes_in_a_call_are_named():
         Classifier().explain("hello")
     with pytest.raises(ValueError, match="top"):
         Classifier().predictions(["hello"], top=0)
-    with pytest.raises(ValueError, match="shorter"):
+    with pytest.raises(ValueError, match="fewer labels"):
         Classifier().learn_many(["one", "two"], ["a"])
 
 

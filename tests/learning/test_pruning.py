@@ -7,6 +7,7 @@ import pytest
 from stream_nb.analysis.overview import Overview
 from stream_nb.learning import maintenance, pruning
 from stream_nb.learning.trainer import Trainer
+from stream_nb.model.events import Events
 from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.redis import RedisStore
@@ -113,8 +114,7 @@ def test_20news_cut_to_a_quarter_loses_at_most_two_points(dataset):
     events = [trainer.reader.event(event) for event in test]
 
     def accuracy() -> float:
-        predictor, batches = trainer.store.replica().predictor(), range(0, len(events), 500)
-        labels = [label for n in batches for label in predictor.labels(events[n : n + 500])]
+        labels = trainer.store.replica().predictor().labels(Events.of(events))
         return sum(label == e["label"] for label, e in zip(labels, test, strict=True)) / len(test)
 
     whole, size = accuracy(), trainer.replica.tables.size

@@ -125,6 +125,12 @@ def test_weights_that_do_worse_on_held_out_examples_are_not_used(monkeypatch):
     assert posteriors(ours, TEST[0]) == posteriors(plain, TEST[0])
 
 
+def test_crosses_learn_what_no_field_says_alone():
+    rows = [{"a": a, "b": b, "label": str(a != b)} for a in "xy" for b in "xy"]
+    model = learned(rows * 200, fields={"a": "category", "b": "category"}, crosses=True)
+    assert model.predict_many(rows) == labels_of(rows)
+
+
 def test_rich_features_know_a_misspelt_word():
     events = [{"text": "cancel my transfer", "label": "a"}, {"text": "lost card", "label": "b"}] * 2
     assert learned(events).predictions(["trannsfer"])[0].evidence == 0

@@ -113,7 +113,7 @@ def test_a_moved_folder_works_and_another_encoder_is_refused(folder, restart):
         Follower(store, Overrides())
     follower = Follower(store, Overrides({"fields": fields(moved)}))
     with closing(follower), follower.predictor() as predictor:
-        assert predictor.labels([teacher.trainer.reader.event({"text": "soup"})]) == ["food"]
+        assert predictor.labels(teacher.trainer.reader.events([{"text": "soup"}])) == ["food"]
 
     configure(moved, "1_Pooling/config.json", pooling_mode="cls")
     with pytest.raises(SpecError, match=r"the encoder .* in the model, .* the encoder .* here"):
