@@ -43,6 +43,13 @@ class Labels(dict[Any, Any]):
         self._names[type(label), label] = name
         return name
 
+    def names_of(self, labels: list[object]) -> list[str]:
+        """Do the same for many, looking at each distinct one once."""
+        if set(map(type, labels)) not in ({str}, {int}):
+            return list(map(self.name_of, labels))
+        names = {label: self.name_of(label) for label in dict.fromkeys(labels)}
+        return list(map(names.__getitem__, labels))
+
     def save_in(self, model: Model) -> None:
         if self._unsaved:
             model.revise_note(STORED_AS, self._stored)

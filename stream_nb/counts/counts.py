@@ -78,7 +78,7 @@ class Counts:
         try:
             return np.fromiter(map(columns.__getitem__, labels), np.int32, len(labels))
         except KeyError:
-            for label in labels:
+            for label in dict.fromkeys(labels):
                 columns.setdefault(label, len(columns))
         if len(columns) > self.matrix.totals.shape[2]:
             self._keep_totals(np.arange(self.matrix.totals.shape[2]), 2 * len(columns))

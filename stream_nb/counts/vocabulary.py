@@ -17,6 +17,12 @@ from stream_nb.kernels.vocabulary import FEATURE, LETTERS, REFUSED, ROWS, SLOT, 
 T = TypeVar("T")
 
 FIRST_ROWS = 1024
+_NO_FEATURES = (
+    np.zeros(1, np.int64),
+    np.zeros(0, np.int32),
+    np.zeros(0, np.int64),
+    np.zeros(0, bool),
+)
 
 
 class Vocabulary:
@@ -56,6 +62,8 @@ class Vocabulary:
     def bag(
         self, stream: Bytes, tables: int, events: int, learn: bool
     ) -> tuple[Ints, Ints, Ints, Mask]:
+        if not tables:
+            return _NO_FEATURES
         if not learn:
             return bags.bag_of(self.index, stream, tables, events, False)
         return self._with_room(bags.bag_of, stream, tables, events)

@@ -7,6 +7,7 @@
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -74,7 +75,7 @@ class Trials(NamedTuple):
         )
 
 
-class Fit(Struct, frozen=True):
+class Fit(Struct, frozen=True, dict=True):
     """All that is fitted for one model: its calibration, its scale of novelty and any weights."""
 
     settings: list[Any]  # the variant, α, prior and any balance for which it holds
@@ -102,7 +103,7 @@ class Fit(Struct, frozen=True):
         right = guesses == trials.truth
         top, accuracy = _Steps.fit(chances, right, w).leaning(_best_lean(chances, right, w))
         return cls(
-            _settings(spec),
+            spec.fit_settings,
             round(w.sum()),
             sum(classes.values()),
             temperature,
@@ -115,30 +116,37 @@ class Fit(Struct, frozen=True):
         )
 
     def holds_for(self, spec: Spec) -> bool:
-        return self.settings == _settings(spec)
-
-    def softened(self, scores: Scores) -> Floats:
-        """Give each class's probability after the temperature alone."""
-        odds = np.exp(_gaps(scores) / self.temperature)
-        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+        return self.settings == spec.fit_settings
 
     def choose(self, scores: Scores) -> tuple[Ints, Floats]:
-        """Give each event's class, and the chance that it is right."""
-        sharpness = scores.scale / self.temperature
-        chosen, chances = posteriors.choose(scores.sums, sharpness, handicaps(scores))
-        shifts = np.array([self.shifts.get(label, 0.0) for label in scores.classes])
-        return chosen, _shifted(self.curve(chances), shifts[chosen])
+        """Give each event's class, and the chance that it is right. With no evidence, its prior."""
+        is_known = scores.known[:, 0] > 0
+        chosen, chances = posteriors.choose(scores.sums, self.sharpness(scores), handicaps(scores))
+        shifts = [self.shifts.get(scores.classes[c], 0.0) for c in chosen.tolist()]
+        return chosen, np.where(is_known, _shifted(self.curve(chances), shifts), chances)
+
+    def sharpness(self, scores: Scores) -> Floats:
+        """Give what the temperature makes of each event's scores: a factor."""
+        return np.where(scores.known[:, 0] > 0, scores.scale / self.temperature, 1.0)
 
     def curve(self, chances: Floats) -> Floats:
         """Give how often a choice with this softened probability is right, over all classes."""
-        return _on_curve(chances, self.top, self.accuracy)
+        return np.asarray(np.interp(chances, *self._knots))
 
     def novelty(self, scores: Scores) -> Floats | None:
         """Give the share of learned events that looked more familiar than each of these."""
         if not self.familiarity:
             return None
-        found = np.interp(familiarity(scores), self.familiarity, 1 - QUANTILES)
+        found = np.interp(familiarity(scores), *self._novelties)
         return np.where(scores.known[:, 0] > 0, found, 1.0)
+
+    @cached_property
+    def _knots(self) -> Floats:
+        return np.array([[0, *self.top], [0, *self.accuracy]])
+
+    @cached_property
+    def _novelties(self) -> Floats:
+        return np.array([self.familiarity, 1 - QUANTILES])
 
 
 def familiarity(scores: Scores) -> Floats:
@@ -149,8 +157,7 @@ def familiarity(scores: Scores) -> Floats:
     for kind in scores.scorer.evidence:
         if (resemblance := kind.resemblance(scores.bag, scores.own, scores.best)) is not None:
             return np.asarray(resemblance / np.exp(_gaps(scores)).sum(axis=1))
-    evidence = scores.joint - scores.priors[1]
-    return np.asarray((evidence.max(axis=1) - evidence.mean(axis=1)) * scores.scale)
+    return posteriors.prominence(scores.sums, scores.priors[1]) * scores.scale
 
 
 def handicaps(scores: Scores) -> Floats:
@@ -224,7 +231,7 @@ def _shifts(confidence: Floats, guesses: Any, right: Mask, weights: Floats) -> d
     return dict(sorted(zip(numbers, shifts.round(4).tolist(), strict=True)))
 
 
-def _shifted(p: Floats, shifts: Floats) -> Floats:
+def _shifted(p: Floats, shifts: Floats | list[float]) -> Floats:
     raised = p * np.exp(shifts)
     return np.asarray(raised / (raised + (1 - p)))
 
@@ -248,7 +255,3 @@ def _kept_ranks(classes: int) -> tuple[Ints, Floats]:
         np.append(np.arange(EXACT), np.geomspace(EXACT, classes, SAMPLED + 1).round())
     )
     return ((edges[:-1] + edges[1:] - 1) // 2).astype(np.int64), np.diff(edges)
-
-
-def _settings(spec: Spec) -> list[Any]:
-    return [spec.variant, spec.smoothing, spec.class_prior, *[spec.balance] * bool(spec.balance)]

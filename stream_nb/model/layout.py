@@ -36,11 +36,13 @@ class Layout:
                 kinds.setdefault(facet.evidence, {})[name] = facet
         kinds = dict(sorted(kinds.items(), key=lambda item: item[0].is_scaled))
         places = {name: place for place, name in enumerate(spec.fields)}
-        self._fields = [(places[n], f) for fields in kinds.values() for n, f in fields.items()]
+        placed = [(places[n], f) for fields in kinds.values() for n, f in fields.items()]
         self.tables: list[Table] = []
         self.columns: list[str] = []  # the field of each column of numbers
         self.vectors: list[VectorPlace] = []
-        self._vector_fields = [(place, f) for place, f in self._fields if f.vector_size]
+        self._vector_fields = [(place, f) for place, f in placed if f.vector_size]
+        self._streams = [(place, f.streams) for place, f in placed if f.tables("", spec.formula)]
+        self._numbers = [(place, f.numbers) for place, f in placed if f.numbers([])]
 
         spans = {kind: self._add_fields(fields, spec) for kind, fields in kinds.items()}
         self.stored = len(self.tables)
@@ -78,11 +80,8 @@ class Layout:
 
     def read(self, columns: Sequence[Sequence[Any]]) -> tuple[list[Stream], Floats]:
         """Give the stored tables' streams and the numbers, from each field's values."""
-        streams: list[Stream] = []
-        numbers: list[Any] = []
-        for place, field in self._fields:
-            streams += field.streams(columns[place])
-            numbers += field.numbers(columns[place])
+        streams = [each for place, give in self._streams for each in give(columns[place])]
+        numbers = [each for place, give in self._numbers for each in give(columns[place])]
         return streams, np.array(numbers, float) if numbers else np.empty((0, len(columns[0])))
 
     def read_vectors(self, columns: Sequence[Sequence[Any]]) -> list[Vectors]:

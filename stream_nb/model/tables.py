@@ -107,10 +107,11 @@ class Tables(NamedCounts):
     def unpack(self, packed: Sequence[bytes], learn: bool = True) -> Bag:
         """Read events that `pack` gave, from these tables or any that count alike."""
         layout, events, (numbers, vectors) = self.layout, len(packed), self.tails.unpack(packed)
-        streams = (
-            list(map(b"".join, zip(*map(self._values, packed), strict=True)))
-            or [b""] * layout.stored
-        )
+        if layout.stored == 1 and not self.tails.size:
+            streams = [b"".join(packed)]
+        else:
+            by_table = zip(*map(self._values, packed), strict=True)
+            streams = list(map(b"".join, by_table)) or [b""] * layout.stored
         stream = padded(*streams, *layout.derive(streams, numbers, learn=learn))
         tables = layout.streamed if learn else layout.scored
         edges, times, present = bags.values_of(stream, tables * events)
@@ -163,8 +164,6 @@ class Tables(NamedCounts):
         return (-cells for cells in self.pieces(rows, most))
 
     def _values(self, packed: bytes) -> list[bytes]:
-        if self.layout.stored == 1:
-            return [packed[: len(packed) - self.tails.size]]
         return _VALUE.findall(packed, 0, len(packed) - self.tails.size)
 
     def _scratch(self) -> Vocabulary:

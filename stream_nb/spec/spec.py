@@ -1,6 +1,7 @@
 """A valid spec. docs/spec.md describes each key."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -27,7 +28,7 @@ class Authority(Struct, frozen=True, forbid_unknown_fields=True):
     order: Annotated[list[Name], Meta(min_length=1, max_length=100)]
 
 
-class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=True):
     """Build one with `parse`, or read a model's with `stored`."""
 
     label: Name = "label"
@@ -102,7 +103,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         plain = msgspec.json.decode(msgspec.json.encode(self))
         return {key: value for key, value in plain.items() if value is not None}
 
-    @property
+    @cached_property
     def formula(self) -> Variant:
         return VARIANTS[self.variant]
 
@@ -124,7 +125,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         others = self.order, self.authority.path if self.authority else None, self.id_path
         return list(dict.fromkeys([self.label, *self.fields, *filter(None, others)]))
 
-    @property
+    @cached_property
     def abstains(self) -> bool:
         """Whether a trained model may give no label, or another than its likeliest."""
         return bool(self.min_confidence or self.thresholds or self.max_novelty is not None)
@@ -133,22 +134,22 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     def facets(self) -> list[Field]:
         return [facet for field in self.fields.values() for facet in field.facets()]
 
-    @property
+    @cached_property
     def scores_by_fit(self) -> bool:
         """Whether a fit changes the scores themselves."""
         return bool(self.formula.fitted_words) or any(facet.vector_size for facet in self.facets)
 
-    @property
+    @cached_property
     def needs_fit(self) -> bool:
         """Whether a fit changes labels, and not only their confidence."""
         return bool(self.scores_by_fit or self.balance or self.abstains)
 
-    @property
+    @cached_property
     def is_repeatable(self) -> bool:
         """Whether an event's counts can be worked out again, exactly, from the event."""
         return all(facet.is_repeatable for facet in self.facets)
 
-    @property
+    @cached_property
     def keeps_contents(self) -> bool:
         """Whether the store keeps what was counted of each event that the ledger follows."""
         return self.identity == "id" or not self.is_repeatable
@@ -161,6 +162,12 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         """Load any encoders now, and not with the first event."""
         for facet in self.facets:
             facet.load()
+
+    @cached_property
+    def fit_settings(self) -> list[Any]:
+        """Those on which a fit depends."""
+        balance = [self.balance] if self.balance else []
+        return [self.variant, self.smoothing, self.class_prior, *balance]
 
     def differences(self, stored: Self) -> list[str]:
         """Describe each way in which this spec would count differently from the stored one."""

@@ -5,7 +5,7 @@ Values are absolute, so a sequence of `Changes` is read by letting later ones ov
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, chain
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -94,11 +94,10 @@ def sums(entries: Entries, values: Ints) -> list[int]:
 
 
 def merge(held: dict[K, V], changed: Mapping[K, V | None]) -> None:
-    for name, value in changed.items():
-        if value is None:
-            held.pop(name, None)
-        else:
-            held[name] = value
+    held.update(cast(Mapping[K, V], changed))
+    if None in changed.values():
+        for name in [name for name, value in changed.items() if value is None]:
+            del held[name]
 
 
 def paged(entries: Iterable[tuple[bytes, bytes]]) -> Iterator[dict[bytes, bytes]]:

@@ -16,7 +16,7 @@ from stream_nb.spec import Spec
 from stream_nb.store.changes import Changes
 from stream_nb.store.replica import Replica
 from stream_nb.store.retention import Retention, Usage
-from stream_nb.store.schema import FORMAT, Table
+from stream_nb.store.schema import BINARY, FORMAT, Table
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -205,7 +205,8 @@ def new_stamp() -> str:
 
 def _add(stored: Stored, table: Table[K, V], values: Mapping[K, V | None]) -> None:
     if values:
-        name_of, value_of = table.names.encode, table.values.encode
-        stored.setdefault(table.name, {}).update(
-            {name_of(k): None if v is None else value_of(v) for k, v in values.items()}
-        )
+        spelled: Iterable[Any] = values.values()
+        if table.values is not BINARY:
+            spelled = [None if value is None else table.values.encode(value) for value in spelled]
+        names: Iterable[Any] = values if table.names is BINARY else map(table.names.encode, values)
+        stored.setdefault(table.name, {}).update(zip(names, spelled, strict=True))
