@@ -10,6 +10,7 @@ from stream_nb.errors import BadEvent
 from stream_nb.learning.labels import Labelled, LabelReader
 from stream_nb.learning.trainer import Clock, Trainer
 from stream_nb.model.events import EventReader
+from stream_nb.model.examples import LEAST_TRIALS
 from stream_nb.model.predictor import Predictor
 from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore
@@ -17,8 +18,8 @@ from stream_nb.store.protocol import Commit, Store, now
 from stream_nb.store.schema import OFFSETS
 
 MOST_WAITING = 8192
-STALE_SHARE = 0.25  # of unfitted events, past which a caller is made to wait for a new fit
-OUTGROWN_SHARE = 0.02  # which is enough where the fit is for other classes
+STALE_SHARE = 0.5  # of unfitted events, past which a caller is made to wait for a new fit
+OUTGROWN_SHARE = 0.1  # which is enough where there is no fit, or it is for other classes
 
 
 class LocalModel:
@@ -154,7 +155,10 @@ class LocalModel:
     def _refit_if_stale(self) -> None:
         fitter, classes = self.trainer.fitter, self.trainer.replica.tables.classes
         events, unfitted = sum(classes.values()), fitter.unfitted + len(self._waiting)
-        share = OUTGROWN_SHARE if fitter.held and fitter.is_outgrown else STALE_SHARE
+        if events < LEAST_TRIALS and not fitter.held:
+            self._fit_holds = len(self.labels.classes), len(self._waiting) + LEAST_TRIALS - events
+            return
+        share = OUTGROWN_SHARE if fitter.is_outgrown else STALE_SHARE
         if unfitted > share * events or (fitter.is_behind and not fitter.unfitted):
             self.flush()
             fitter.settle()

@@ -120,14 +120,13 @@ class Fit(Struct, frozen=True, dict=True):
 
     def choose(self, scores: Scores) -> tuple[Ints, Floats]:
         """Give each event's class, and the chance that it is right. With no evidence, its prior."""
-        is_known = scores.known[:, 0] > 0
         chosen, chances = posteriors.choose(scores.sums, self.sharpness(scores), handicaps(scores))
-        shifts = [self.shifts.get(scores.classes[c], 0.0) for c in chosen.tolist()]
-        return chosen, np.where(is_known, _shifted(self.curve(chances), shifts), chances)
+        shifts = np.array([self.shifts.get(scores.classes[c], 0.0) for c in chosen.tolist()])
+        return chosen, np.where(scores.known[:, 0], _shifted(self.curve(chances), shifts), chances)
 
     def sharpness(self, scores: Scores) -> Floats:
         """Give what the temperature makes of each event's scores: a factor."""
-        return np.where(scores.known[:, 0] > 0, scores.scale / self.temperature, 1.0)
+        return np.where(scores.known[:, 0], scores.scale / self.temperature, 1.0)
 
     def curve(self, chances: Floats) -> Floats:
         """Give how often a choice with this softened probability is right, over all classes."""
@@ -138,7 +137,7 @@ class Fit(Struct, frozen=True, dict=True):
         if not self.familiarity:
             return None
         found = np.interp(familiarity(scores), *self._novelties)
-        return np.where(scores.known[:, 0] > 0, found, 1.0)
+        return np.where(scores.known[:, 0], found, 1.0)
 
     @cached_property
     def _knots(self) -> Floats:
@@ -231,7 +230,7 @@ def _shifts(confidence: Floats, guesses: Any, right: Mask, weights: Floats) -> d
     return dict(sorted(zip(numbers, shifts.round(4).tolist(), strict=True)))
 
 
-def _shifted(p: Floats, shifts: Floats | list[float]) -> Floats:
+def _shifted(p: Floats, shifts: Floats) -> Floats:
     raised = p * np.exp(shifts)
     return np.asarray(raised / (raised + (1 - p)))
 
