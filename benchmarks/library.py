@@ -32,7 +32,9 @@ def _learned(events, labels):
 
 
 def _fitted(events, labels):
-    _learned(events, labels).predict_proba_one(events[0])
+    model = _learned(events, labels)
+    model.predict_one(events[0])
+    return model
 
 
 def _bulk(data, turns):
@@ -52,7 +54,7 @@ def _bulk(data, turns):
 
     lines = fast_text.tokenised(questions)
     predicting = {
-        OURS: partial(models[OURS].predict_many, questions),
+        OURS: partial(models[FITTED].predict_many, questions),
         SCIKIT_LEARN: partial(models[SCIKIT_LEARN].predict, questions),
         FAST_TEXT: partial(fast_text.load(peer_models.fast_text_folder(data)), lines),
     }
@@ -66,10 +68,11 @@ def _bulk(data, turns):
 def _larger_vocabulary(data, turns):
     """Predict the same events with a model that also knows nine times as many other features."""
     labels, questions = labels_of(data.train), texts_of(data.test)
-    plain, large = _learned(data.train, labels), _learned(data.train, labels)
+    plain, large = _fitted(data.train, labels), _learned(data.train, labels)
     words = (f"filler{number:x}z" for number in count())
     fillers = [" ".join(islice(words, 50)) for _ in range(9 * _features(data) // 101 + 1)]
     large.learn_many(fillers, [labels[place % len(labels)] for place in range(len(fillers))])
+    large.predict_one(questions[0])
     works = {model: partial(model.predict_many, questions) for model in (plain, large)}
     runs, _ = in_turns(works, len(questions), 5 * turns)
     small, big = (Rate.of("", "", "", runs[model]).per_cpu_second for model in works)
@@ -90,7 +93,7 @@ def _other_scripts(data, turns):
             [respell(text.encode("ascii", "ignore").decode().split()) for text in texts_of(rows)]
             for rows in (data.train, data.test)
         )
-        works[script] = partial(_learned(train, labels_of(data.train)).predict_many, test)
+        works[script] = partial(_fitted(train, labels_of(data.train)).predict_many, test)
         tokens[script] = sum(len(tokenizer.tokens(text)) for text in test)
     runs, _ = in_turns(works, 1, 5 * turns)
     costs = {s: 1 / Rate.of("", "", "", runs[s]).per_cpu_second / tokens[s] for s in SCRIPTS}

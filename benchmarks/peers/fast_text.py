@@ -9,8 +9,8 @@ sys.path.append(sysconfig.get_path("platlib", vars={"platbase": Path(sys.prefix)
 import fasttext
 
 # With 200,000 buckets it is as accurate on short texts as with its default 2,000,000, and faster.
-# Each training thread fills in a tenth of the vectors, so fewer than ten leave garbage in them.
-SETTINGS = {"dim": 16, "wordNgrams": 2, "bucket": 200_000, "epoch": 25, "lr": 1.0, "thread": 10}
+# Each training thread fills in a tenth of the vectors, so fewer than eleven leave garbage.
+SETTINGS = {"dim": 16, "wordNgrams": 2, "bucket": 200_000, "epoch": 25, "lr": 1.0, "thread": 12}
 PREFIX = "__label__"
 _WORDS = bytes(
     c if c > 127 else ord(chr(c).lower()) if chr(c).isalnum() else 32 for c in range(256)

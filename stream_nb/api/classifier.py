@@ -1,7 +1,7 @@
 """The classifier as a library, with no services."""
 
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Self
 
@@ -31,6 +31,7 @@ class Classifier(Verbs):
     def _begin(self, model: Model, labels: Labels) -> None:
         super().__init__(labels)
         self._model, self._learner = model, model.learner()
+        self._needs_fit = self._learner.reader.spec.needs_fit
         labels.adopt(model.note(STORED_AS))
 
     @classmethod
@@ -69,7 +70,8 @@ class Classifier(Verbs):
         return self._model.predictor(calibrated=calibrated)
 
     def _held(self, *, labels_only: bool = False) -> AbstractContextManager[Predictor]:
-        return self._model.held(calibrated=self._learner.reader.spec.needs_fit or not labels_only)
+        is_fitted = not labels_only or self._needs_fit
+        return nullcontext(self._learner.predictor(calibrated=is_fitted))
 
     def _learning(self) -> AbstractContextManager[LocalModel]:
-        return self._model.learning()
+        return nullcontext(self._learner)

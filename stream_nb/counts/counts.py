@@ -76,7 +76,7 @@ class Counts:
         """Give each class's column, making those that are new."""
         columns = self.columns
         try:
-            return np.fromiter(map(columns.__getitem__, labels), np.int32, len(labels))
+            return np.array([columns[label] for label in labels], np.int32)
         except KeyError:
             for label in dict.fromkeys(labels):
                 columns.setdefault(label, len(columns))
@@ -114,11 +114,9 @@ class Counts:
         self.cover_rows()
         old = self.before(delta) if self._histogram else None
         change = self.vocabulary.index.features, delta.rows, delta.columns, delta.amounts
-        done = 0
-        while (done := matrix.update(self.matrix, *change, replace, self._signed, done)) < len(
-            delta
-        ):
-            self._repack(np.ones(len(self.vocabulary), bool), more=2 * (len(delta) - done))
+        done, size = 0, len(delta.rows)
+        while (done := matrix.update(self.matrix, *change, replace, self._signed, done)) < size:
+            self._repack(np.ones(len(self.vocabulary), bool), more=2 * (size - done))
         self.revision += 1
         if self._histogram and old is not None:
             tables = self.vocabulary.tables_of(delta.rows)
@@ -149,7 +147,7 @@ class Counts:
 
     def cover_rows(self) -> None:
         """Make the matrix as long as the vocabulary, which grows by itself."""
-        rows, capacity = self.matrix.rows, self.vocabulary.capacity
+        rows, capacity = self.matrix.rows, len(self.vocabulary.index.features)
         if len(rows) < capacity:
             self.matrix = self.matrix._replace(rows=resized(rows, len(rows), capacity))
 

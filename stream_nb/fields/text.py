@@ -1,7 +1,7 @@
 """The `text` field: a string, counted as its tokens."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Any, Literal, Self
 
 from msgspec import Meta
@@ -24,7 +24,7 @@ from stream_nb.variants import Variant
 SURELY_SHORT = limits.TOKENS_PER_EVENT // 18  # characters; normalising turns one into up to 18
 
 
-class Text(Field, tag="text", frozen=True):
+class Text(Field, tag="text", frozen=True, dict=True):
     ngrams: Literal[1, 2] | None = None
     fold: bool | None = None
     mask: tuple[Literal["email", "number"], ...] | None = None
@@ -43,7 +43,7 @@ class Text(Field, tag="text", frozen=True):
         options += [f"the encoder {self.encoder}"] if self.encoder else []
         return f"text ({', '.join(filter(None, options))})"
 
-    @property
+    @cached_property
     def tokenizer(self) -> Tokenizer:
         return _tokenizer(bool(self.fold), self.mask or (), self.html)
 

@@ -14,12 +14,14 @@ from stream_nb.model.examples import LEAST_TRIALS
 from stream_nb.model.predictor import Predictor
 from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore
-from stream_nb.store.protocol import Commit, Store, now
+from stream_nb.store.protocol import Store, now
 from stream_nb.store.schema import OFFSETS
 
 MOST_WAITING = 8192
 STALE_SHARE = 0.5  # of unfitted events, past which a caller is made to wait for a new fit
 OUTGROWN_SHARE = 0.1  # which is enough where there is no fit, or it is for other classes
+
+_PLACES, _ADDING = np.arange(MOST_WAITING), np.ones(MOST_WAITING, np.int64)
 
 
 class LocalModel:
@@ -34,7 +36,8 @@ class LocalModel:
     ) -> None:
         self.store = store or MemoryStore()
         self.trainer = Trainer(self.store, overrides, judges=False, clock=clock)
-        self._is_private = type(self.store) is MemoryStore
+        self._is_private = type(self.store) is MemoryStore  # Nobody else can change its model.
+        self._predictor: Predictor | None = None  # for a private model, until it is taught
         self.batch_size = min(self.trainer.batch_size, MOST_WAITING)
         self._time = 0
         self._waiting: list[Labelled] = []
@@ -59,6 +62,7 @@ class LocalModel:
         return self.trainer.tally.merged
 
     def learn(self, labelled: Labelled) -> None:
+        self._predictor = None
         # The later call wins, even if the clock steps back.
         labelled.timestamp = self._time = max(self._time, self.trainer.clock())
         self._waiting.append(labelled)
@@ -85,9 +89,9 @@ class LocalModel:
         """Commit the labels that wait. Give the errors of any that matched no event."""
         if not self._waiting:
             return []
-        labels, self._waiting, self._bytes = self._waiting, [], 0
+        labels, self._waiting, self._bytes, self._predictor = self._waiting, [], 0, None
         if self._in_advance:
-            self.store.commit(Commit(self.trainer.replica, -Delta.sum(self._advanced)))
+            self.trainer.replica.advance(-Delta.sum(self._advanced), {})
             self._advanced, self._in_advance, self._ids = [], 0, set()
         self._fit_holds = -1, 0
         refusals = self.trainer.learn(labels).refusals
@@ -99,18 +103,23 @@ class LocalModel:
     def settle(self) -> None:
         """Leave the model fitted and ready to serve, as a learner does before it exits."""
         self.flush()
+        self._predictor = None
         self.trainer.fitter.settle(describes=True)
         self.trainer.mark_caught_up()
 
     def predictor(self, *, calibrated: bool = True) -> Predictor:
         """Give the model as it stands, with a new fit if it has outgrown the last."""
+        if self._predictor:
+            return self._predictor
         if len(self._waiting) > self._in_advance and not self._count_in_advance():
             self.flush()
         replica = self.store.replica()
         classes, waiting = self._fit_holds
         if calibrated and (len(self._waiting) >= waiting or len(self.labels.classes) != classes):
             self._refit_if_stale()
-        return replica.predictor()
+        predictor = replica.predictor()
+        self._predictor = predictor if calibrated and self._is_private else None
+        return predictor
 
     def unseen(self, labels: Sequence[Labelled]) -> list[Labelled]:
         """Leave out repeats, corrections and retractions: they are no test of the model."""
@@ -132,7 +141,7 @@ class LocalModel:
     def _count_in_advance(self) -> bool:
         """Add the counts of the latest labels, if it is plain that they are of new events."""
         replica, labels = self.trainer.replica, self._waiting[self._in_advance :]
-        spec, tables = replica.spec, replica.tables
+        spec, tables = self.reader.spec, replica.tables
         if not self._is_private or spec.window or not spec.formula.reversible:
             return False
         names = [row.label for row in labels if row.label and not row.bare]
@@ -146,8 +155,8 @@ class LocalModel:
             keys = ledger.keys_of(events, tables.fingerprints(bag))[1]
             if len(self._ids) < known + len(ids) or ledger.holds_any(keys):
                 return False
-        delta = tables.count(bag, np.arange(len(names)), names, np.ones(len(names), np.int64))
-        self.store.commit(Commit(replica, delta))
+        delta = tables.count(bag, _PLACES[: len(names)], names, _ADDING[: len(names)])
+        replica.advance(delta, {})
         self._advanced.append(delta)
         self._in_advance = len(self._waiting)
         return True

@@ -81,8 +81,10 @@ class Layout:
     def read(self, columns: Sequence[Sequence[Any]]) -> tuple[list[Stream], Floats]:
         """Give the stored tables' streams and the numbers, from each field's values."""
         streams = [each for place, give in self._streams for each in give(columns[place])]
+        if not self._numbers:
+            return streams, np.empty((0, len(columns[0])))
         numbers = [each for place, give in self._numbers for each in give(columns[place])]
-        return streams, np.array(numbers, float) if numbers else np.empty((0, len(columns[0])))
+        return streams, np.array(numbers, float)
 
     def read_vectors(self, columns: Sequence[Sequence[Any]]) -> list[Vectors]:
         return [field.vectors(columns[place]) for place, field in self._vector_fields]

@@ -48,8 +48,10 @@ class Tables(NamedCounts):
         """Do the same from each field's values, as its `read` gave them."""
         layout, events = self.layout, len(columns[0])
         streams, numbers = layout.read(columns)
-        stream = padded(*streams, *layout.derive(streams, numbers, learn=learn))
         tables = layout.streamed if learn else layout.scored
+        if tables > layout.stored:
+            streams += layout.derive(streams, numbers, learn=learn)
+        stream = padded(*streams)
         bag = whole = Bag(
             events, *self.vocabulary.bag(stream, tables, events, learn), NONE, numbers
         )

@@ -94,7 +94,7 @@ def sums(entries: Entries, values: Ints) -> list[int]:
 
 
 def merge(held: dict[K, V], changed: Mapping[K, V | None]) -> None:
-    held.update(cast(Mapping[K, V], changed))
+    held.update(cast("Mapping[K, V]", changed))
     if None in changed.values():
         for name in [name for name, value in changed.items() if value is None]:
             del held[name]

@@ -15,7 +15,7 @@ from stream_nb.text.alphabet import alphabet
 
 _MISSING, _NAME_END, _VALUE_END = (bytes([byte]) for byte in (MISSING, NAME_END, VALUE_END))
 _CUT, _MASKED_CUT = bytes([CUT]), bytes([MASKED_CUT])
-_PADDING = PADDING.decode()
+_BETWEEN, _PADDING = chr(VALUE_END), PADDING.decode()
 
 
 class Tokenizer:
@@ -33,10 +33,10 @@ class Tokenizer:
         """Give a name stream of each text's tokens. None is a missing text."""
         if self._html:
             texts = [text and markup.shown(text) for text in texts]
-        strings = cast(Sequence[str], texts)  # They nearly always are, and the errors tell if not.
+        strings = cast("Sequence[str]", texts)  # They nearly always are; the errors tell if not.
         try:
             if all(map(str.isascii, strings)):
-                joined = chr(VALUE_END).join([*strings, _PADDING]).encode("latin-1")
+                joined = _BETWEEN.join([*strings, _PADDING]).encode("latin-1")
                 return self._tokenize(joined, len(joined))
             encoded = list(map(str.encode, strings))
         except (TypeError, UnicodeEncodeError):
