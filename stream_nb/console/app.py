@@ -56,7 +56,7 @@ def create_app(
         body = await limited_body(scope, receive)
         answer = partial(predictions.predict, model, body, options)
         made = answer() if len(body) <= QUICK_BYTES else await run_in_threadpool(answer)
-        return await json(made)(scope, receive, send)
+        return await Response(made, media_type="application/json")(scope, receive, send)
 
     return Guard(app, access)
 

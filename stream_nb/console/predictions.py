@@ -2,6 +2,7 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qsl
@@ -13,10 +14,10 @@ from stream_nb import limits
 from stream_nb.api.live_model import LiveModel
 from stream_nb.console.refusal import Refusal
 from stream_nb.errors import BadEvent, Reason
-from stream_nb.model.events import EventReader
-from stream_nb.model.predictor import Prediction
+from stream_nb.model.events import EventReader, Events
 from stream_nb.serde.codecs import decode
-from stream_nb.serde.formats.json import decode_batch
+from stream_nb.serde.encoder import as_json_array
+from stream_nb.serde.formats.json import encode
 
 BODY_BYTES = 4_000_000
 BATCH_EVENTS = 1000
@@ -26,6 +27,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_decode_flat = msgspec.json.Decoder(
+    Annotated[list[dict[str, str | int | float | bool | None]], Meta(max_length=BATCH_EVENTS)]
+).decode
 
 
 class Options(Struct, frozen=True):
@@ -44,22 +48,28 @@ def options_of(query: bytes) -> Options:
         raise Refusal(422, str(error).replace("$.", "")) from None
 
 
-def predict(model: LiveModel, body: bytes, options: Options) -> Prediction | list[Prediction]:
+def predict(model: LiveModel, body: bytes, options: Options) -> bytes:
     """Predict one event or an array of them, all from one version. One bad event refuses all."""
     body = body.removeprefix(BOM_UTF8)
     is_batch = body.lstrip().startswith(b"[")
-    events = _decoded(body) if is_batch else [decode(body)]
+    data = _decoded(body) if is_batch else [decode(body)]
     with model.held() as predictor:
         reader = EventReader(predictor.spec)
         if predictor.absent and model.follower.store_answers:  # There is a model, but a bad one.
             raise Refusal(503, predictor.absent)
         if predictor.absent:  # Its fields are not known yet.
-            ids = _each(reader.id, events, is_batch)
-            made = [predictor.abstain(id, predictor.absent) for id in ids]
+            events = Events(_each(reader.id, data, is_batch), [])
         else:
-            read = _each(reader.event, events, is_batch)
-            made = predictor.predict(read, top=options.top, explain=options.explain)
-    return made if is_batch else made[0]
+            events = _read(reader, data) if is_batch else Events.of([reader.event(data[0])])
+        made = predictor.predict_columns(events, top=options.top, explain=options.explain)
+    return as_json_array(made) if is_batch else encode(made.rows()[0])
+
+
+def _read(reader: EventReader, data: list[dict[str, Any]]) -> Events:
+    try:
+        return reader.events(data)
+    except BadEvent:
+        return Events.of(_each(reader.event, data))
 
 
 def _each(read: Callable[[T], R], items: Iterable[T], is_batch: bool = True) -> list[R]:
@@ -72,6 +82,11 @@ def _each(read: Callable[[T], R], items: Iterable[T], is_batch: bool = True) -> 
 
 
 def _decoded(batch: bytes) -> list[dict[str, Any]]:
+    with suppress(
+        msgspec.DecodeError, ValueError
+    ):  # The usual batch needs none of the checks below.
+        if len(batch) <= limits.EVENT_BYTES:
+            return list(_decode_flat(batch))
     try:
         events = _split(batch)
     except RecursionError:
@@ -81,5 +96,4 @@ def _decoded(batch: bytes) -> list[dict[str, Any]]:
     if len(events) > BATCH_EVENTS:
         message = f"the batch has {len(events):,} events; the limit is {BATCH_EVENTS:,}"
         raise Refusal(413, message, Reason.TOO_LARGE)
-    values = list(map(bytes, events))
-    return (len(batch) <= limits.EVENT_BYTES and decode_batch(values)) or _each(decode, values)
+    return _each(decode, map(bytes, events))

@@ -19,6 +19,7 @@ def test_predictions_are_the_librarys(client, model_file):
     epoch = client.get("/api/status").json()["epoch"]
     expected = [prediction | {"epoch": epoch} for prediction in expected]  # A copy has its own.
     assert client.post("/predict", json=EVENTS).json() == expected
+    assert client.post("/predict", json=EVENTS * 20).json() == expected * 20
     assert client.post("/predict", json=EVENTS[0]).json() == expected[0]
     assert client.post("/predict", json=[]).json() == []
 

@@ -93,7 +93,7 @@ function shaded(texts, winner, runnerUp) {
 /** The listed evidence alone can favour the loser, so say what else went into the margin. */
 function balance({ winner, prior, remainder, margin }) {
   const rest = Math.abs(remainder) >= SMALLEST ? ` and all else (${signed(remainder)})` : "";
-  const sum = `With how common each class is (${signed(prior)})${rest}, `;
+  const sum = `With the classes' starting scores (${signed(prior)})${rest}, `;
   const lead = ` ${margin < 0 ? "trails" : "leads"} by ${weight(Math.abs(margin))} points.`;
   return html("p.muted.small", sum, name(winner), lead);
 }
