@@ -56,12 +56,8 @@ class Writes:
 
     def put_counts(self, entries: Entries, under: str = "") -> None:
         names = [under + table for table in entries.keys]
-        keys = b"".join(b"%b%c" % ((self._keys.prefix + n).encode(), NAME_END) for n in names)
-        keys_, names_ = np.frombuffer(keys, np.uint8), np.frombuffer(entries.names, np.uint8)
-        packed, count = hash_commands(
-            keys_, entries.ends, names_, entries.values, NAMES_PER_COMMAND
-        )
-        self.packed.append(packed.tobytes())
+        packed, count = count_commands([self._keys.prefix + name for name in names], entries)
+        self.packed.append(packed)
         self.count += count
         self.names.update(names)
 
@@ -124,3 +120,13 @@ def transaction(keys: Keys, *watched: str) -> Iterator[Transaction]:
             keys.exchange(connection, _UNWATCH, [("UNWATCH",)])
         if stale:
             raise stale
+
+
+def count_commands(keys: list[str], entries: Entries) -> tuple[bytes, int]:
+    """Give the packed commands that store some counts under these keys, and how many they are."""
+    spelled = b"".join(b"%b%c" % (key.encode(), NAME_END) for key in keys)
+    in_keys, in_names = np.frombuffer(spelled, np.uint8), np.frombuffer(entries.names, np.uint8)
+    packed, count = hash_commands(
+        in_keys, entries.ends, in_names, entries.values, NAMES_PER_COMMAND
+    )
+    return packed.tobytes(), count
