@@ -130,6 +130,8 @@ class StreamNB(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
         if issparse(X):
             return list(arrays.sparse_rows(X))
+        if name := _only_vector(self.get_params()["fields"] or {}):
+            return [{name: row} for row in X]
         return list(arrays.dense_rows(X, self._column_names(X.shape[1])))
 
     def _column_names(self, columns: int) -> list[str]:
@@ -143,6 +145,11 @@ def _texts_or_mappings(X: Any) -> list[Any] | None:
         return None
     items = frames.cells(X) if frames.is_series(X) else list(X)
     return items if any(isinstance(item, str | Mapping) for item in items) else None
+
+
+def _only_vector(fields: Mapping[str, Any]) -> str | None:
+    types = [f.get("type") if isinstance(f, Mapping) else f for f in fields.values()]
+    return next(iter(fields)) if types == ["vector"] else None
 
 
 def _plain(value: Any) -> Any:

@@ -15,6 +15,7 @@ from stream_nb.errors import BadEvent, SpecError
 from stream_nb.fields import Vector, covariance
 from stream_nb.model.events import EventReader
 from stream_nb.model.scores import Scorer
+from stream_nb.sklearn import StreamNB
 from stream_nb.spec import Spec
 from stream_nb.variants import VARIANTS
 from tests.model.helpers import command, counts, generated, labels_of, learned, written
@@ -255,3 +256,26 @@ def test_a_remembered_vector_reads_the_same_again():
     reader = EventReader(Spec.parse({"fields": VECTOR}))
     event = reader.event(with_vectors(1)[0])
     assert reader.event(msgspec.json.decode(msgspec.json.encode(reader.sent(event)))) == event
+
+
+def test_a_matrix_has_a_row_for_each_event():
+    events, model = with_vectors(30), Classifier(fields=VECTOR)
+    matrix, labels = np.array([event["v"] for event in events]), labels_of(events)
+    model.learn_many(matrix, labels)
+    assert counts(model) == counts(learned(events, fields=VECTOR))
+    expected = model.predict_many(events)
+    assert model.predict_many(matrix) == model.predict_many(matrix.tolist()) == expected
+    assert model.predict_many(list(matrix)) == expected
+    assert model.predict_one(matrix[0]) == expected[0]
+    assert StreamNB(fields=VECTOR).fit(matrix, labels).predict(matrix).tolist() == expected
+
+
+def test_a_field_that_few_events_have_does_not_stop_a_fit():
+    events = with_vectors(600)
+    for event in events[1:]:
+        del event["v"]
+    model = learned(events, fields=VECTOR | {"w": VECTOR["v"], "text": "text"})
+    for prediction in model.predictions(events[:2]):
+        assert prediction.calibrated
+        assert 0 < prediction.confidence <= 1
+        assert 0 <= prediction.novelty <= 1
