@@ -11,9 +11,10 @@ LOWEST := .venv/lowest
 LOWEST_INSTALL := $(BIN)/uv pip install --quiet --python $(LOWEST)
 LOWEST_TESTS := tests/transport/files tests/store $(wildcard tests/spec tests/test_spec.py)
 EXTRAS := fast,msk,parquet,plot,registry,serve
+SERVERS ?= redis-server=7 redis-server=8 valkey-server
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: help setup demo test test-lowest lint up down soak bench constraints
+.PHONY: help setup demo test test-lowest test-servers lint up down soak bench constraints
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -34,6 +35,15 @@ test-lowest: .venv/.dev ## Test files, stores and the spec with each dependency 
 	$(BIN)/uv pip freeze --quiet --python $(LOWEST) --exclude-editable > $(LOWEST)/pins.txt
 	$(LOWEST_INSTALL) --constraint $(LOWEST)/pins.txt hypothesis pytest pytest-timeout
 	$(LOWEST)/bin/pytest $(or $(ARGS),$(LOWEST_TESTS))
+
+test-servers: .venv/.dev ## Test the store's contract on conda-forge's SERVERS; needs micromamba
+	@set -e; for server in $(SERVERS); do \
+		prefix="$(CURDIR)/.venv/servers/$$(echo $$server | tr = -)"; \
+		test -d "$$prefix" || micromamba create --quiet --yes -p "$$prefix" -c conda-forge $$server; \
+		export TEST_REDIS_SERVER="$$prefix/bin/$${server%%=*}"; \
+		"$$TEST_REDIS_SERVER" --version; \
+		$(BIN)/pytest $(or $(ARGS),tests/store/test_contract.py); \
+	done
 
 lint: .venv/.dev ## Check style, types and the order of imports between layers
 	$(BIN)/ruff check .

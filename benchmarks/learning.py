@@ -22,12 +22,18 @@ def learning(bench):
             yield from _learn(bench, stream, whole=len(stream.train))
 
 
-def learner(rig, name, data, *options, checkout=None, **more):
-    """It is done when Redis shows its offset, since a window holds the counts level."""
+def learner(rig, name, data, *options, checkout=None, fits=False, **more):
+    """It is done when Redis shows its offset, since a window holds the counts level.
+
+    With `fits`, its start-up ends with its first fit, for which it imports SciPy.
+    """
     topic = rig.topic()
 
     def done():
-        return int(rig.redis.hget(f"snb:{{{topic}}}:offsets", f"{topic}:0") or 0)
+        has_started = (
+            checkout or not fits or rig.redis.hexists(f"snb:{{{topic}}}:meta", "calibration")
+        )
+        return int((has_started and rig.redis.hget(f"snb:{{{topic}}}:offsets", f"{topic}:0")) or 0)
 
     command = rig.stream_nb("learn", topic, "--topic", topic, *options, checkout=checkout)
     records = data.records(labelled=True)
@@ -46,7 +52,7 @@ def _by_hand(rig, data):
 
 def _learn(bench, data, whole):
     with bench.rig() as rig:
-        ours, confluent = partial(learner, rig, whole=whole), ("--client", "confluent")
+        ours, confluent = partial(learner, rig, whole=whole, fits=True), ("--client", "confluent")
         contenders = [ours(CONFLUENT, data, *confluent), _by_hand(rig, data)]
         if not whole:
             window = {"window": bench.effort.size(50_000)}  # It fills within the first run.

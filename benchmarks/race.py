@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from benchmarks.results import Run
 from benchmarks.rig import cpu_seconds
 
-WARM_UP = 100  # events, which include start-up
+WARM_UP = 300  # events, which include start-up and are enough for a fit
 MOST_BYTES = 60_000_000  # in one backlog
 CLOCK_TICK = 0.01  # of a process's CPU time
 

@@ -127,7 +127,7 @@ class Fitter:
                 self._writer.commit(partial(_storing, fitted, spec, begun))
             return
         examples, labels = sample.examples(self._writer.store), Counter[str]()
-        is_whole = sample.is_stored(replica.meta) and sample.PARTIAL not in replica.meta
+        is_whole = sample.is_whole(replica.meta)
         for example in () if is_whole else examples:
             labels[example.label] += round(example.copies * example.weight)
         if not (is_whole or self._will_do(labels)):

@@ -63,14 +63,14 @@ def update(commit: Commit, rows: Records, horizon: int, changes: Changes | None 
         packed |= _pack(merged, unpacked, changes)
         kept = _lowest(merged, RESERVE)[0]
     after = merged.compress(kept)
-    was_stored = np.isin(merged["fingerprint"], rows["fingerprint"])
+    was_stored = _among(merged, rows)
     touched = merged.compress(np.where(kept, changed, was_stored))
     if not len(touched):
         return rows
     SAMPLE.write(commit, after, touched)
-    now_held = np.isin(touched["fingerprint"], after["fingerprint"])
+    now_held = _among(touched, after)
     commit.put(EVENTS, dict.fromkeys(as_names(touched["fingerprint"][~now_held])))
-    new = np.unique(merged["fingerprint"][kept & ~was_stored])
+    new = merged["fingerprint"][kept & ~was_stored]
     commit.put(EVENTS, dict(zip(as_names(new), map(packed.__getitem__, new.tolist()), strict=True)))
     if SAMPLE.table.name not in commit.replica.meta and commit.replica.tables.classes:
         commit.meta[PARTIAL] = "1"
@@ -107,10 +107,23 @@ def is_stored(meta: Mapping[str, str]) -> bool:
     return SAMPLE.table.name in meta
 
 
+def is_whole(meta: Mapping[str, str]) -> bool:
+    """Tell whether it was drawn from all of the model's events."""
+    return is_stored(meta) and PARTIAL not in meta
+
+
 def clear(commit: Commit) -> None:
     commit.clear(SAMPLE.table)
     commit.clear(EVENTS)
     commit.meta |= {SAMPLE.table.name: None, PARTIAL: None}
+
+
+def _among(some: Records, rows: Records) -> Mask:
+    """Tell which of some rows have a fingerprint that one of these sorted rows has."""
+    wanted, held = (np.ascontiguousarray(each["fingerprint"]) for each in (some, rows))
+    if not len(held):
+        return np.zeros(len(wanted), bool)
+    return np.asarray(held[np.searchsorted(held[:-1], wanted)] == wanted)
 
 
 def _lowest(rows: Records, scale: float) -> tuple[Mask, Ints]:

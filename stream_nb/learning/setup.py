@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from stream_nb.errors import Conflict, NoModel
-from stream_nb.learning import format_1
+from stream_nb.learning import format_1, sample
 from stream_nb.learning.file_rows import FILE_ROWS
 from stream_nb.learning.ledger import LEDGER
 from stream_nb.spec import Overrides, Spec
@@ -52,6 +52,7 @@ def open_model(store: Store, overrides: Overrides) -> Replica:
         with suppress(Conflict):
             store.commit(commit)
             _log_changes(stored, spec)
+            _warn_of_a_lost_fit(replica, stored, spec)
             return store.replica()
 
 
@@ -72,3 +73,13 @@ def _log_changes(stored: Spec, spec: Spec) -> None:
     for key in old | new:
         if (before := old.get(key, "absent")) != (after := new.get(key, "absent")):
             log.info("changed the stored `%s` from %s to %s", key, before, after)
+
+
+def _warn_of_a_lost_fit(replica: Replica, stored: Spec, spec: Spec) -> None:
+    fit = replica.calibration
+    is_lost = fit and fit.holds_for(stored) and not fit.holds_for(spec)
+    if is_lost and spec.sample and not sample.is_whole(replica.meta):
+        log.warning(
+            "the model's sample lacks its first events, so under the new settings it is not "
+            "calibrated until a few hundred labels in its usual mix of classes have been sampled"
+        )

@@ -87,6 +87,25 @@ def test_a_fit_from_before_the_sample_stays_until_the_sample_stands_for_the_mode
     assert run(store, records(2, b=500)).events == 1800
 
 
+def test_a_weighted_model_switches_to_stacked_as_if_it_had_always_been(reach):
+    labels = records(0, a=500, b=300, c=100)
+    assert run(reach(), labels, variant="weighted").weights is None
+    switched = run(reach(), [], variant="stacked")
+    assert switched.weights
+    assert switched == run(MemoryStore(), labels[::-1])
+
+
+def test_a_model_from_before_the_sample_is_stacked_once_the_sample_stands_for_it(caplog):
+    store = MemoryStore()
+    run(store, records(0, a=400, b=400), variant="weighted")
+    as_in_format_1 = Commit(store.replica())
+    sample.clear(as_in_format_1)
+    store.commit(as_in_format_1)
+    assert run(store, records(1, a=500), variant="stacked") is None
+    assert "not calibrated until" in caplog.text
+    assert run(store, records(2, b=500)).weights
+
+
 @pytest.mark.parametrize(("later", "events"), [({"a": 400}, 900), ({"a": 400, "b": 400}, 1700)])
 def test_nbsvm_is_fitted_on_its_latest_tests_if_they_stand_for_the_model(later, events):
     store = MemoryStore()
