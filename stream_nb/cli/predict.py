@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.text import Text
 
-from stream_nb import fields
 from stream_nb.api.model import Model
 from stream_nb.batching import batches, size_of
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile, Reading
-from stream_nb.cli.terminal import Rows, out, print_json, printable, say
+from stream_nb.cli.terminal import aligned, out, print_json_lines, printable, styled
+from stream_nb.fields import Text
 from stream_nb.model.events import Event, EventReader
 from stream_nb.model.explanation import Explanation
 from stream_nb.model.predictor import Prediction, Predictor
@@ -58,13 +57,16 @@ def predict(
         )
     else:
         events = [read(reader)]
-    for event, prediction in _predictions(predictor, events, top, explain):
+    is_brief = file and not (json or explain)
+    for batch in batches(events, _size):
+        made = _predictions(predictor, batch, 1 if is_brief else top, explain)
         if json:
-            print_json(prediction)
-        elif file and not explain:
-            print("\t".join(map(printable, [prediction.id or "-", *_verdict(prediction)])))
+            print_json_lines(made)
+        elif is_brief:
+            print("\n".join(map(_brief, made)))
         else:
-            _show(predictor, event, prediction)
+            for event, prediction in zip(batch, made, strict=True):
+                _show(predictor, event, prediction)
 
 
 def _event(reader: EventReader, message: str) -> Event:
@@ -74,63 +76,69 @@ def _event(reader: EventReader, message: str) -> Event:
     return reader.event(reader.from_text(message))
 
 
+def _size(event: Event | str) -> int:
+    return size_of(event.content) if isinstance(event, Event) else 0
+
+
 def _predictions(
-    predictor: Predictor, events: Iterable[Event | str], top: int, explain: bool
-) -> Iterator[tuple[Event | str, Prediction]]:
-    """Pair each event with its prediction. A string is the reason why a row has none."""
-    for batch in batches(events, lambda e: size_of(e.content) if isinstance(e, Event) else 0):
-        good = [event for event in batch if isinstance(event, Event)]
-        made = iter(predictor.predict(good, top=top, explain=explain))
-        for event in batch:
-            yield event, next(made) if isinstance(event, Event) else predictor.abstain(None, event)
+    predictor: Predictor, events: list[Event | str], top: int, explain: bool
+) -> list[Prediction]:
+    """A string is the reason why a row has no event."""
+    good = [event for event in events if isinstance(event, Event)]
+    made = iter(predictor.predict(good, top=top, explain=explain))
+    return [next(made) if isinstance(e, Event) else predictor.abstain(None, e) for e in events]
 
 
-def _verdict(prediction: Prediction) -> list[str]:
-    if prediction.label is None:
-        return ["no label", str(prediction.reason)]
-    return [
-        prediction.label,
-        f"{prediction.confidence:.1%}" + " uncalibrated" * (not prediction.calibrated),
-    ]
+def _brief(prediction: Prediction) -> str:
+    return "\t".join([printable(prediction.id or "-"), *_verdict(prediction)])
+
+
+def _verdict(prediction: Prediction) -> tuple[str, str]:
+    """A fallback has a reason in place of a confidence, which would be that of the guess."""
+    if prediction.label is None or prediction.reason:
+        return printable(prediction.label or "no label"), printable(str(prediction.reason))
+    uncalibrated = " uncalibrated" * (not prediction.calibrated)
+    return printable(prediction.label), f"{prediction.confidence:.1%}{uncalibrated}"
 
 
 def _show(predictor: Predictor, event: Event | str, prediction: Prediction) -> None:
-    label, note = map(printable, _verdict(prediction))
+    """A file may have many rows, so this spares the milliseconds that Rich takes for a table."""
+    label, note = _verdict(prediction)
     known = f", from {prediction.evidence:,} known features" * bool(prediction.log_posteriors)
-    out.print(Text.assemble((label, "bold"), f" ({note}{known})"), soft_wrap=True)
-    if isinstance(event, Event) and isinstance(prediction.explanation, Explanation):
-        _show_words(predictor, event)
-        _show_reasons(prediction.explanation)
+    lines = [f"{styled(label, 'bold')} ({note}{known})"]
+    if isinstance(event, Event) and isinstance(why := prediction.explanation, Explanation):
+        lines += _texts(predictor, event, why.winner)
+        lines += _reasons(why)
     elif prediction.log_posteriors:
-        table = Rows("class", ">log-posterior")
-        for name, value in prediction.log_posteriors.items():
-            table.add(name, f"{value:.3f}")
-        out.print(table)
+        rows = [(name, f"{value:.3f}") for name, value in prediction.log_posteriors.items()]
+        lines += aligned(("class", "log-posterior"), rows)
+    print("\n".join(lines))
 
 
-def _show_words(predictor: Predictor, event: Event) -> None:
-    """Print each text with its words in blue for the winner, and underlined yellow against."""
-    explanation = Explanation.of(predictor.scores([event]), 0)
-    for (name, field), content in zip(predictor.spec.fields.items(), event.content, strict=True):
-        if isinstance(field, fields.Text) and content:
-            pieces = list(explanation.shade(name, field.tokenizer.pieces(content)))
-            strongest = max(abs(weight) for _, weight in pieces) or math.inf
-            line = Text()
-            for piece, weight in pieces:
-                strength = abs(weight) / strongest
-                colour = "bright_blue" if weight > 0 else "underline yellow"
-                style = "" if strength < 0.05 else f"bold {colour}" if strength > 0.5 else colour
-                line.append(printable(piece.replace("\n", " ")), style)
-            out.print(line)
+def _texts(predictor: Predictor, event: Event, winner: str) -> Iterator[str]:
+    """Give each text. In colour, words for the winner are blue, and those against are yellow."""
+    contents = zip(predictor.spec.fields.items(), event.content, strict=True)
+    texts = [(name, f, text) for (name, f), text in contents if isinstance(f, Text) and text]
+    if not (texts and out.color_system):
+        yield from (printable(text.replace("\n", " ")) for *_, text in texts)
+        return
+    scores = predictor.scores([event])
+    explanation = Explanation.of(scores, 0, scores.classes.index(winner))
+    for name, field, text in texts:
+        pieces = list(explanation.shade(name, field.tokenizer.pieces(text)))
+        strongest = max(abs(weight) for _, weight in pieces) or math.inf
+        yield "".join(_shaded(piece, weight / strongest) for piece, weight in pieces)
 
 
-def _show_reasons(explanation: Explanation) -> None:
-    title = f"{explanation.winner} (+) against {explanation.runner_up} (−)"
-    table = Rows("field", "feature", ">evidence", title=title)
-    for part in explanation.favour + explanation.against:
-        table.add(part.field, part.feature, f"{part.weight:+.3f}")
-    table.add_section()
-    for name in ("prior", "remainder", "margin"):
-        table.add("", name, f"{getattr(explanation, name):+.3f}")
-    out.print(table)
-    say()
+def _shaded(piece: str, strength: float) -> str:
+    colour = "bright_blue" if strength > 0 else "underline yellow"
+    style = "none" if abs(strength) < 0.05 else f"bold {colour}" if abs(strength) > 0.5 else colour
+    return styled(printable(piece.replace("\n", " ")), style)
+
+
+def _reasons(why: Explanation) -> list[str]:
+    rows = [(part.field, part.feature, f"{part.weight:+.3f}") for part in why.favour + why.against]
+    rows.append(("", "", ""))
+    rows += [("", name, f"{getattr(why, name):+.3f}") for name in ("prior", "remainder", "margin")]
+    title = styled(printable(f"{why.winner} (+) against {why.runner_up} (−)"), "bold")
+    return [title, *aligned(("field", "feature", "evidence"), rows), ""]

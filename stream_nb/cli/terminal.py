@@ -6,7 +6,7 @@ Labels and tokens are users' text, so they pass through `printable` and are neve
 import json
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,8 +14,10 @@ from pathlib import Path
 import msgspec
 import regex
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
+from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
@@ -28,6 +30,8 @@ _CONTROLS = regex.compile(r"[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]")
 
 def printable(text: str) -> str:
     """Spell out whatever a terminal or a log reader would act on."""
+    if text.isprintable():
+        return text
     return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
@@ -41,6 +45,31 @@ def warn(line: str) -> None:
 
 def print_json(value: object) -> None:
     sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+
+
+def print_json_lines(values: Iterable[object]) -> None:
+    sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(values))
+
+
+def styled(text: str, style: str) -> str:
+    """Add a terminal's codes for a style, if standard output takes them."""
+    return Style.parse(style).render(text) if out.color_system and not out.no_color else text
+
+
+def aligned(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    """Give the lines of a plain table whose last column holds numbers, far faster than `Rows`."""
+    *names, numbers = zip(headings, *rows, strict=True)
+    width = max(map(len, numbers))
+    columns = [*map(_padded, names), [number.rjust(width) for number in numbers]]
+    heading, *lines = map("   ".join, zip(*columns, strict=True))
+    return [styled(heading, "bold"), "─" * len(heading), *lines]
+
+
+def _padded(cells: Sequence[str]) -> list[str]:
+    shown = list(map(printable, cells))
+    widths = [len(cell) if cell.isascii() else cell_len(cell) for cell in shown]
+    widest = max(widths)
+    return [cell + " " * (widest - width) for cell, width in zip(shown, widths, strict=True)]
 
 
 class Rows(Table):
