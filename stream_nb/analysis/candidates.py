@@ -42,7 +42,11 @@ def candidates(overrides: Overrides, events: Sequence[Event]) -> list[Candidate]
 
     listed = [asked | {"variant": name, "alpha": a} for name in variants for a in alphas(name)]
     listed[1:1] = _other_features(listed[0], events)
-    return [Candidate(_name(spec := Spec.parse(each)), each, spec) for each in listed]
+    found = [Candidate(_name(spec := Spec.parse(each)), each, spec) for each in listed]
+    if any(isinstance(field, Text) and field.embed for field in base.fields.values()):
+        # Each other way of counting would embed the sample again, which takes minutes.
+        return [each for each in found if not each.spec.differences(found[0].spec)]
+    return found
 
 
 def _other_features(settings: dict[str, Any], events: Sequence[Event]) -> Iterator[dict[str, Any]]:

@@ -1,21 +1,24 @@
 """Give each spec a model of all the folds of a sample but one. Specs that count alike share it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from stream_nb.counts import Bag
 from stream_nb.learning.labels import Labelled
 from stream_nb.learning.local import LocalModel
 from stream_nb.model import fitting, stacking
 from stream_nb.model.events import Event
 from stream_nb.model.examples import Examples
-from stream_nb.model.scores import Scorer, Weights
+from stream_nb.model.scores import Scorer, Scores, Weights
 from stream_nb.model.tables import Tables
 from stream_nb.spec import Overrides, Spec
 
 FOLDS = 4
 FITTED = 2000  # the most events that weights are fitted on; a few dozen need no more
+
+Scoring = Callable[[range], Scores]
 
 
 class Folds:
@@ -27,18 +30,25 @@ class Folds:
         self.all = [range(size * n // FOLDS, size * (n + 1) // FOLDS) for n in range(FOLDS)]
         self._counted: list[_Counted] = []
 
-    def scorer(self, spec: Spec, fold: range) -> Scorer:
-        """Give a scorer that has not learned this fold. It lasts until another is asked for."""
+    def scorer(self, spec: Spec, fold: range) -> Scoring:
+        """Score places in a fold by a model of the others. It serves until the next fold."""
         rest = [*range(fold.start), *range(fold.stop, len(self.events))]
         if not spec.formula.reversible:
             model = LocalModel(Overrides(spec.settings()))
             model.learn_many(Labelled(self.events[place], self.labels[place]) for place in rest)
-            return model.predictor(calibrated=False).scorer
-        counted = next((c for c in self._counted if not spec.differences(c.tables.spec)), None)
-        if not counted:
-            self._counted.append(counted := _Counted(spec, self))
+            predictor = model.predictor(calibrated=False)
+            return lambda places: predictor.scores(self.events[places.start : places.stop])
+        counted = self._counts_for(spec)
         counted.hold_out(fold)
-        return Scorer(spec, counted.tables, counted.weights(spec, fold, rest))
+        scorer = Scorer(spec, counted.tables, counted.weights(spec, fold, rest))
+        return lambda places: scorer.scores(counted.bag(places))
+
+    def _counts_for(self, spec: Spec) -> "_Counted":
+        for counted in self._counted:
+            if not spec.differences(counted.tables.spec):
+                return counted
+        self._counted.append(_Counted(spec, self))
+        return self._counted[-1]
 
 
 class _Counted:
@@ -48,6 +58,7 @@ class _Counted:
         self.tables, self._labels = Tables(spec), folds.labels
         self._bag = self.tables.encode(folds.events, learn=True)
         self._held_out = range(0)
+        self._bags: dict[range, Bag] = {}  # of the fold that is held out
         self._fits: dict[tuple[str, float], tuple[list[int], Weights | None]] = {}
         self._add(range(len(folds.events)), 1)
 
@@ -55,7 +66,13 @@ class _Counted:
         if fold != self._held_out:
             self._add(self._held_out, 1)
             self._add(fold, -1)
-            self._held_out = fold
+            self._held_out, self._bags = fold, {}
+
+    def bag(self, places: range) -> Bag:
+        if places not in self._bags:
+            packed = self.tables.pack(self._bag, places)
+            self._bags[places] = self.tables.unpack(packed, learn=False)
+        return self._bags[places]
 
     def weights(self, spec: Spec, fold: range, rest: list[int]) -> Weights | None:
         """One fit serves each fold that holds none of the events that it was made on."""

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_nb.analysis.candidates import Candidate
-from stream_nb.analysis.folds import FOLDS, Folds
+from stream_nb.analysis.folds import FOLDS, Folds, Scoring
 from stream_nb.analysis.metrics import Metric, Tested
 from stream_nb.analysis.sampling import Sample, sample
 from stream_nb.errors import StreamNBError
 from stream_nb.learning.labels import Labelled
 from stream_nb.model.calibration import best_temperature, losses
 from stream_nb.model.events import Event
-from stream_nb.model.scores import Scorer, batches
+from stream_nb.model.scores import Scores
 from stream_nb.spec import Spec
 
 FIRST_ROUND = 500  # events, before which no candidate is dropped
@@ -85,14 +85,15 @@ class _Entrant:
         is_fixed = "balance" in candidate.settings or metric is not Metric.MACRO_F1
         balances = [candidate.spec.balance] if is_fixed else BALANCES
         self._parts: dict[float, list[Tested]] = {balance: [] for balance in balances}
-        self._scorer: Scorer | None = None
+        self._scorer: Scoring | None = None
         self._temperature = 0.0
 
     def test(self, fold: range, places: range) -> None:
         if not self._scorer or places.start == fold.start:
             self._scorer, self._temperature = self._folds.scorer(self.candidate.spec, fold), 0.0
-        for part in batches(places, self._scorer.tables, FIRST_ROUND):
-            self._test(self._scorer, part)
+        for start in range(0, len(places), FIRST_ROUND):
+            part = places[start : start + FIRST_ROUND]
+            self._note(self._scorer(part), part)
 
     def best(self) -> tuple[float, Tested]:
         joined = {
@@ -106,8 +107,7 @@ class _Entrant:
         score, events = self._metric.score(tested), len(tested.truth)
         return Result(self.candidate, balance, score, events, finished)
 
-    def _test(self, scorer: Scorer, places: Sequence[int]) -> None:
-        scores = scorer.scores(scorer.tables.encode([self._folds.events[n] for n in places]))
+    def _note(self, scores: Scores, places: range) -> None:
         classes = np.array([self._numbers[label] for label in scores.classes])
         truth = np.array([self._numbers[self._folds.labels[n]] for n in places])
         gaps = (scores.joint - scores.joint.max(axis=1, keepdims=True)) * scores.scale[:, None]

@@ -109,27 +109,28 @@ class InputFile:
                     yield instead(f"line {item.line}: {item.problem}")
             held.clear()
 
-        is_cleared = False
+        is_cleared = is_checked = False
         with progress(doing, size_of(self.path)) as advance:
             for row in self.rows(spec, advance):
                 error = None
-                if row.event is None:
-                    held.append(_BadRow(row.line, row.problem))
-                else:
-                    try:
-                        held.append(read(row.event))
-                    except BadEvent as refusal:
-                        error = refusal.with_traceback(None)
-                        held.append(_BadRow(row.line, error))
-                    if not check.is_done:
-                        check.note(row.line, row.event, error)
+                try:
+                    item = _BadRow(row.line, row.problem) if row.event is None else read(row.event)
+                except BadEvent as refusal:
+                    item = _BadRow(row.line, error := refusal.with_traceback(None))
+                if is_checked and not isinstance(item, _BadRow):
+                    yield item
+                    continue
+                held.append(item)
+                if row.event is not None and not is_checked:
+                    check.note(row.line, row.event, error)
                 if not is_cleared:
                     doubt = check.mismatch or check.typo
                     if doubt and check.has_fitted and check.events >= SAMPLE:
                         raise StreamNBError(doubt)
                     if doubt and len(held) < MOST_HELD:
                         continue
-                    is_cleared = check.has_fitted and check.events >= SAMPLE
+                    is_cleared = check.is_done or (check.has_fitted and check.events >= SAMPLE)
+                is_checked = check.is_done
                 yield from release()
         if not is_cleared and (doubt := check.mismatch or check.typo):
             raise StreamNBError(doubt)

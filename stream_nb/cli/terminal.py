@@ -61,7 +61,7 @@ def aligned(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]
     *names, numbers = zip(headings, *rows, strict=True)
     width = max(map(len, numbers))
     columns = [*map(_padded, names), [number.rjust(width) for number in numbers]]
-    heading, *lines = map("   ".join, zip(*columns, strict=True))
+    heading, *lines = ("   ".join(cells).rstrip() for cells in zip(*columns, strict=True))
     return [styled(heading, "bold"), "─" * len(heading), *lines]
 
 

@@ -1,9 +1,12 @@
+import re
 import subprocess
 import sys
 
 import pytest
+from rich.color import ColorSystem
 
 from stream_nb import Classifier, StreamNBError
+from stream_nb.cli import terminal
 from tests.cli.running import EVENTS, lines, run, written
 
 HOSTILE = "[bold]x[/bold]\x1b[2J\n:smile:"
@@ -37,6 +40,25 @@ def test_a_file_gets_one_prediction_a_row_in_order_even_for_bad_rows(tmp_path, w
 
     assert [p["label"] for p in predictions] == ["spam", None, "ham"]
     assert predictions[1]["reason"].startswith("line 2: the event has none of the model's fields")
+
+
+def test_a_files_rows_are_lines_for_people_and_a_fallback_says_why(tmp_path):
+    events = (EVENTS + [{"text": "free", "label": label} for label in ("spam", "ham")]) * 50
+    where = saved(tmp_path / "m.snb", events, thresholds={"spam": 1}, fallback="ham")
+    rows = [{"id": "a\tb", "text": "at noon"}, {"text": "free"}]
+    ham, spam = run("predict", "--file", written(tmp_path / "f", rows), *where).stdout.splitlines()
+
+    assert re.fullmatch(r"a\\tb\tham\t[\d.]+%", ham)
+    assert spam.startswith("-\tham\tthe confidence is below the threshold for 'spam'")
+
+
+def test_on_a_terminal_words_are_coloured_by_their_side(monkeypatch, where):
+    monkeypatch.setattr(terminal.out, "_color_system", ColorSystem.STANDARD)
+    monkeypatch.setattr(terminal.out, "no_color", False)
+    shown = run("predict", "free lunch prize", "--explain", *where).stdout
+
+    assert "94mfree\x1b[0m" in shown
+    assert "33mlunch\x1b[0m" in shown
 
 
 def test_a_file_with_only_bad_rows_is_an_error(tmp_path, where):

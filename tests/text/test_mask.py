@@ -86,6 +86,10 @@ def test_a_long_number_leaves_only_its_length(tokenizer, number):
     assert tokenizer.tokens(f"call {number} now") == ["call", "<number:11>", "now"]
 
 
+def test_a_disguised_number_needs_no_space_in_a_script_that_has_none():
+    assert DEFAULT.tokens("电话O79460l请") == ["电", "话", "<number:7>", "请"]
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -37,7 +37,7 @@ def _fit(dialect: Dialect, sample: Sequence[str], names: Sequence[str]) -> tuple
         return matches[0], 0.49  # It wins where no delimiter splits half of the lines evenly.
     width = usual_width(rows)
     unsplit = len(list(takewhile(lambda row: len(row.values) == 1, rows)))
-    if width == 1 or (any(matches[:unsplit]) and not any(matches[unsplit:])):
+    if width == 1 or (any(matches[:unsplit]) and max(matches) == 1):
         return 0, 0.0  # A lone name heads one column, whatever its texts hold.
     even_lines = sum(row.height for row in rows if len(row.values) == width)
     return max(matches), even_lines / sum(row.height for row in rows)

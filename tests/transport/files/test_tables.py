@@ -149,6 +149,10 @@ def test_one_column_is_never_split(read):
     assert events(read("\n".join(["Text", *texts]))) == [{"text": text} for text in texts]
 
 
+def test_a_cell_that_starts_with_the_columns_name_is_not_a_header(read):
+    assert events(read("text\ntext;1\n")) == [{"text": "text;1"}]
+
+
 def test_one_column_may_have_a_title(read):
     rows = read("Messages\n\ntext\nhello, you\nwell, well\nfine\n")
     assert events(rows) == [{"text": text} for text in ("hello, you", "well, well", "fine")]
