@@ -1,130 +1,108 @@
-"""Print the accuracy of each variant beside scikit-learn's batch classifiers, as Markdown.
+"""Print test accuracy beside batch classifiers, and calibration and novelty, as Markdown.
 
-    python -m benchmarks.accuracy [DATA_DIR]
-
-DATA_DIR, or else STREAM_NB_DATA, is a folder of `<name>.{train,test}.jsonl.gz`.
+STREAM_NB_DATA names a folder of `<name>.{train,test}.jsonl.gz`.
 """
 
 import argparse
-import gzip
-import json
-import os
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+from statistics import fmean
 
-from scipy.sparse import csr_array
-from sklearn.feature_extraction import DictVectorizer
-from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import train_test_split
-from sklearn.multiclass import OneVsRestClassifier
-from sklearn.naive_bayes import MultinomialNB
-from sklearn.svm import LinearSVC
+from sklearn.metrics import roc_auc_score
 
-from stream_nb.analysis.evaluation import Evaluation, Report
+from benchmarks.data import dataset, labels_of, read_rows
+from stream_nb import Classifier
+from stream_nb.analysis.evaluation import Evaluation
 from stream_nb.analysis.propose import propose
 from stream_nb.analysis.sampling import sample
 from stream_nb.cli.specs import SAMPLE
 from stream_nb.spec import Overrides
 from stream_nb.variants import VARIANTS
 
-TEXTS, TABLE = ("sms", "20news", "banking77", "rtpolarity"), "adult"
-SOLVER = {"dual": True, "tol": 0.1, "max_iter": 2000, "random_state": 0}  # LIBLINEAR's own tol
-
-Events = list[dict[str, Any]]
-Figures = Iterator[tuple[str, float]]
-
-
-def logistic_regression(C: float) -> Any:
-    return OneVsRestClassifier(LogisticRegression(C=C, solver="liblinear", **SOLVER))
+TEXTS, TABLE = ("sms", "20news", "banking77", "rtpolarity", "clinc150", "trec"), "adult"
+RICH = {"fields": {"text": {"type": "text", "rich": True}}}
+DEFAULT, FULLER = "`stacked`, the default", "with `rich`; adult with `crosses`"
+ACCURACY, OTHERS, ECE = "Test accuracy, %", "Other variants, %", "Calibration error (ECE), %"
+NOVELTY = "AUROC of `novelty`, %"
 
 
-PEERS: dict[str, tuple[Callable[[float], Any], tuple[float, ...]]] = {
-    "`MultinomialNB`": (lambda alpha: MultinomialNB(alpha=alpha), (0.01, 0.03, 0.1, 0.3, 1)),
-    "`LogisticRegression`": (logistic_regression, (1, 10, 100)),
-    "`LinearSVC`": (
-        lambda C: LinearSVC(C=C, **SOLVER),
-        (0.3, 1, 3),
-    ),
-}
-
-
-def load(path: Path) -> Events:
-    with gzip.open(path) as lines:
-        return list(map(json.loads, lines))
-
-
-def evaluate(settings: dict[str, Any], train: Events, test: Events) -> Report:
+def evaluate(settings, train, test):
     """Do what `stream-nb evaluate TRAIN TEST` does."""
     evaluation = Evaluation(Overrides(settings))
     evaluation.learn(map(evaluation.read, train), testing=False)
     return evaluation.report(map(evaluation.read_test, test))
 
 
-def ours(name: str, train: Events, test: Events) -> Figures:
-    default = evaluate(
-        propose(sample(train, SAMPLE).items).settings if name == TABLE else {}, train, test
-    )
-    yield "`weighted` (default)", default.accuracy
-    yield "its calibration error (ECE)", default.ece
-    for variant in VARIANTS:
-        if name != TABLE and variant != "weighted":
-            yield f"`{variant}`", evaluate({"variant": variant}, train, test).accuracy
+def novelty_auroc(settings, data, unknown):
+    """Measure how well `novelty` tells events of no known class from the test file's."""
+    model = Classifier(**settings)
+    model.learn_many(data.train, labels_of(data.train))
+    novelty = [prediction.novelty for prediction in model.predictions(data.test + unknown)]
+    return roc_auc_score([False] * len(data.test) + [True] * len(unknown), novelty)
 
 
-def matrices(name: str, train: Events, test: Events) -> tuple[Any, Any]:
-    """Give TF-IDF of words and pairs, or for the table one column for each rounded value."""
-    if name == TABLE:
-        columns = DictVectorizer(sparse=False).fit(map(rounded, train))
-        x, x_test = (csr_array(columns.transform(map(rounded, part))) for part in (train, test))
-        return x, x_test  # DictVectorizer's own sparse indices are too wide for LIBLINEAR.
-    words = CountVectorizer(token_pattern=r"\w+", ngram_range=(1, 2))
-    weights = TfidfTransformer(sublinear_tf=True)
-    x = weights.fit_transform(words.fit_transform(event["text"] for event in train))
-    return x, weights.transform(words.transform(event["text"] for event in test))
+def specs(data):
+    """Give the plain spec and the fuller one. For the table, that is what `init` proposes."""
+    if data.name != TABLE:
+        return {}, RICH
+    proposed = propose(sample(data.train, SAMPLE).items).settings
+    return proposed | {"crosses": False}, proposed
 
 
-def rounded(event: dict[str, Any]) -> dict[str, str]:
-    return {
-        key: value if isinstance(value, str) else f"{value:.2g}"
-        for key, value in event.items()
-        if value is not None and key not in ("id", "label")
-    }
+def ours(data):
+    plain, fuller = specs(data)
+    rows = {"`weighted`": plain | {"variant": "weighted"}, DEFAULT: plain, FULLER: fuller}
+    for row, settings in rows.items():
+        report = evaluate(settings, data.train, data.test)
+        yield ACCURACY, row, report.accuracy
+        yield ECE, row, report.ece
+        if data.name == "clinc150":
+            yield NOVELTY, row, novelty_auroc(settings, data, read_rows("clinc150.unknown"))
 
 
-def peers(name: str, train: Events, test: Events) -> Figures:
-    """Choose each one's α or C on a fifth of the training events, then fit it on them all."""
-    x, x_test = matrices(name, train, test)
-    y, y_test = ([event["label"] for event in events] for events in (train, test))
-    x_fit, x_held, y_fit, y_held = train_test_split(x, y, test_size=0.2, random_state=0)
-    for peer, (make, values) in PEERS.items():
-        held_out = [make(value).fit(x_fit, y_fit).score(x_held, y_held) for value in values]
-        best = values[held_out.index(max(held_out))]
-        yield f"scikit-learn {peer}", make(best).fit(x, y).score(x_test, y_test)
+def peers(data):
+    from benchmarks import accuracy_peers as peers  # slow to import
+
+    yield ACCURACY, "Naive Bayes on TF-IDF", peers.accuracy(peers.naive_bayes, data)
+    yield ACCURACY, "Linear SVM", peers.accuracy(peers.svm, data)
+    same = peers.accuracy(peers.svm_with_our_features, data, specs(data)[1])
+    yield ACCURACY, "Linear SVM on our `rich` or crossed features", same
+    if data.name == TABLE:
+        yield ACCURACY, "Boosted trees", peers.accuracy(peers.boosted_trees, data)
+    else:
+        yield ACCURACY, "fastText", peers.accuracy(peers.fast_text, data)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", nargs="?", type=Path, default=os.environ.get("STREAM_NB_DATA"))
-    folder = parser.parse_args().data or parser.error("give DATA_DIR, or set STREAM_NB_DATA")
-    names = (*TEXTS, TABLE)
-    files = {n: [folder / f"{n}.{part}.jsonl.gz" for part in ("train", "test")] for n in names}
-    if missing := [str(path) for pair in files.values() for path in pair if not path.exists()]:
-        parser.error(f"missing: {', '.join(missing)}")
+def variants(data):
+    for name in VARIANTS if data.name != TABLE else ():
+        if name not in ("stacked", "weighted"):
+            yield OTHERS, f"`{name}`", evaluate({"variant": name}, data.train, data.test).accuracy
 
-    rows: dict[str, dict[str, str]] = defaultdict(dict)
-    for name, pair in files.items():
-        train, test = map(load, pair)
-        for measure in (ours, peers):
-            for row, figure in measure(name, train, test):
-                rows[row][name] = f"{100 * figure:.1f}"
-                print(f"{name}: {row} {figure:.2%}", file=sys.stderr)
-    print(f"| Test accuracy, % | {' | '.join(names)} |\n|---|{'--:|' * len(names)}")
+
+def markdown(title, rows):
+    for cells in rows.values():
+        if all(name in cells for name in TEXTS):
+            cells["mean"] = fmean(cells[name] for name in TEXTS)
+    names = [name for name in (*TEXTS, "mean", TABLE) if any(name in c for c in rows.values())]
+    yield f"| {title} | {' | '.join(names)} |"
+    yield f"|---|{'--:|' * len(names)}"
     for row, cells in rows.items():
-        print(f"| {row} | {' | '.join(cells.get(name, '') for name in names)} |")
+        figures = (f"{100 * cells[name]:.1f}" if name in cells else "" for name in names)
+        yield f"| {row} | {' | '.join(figures)} |"
+
+
+def main():
+    parts, names = {part.__name__: part for part in (ours, peers, variants)}, (*TEXTS, TABLE)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--data", nargs="+", choices=names, default=names)
+    options, tables = parser.parse_args(), defaultdict(lambda: defaultdict(dict))
+    for part in options.only:
+        for name in options.data:
+            for table, row, figure in parts[part](dataset(name, is_quick=False)):
+                tables[table][row][name] = figure
+                print(f"{name}: {table} {row} {100 * figure:.2f}", file=sys.stderr)
+    print("\n\n".join("\n".join(markdown(*table)) for table in tables.items()))
 
 
 if __name__ == "__main__":

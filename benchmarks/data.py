@@ -103,9 +103,13 @@ def written(rows):
     return path
 
 
-def read_rows(name, most):
+def read_rows(name, most=None):
     path = DIRECTORY / f"{name}.jsonl.gz"
     if not path.exists():
         raise SystemExit(f"There is no {path}; set STREAM_NB_DATA to its folder.")
+    return load(path, most)
+
+
+def load(path, most=None):
     with gzip.open(path) as lines:
         return list(map(decode, islice(lines, most)))

@@ -6,7 +6,7 @@ import pytest
 import tomli_w
 from sklearn.metrics import log_loss
 
-from benchmarks.accuracy import load
+from benchmarks.data import load
 from stream_nb import Classifier, StreamNBError
 from tests.model.helpers import command, evaluated, generated, labels_of, learned, written
 

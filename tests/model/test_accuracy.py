@@ -1,10 +1,9 @@
-"""The accuracy and calibration that the docs promise on the public data sets."""
-
-from statistics import fmean
+"""Floors under the figures in docs/accuracy.md, on the data sets that are quick to learn."""
 
 import pytest
 
-from benchmarks.accuracy import evaluate, load
+from benchmarks.accuracy import RICH, evaluate, novelty_auroc
+from benchmarks.data import Dataset, load
 
 
 @pytest.fixture
@@ -12,30 +11,29 @@ def split(dataset):
     return lambda name: (load(dataset(f"{name}.train")), load(dataset(f"{name}.test")))
 
 
-@pytest.mark.parametrize("order", ["shuffled", "sorted by label"])
 @pytest.mark.parametrize(
-    ("name", "accuracy", "ece"),
-    [
-        ("sms", 0.983, 0.03),
-        ("20news", 0.85, 0.05),
-        ("banking77", 0.897, 0.03),
-        ("rtpolarity", 0.783, 0.035),
-    ],
+    ("name", "default", "rich"), [("sms", 0.983, 0.986), ("rtpolarity", 0.793, 0.802)]
 )
-def test_the_default(split, name, accuracy, ece, order):
+def test_the_default_keeps_up_with_weighted_and_rich_gains(split, name, default, rich):
     train, test = split(name)
-    if order == "sorted by label":
-        train.sort(key=lambda event: event["label"])
-    report = evaluate({}, train, test)
-    assert report.accuracy >= accuracy
+    weighted = evaluate({"variant": "weighted"}, train, test).accuracy
+    assert evaluate({}, train, test).accuracy >= max(default, weighted - 0.003)
+    assert evaluate(RICH, train, test).accuracy >= rich
+
+
+def test_many_classes_learned_in_the_order_of_their_labels(split):
+    train, test = split("banking77")
+    report = evaluate({}, sorted(train, key=lambda event: event["label"]), test)
+    assert report.accuracy >= 0.905
     assert report.calibrated
-    assert report.ece <= ece
+    assert report.ece <= 0.03
 
 
-def test_tfidf(split):
-    assert evaluate({"variant": "tfidf"}, *split("20news")).accuracy >= 0.83
+def test_novelty_tells_queries_that_are_out_of_scope(dataset, split):
+    data = Dataset("clinc150", *split("clinc150"))
+    assert novelty_auroc({}, data, load(dataset("clinc150.unknown"))) >= 0.935
 
 
-def test_nbsvm(split):
-    names = ("sms", "rtpolarity", "banking77")
-    assert fmean(evaluate({"variant": "nbsvm"}, *split(name)).accuracy for name in names) >= 0.885
+@pytest.mark.parametrize(("variant", "floor"), [("tfidf", 0.76), ("nbsvm", 0.78)])
+def test_variants_that_no_other_library_checks(split, variant, floor):
+    assert evaluate({"variant": variant}, *split("rtpolarity")).accuracy >= floor

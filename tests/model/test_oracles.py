@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
 from sklearn.preprocessing import OrdinalEncoder
 
-from benchmarks.accuracy import load
+from benchmarks.data import load
 from stream_nb.learning.local import LocalModel
 from stream_nb.learning.trainer import Trainer
 from stream_nb.model.events import EventReader
