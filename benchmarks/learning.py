@@ -30,10 +30,9 @@ def learner(rig, name, data, *options, checkout=None, fits=False, **more):
     topic = rig.topic()
 
     def done():
-        has_started = (
-            checkout or not fits or rig.redis.hexists(f"snb:{{{topic}}}:meta", "calibration")
-        )
-        return int((has_started and rig.redis.hget(f"snb:{{{topic}}}:offsets", f"{topic}:0")) or 0)
+        if fits and not checkout and not rig.redis.hexists(f"snb:{{{topic}}}:meta", "calibration"):
+            return 0
+        return int(rig.redis.hget(f"snb:{{{topic}}}:offsets", f"{topic}:0") or 0)
 
     command = rig.stream_nb("learn", topic, "--topic", topic, *options, checkout=checkout)
     records = data.records(labelled=True)

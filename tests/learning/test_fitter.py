@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 
 from stream_nb.learning import sample
+from stream_nb.model import stacking
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import Commit
 from tests.learning.helpers import teacher_of
@@ -87,6 +88,13 @@ def test_a_fit_from_before_the_sample_stays_until_the_sample_stands_for_the_mode
     assert run(store, records(2, b=500)).events == 1800
 
 
+@pytest.fixture
+def any_fit_is_used(monkeypatch):
+    """These events are so simple that no weights beat the plain formula."""
+    monkeypatch.setattr(stacking, "_is_better", lambda *_: True)
+
+
+@pytest.mark.usefixtures("any_fit_is_used")
 def test_a_weighted_model_switches_to_stacked_as_if_it_had_always_been(reach):
     labels = records(0, a=500, b=300, c=100)
     assert run(reach(), labels, variant="weighted").weights is None
@@ -95,6 +103,7 @@ def test_a_weighted_model_switches_to_stacked_as_if_it_had_always_been(reach):
     assert switched == run(MemoryStore(), labels[::-1])
 
 
+@pytest.mark.usefixtures("any_fit_is_used")
 def test_a_model_from_before_the_sample_is_stacked_once_the_sample_stands_for_it(caplog):
     store = MemoryStore()
     run(store, records(0, a=400, b=400), variant="weighted")
