@@ -19,7 +19,7 @@ _ONE_SERVER = re.compile(r"(rediss?://)(?:[^?]*@)?([\w.:\[\]-]+(?:/\d+)?)/?(?:\?
 _DEFAULT_SERVER = re.compile(r"redis://(localhost|127\.0\.0\.1)(:6379)?(/0)?")
 
 
-class Held(Struct):
+class Extent(Struct):
     """What a table of limited size really holds, whatever the spec's duration."""
 
     events: int
@@ -42,8 +42,8 @@ class Overview(Struct):
     budget: int
     pruned: int
     calibrated: bool
-    corrections: Held
-    remembered: Held
+    corrections: Extent
+    remembered: Extent
     waiting_labels: int
     offsets: dict[str, int]  # of Kafka partitions
     quality: Quality | None
@@ -72,8 +72,8 @@ class Overview(Struct):
                 budget=replica.spec.budget,
                 pruned=int(replica.meta.get("pruned", 0)),
                 calibrated=replica.predictor(spec).calibration is not None,
-                corrections=Held.since(ledger.events, ledger.oldest),
-                remembered=Held.since(remembered.entries, remembered.oldest),
+                corrections=Extent.since(ledger.events, ledger.oldest),
+                remembered=Extent.since(remembered.entries, remembered.oldest),
                 waiting_labels=waiting,
                 offsets=offsets,
                 quality=quality,

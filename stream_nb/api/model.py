@@ -124,7 +124,7 @@ class Model:
     def overview(self) -> Overview:
         return Overview.of(self.store, self.store.excerpt(lambda _: {}))
 
-    def telling(self, most: int) -> dict[str, list[TopFeature]]:
+    def top_features(self, most: int) -> dict[str, list[TopFeature]]:
         """List each class's strongest features."""
         return self.store.top_features(most)
 

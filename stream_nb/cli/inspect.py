@@ -11,13 +11,14 @@ import msgspec
 from rich.console import Group, RenderableType
 from rich.live import Live
 
-from stream_nb.analysis.overview import Held, Overview, redis_command
+from stream_nb.analysis.overview import Extent, Overview, redis_command
 from stream_nb.api.model import Model
 from stream_nb.cli import options as o
 from stream_nb.cli.reports import quality_tables
 from stream_nb.cli.terminal import Rows, out, print_json, printable, say, start_logging, warn
 from stream_nb.errors import StreamNBError, Unavailable
 from stream_nb.model.features import TopFeature
+from stream_nb.store.totals import TOP_FEATURES
 from stream_nb.transport.kafka import Kafka
 
 WATCH_SECONDS = 1.0
@@ -48,7 +49,7 @@ def inspect(
                 warn(f"The lag is unknown: {error}")
         if watch:
             return _watch(opened, brokers, json)
-        tokens = opened.telling(6)
+        tokens = opened.top_features(TOP_FEATURES)
         if json:
             return print_json(msgspec.to_builtins(overview) | {"telling": tokens})
         return out.print(Group(_facts(overview), *_classes(overview, tokens), *_quality(overview)))
@@ -101,10 +102,10 @@ def _facts(overview: Overview) -> Rows:
     size = f"{overview.features:,} features, {overview.counts:,} of {overview.budget:,} counts"
     facts.add("size", size + f"; {overview.pruned:,} pruned" * bool(overview.pruned))
     facts.add("confidence", "calibrated" if overview.calibrated else "not calibrated yet")
-    facts.add("corrections", _held(overview.corrections, spec["corrections"]))
+    facts.add("corrections", _extent(overview.corrections, spec["corrections"]))
     if "remember" in spec:
         waiting = f"; {overview.waiting_labels:,} labels waiting"
-        facts.add("remembered", _held(overview.remembered, spec["remember"]) + waiting)
+        facts.add("remembered", _extent(overview.remembered, spec["remember"]) + waiting)
     for topic, lag in (overview.lag or {}).items():
         facts.add("lag", f"{lag:,} records in {topic}")
     if quality := overview.quality:
@@ -123,7 +124,7 @@ def _coverage(overview: Overview, field: str) -> str:
     return f"in {100 * share:.3g}% of events" if share else "never seen"
 
 
-def _held(held: Held, allowed: str | bool) -> str:
+def _extent(held: Extent, allowed: str | bool) -> str:
     if not allowed:
         return "off"
     units = {"d": 86_400, "h": 3600, "m": 60}

@@ -56,10 +56,6 @@ class Fitter:
         return changes(meta) - max(int(meta.get(FITTED, 0)), self._begun[0])
 
     @property
-    def unfitted_share(self) -> float:
-        return self.unfitted / max(sum(self._writer.replica.tables.classes.values()), 1)
-
-    @property
     def is_behind(self) -> bool:
         """Whether a new fit could differ from the stored one."""
         replica = self._writer.replica
