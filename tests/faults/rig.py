@@ -142,9 +142,7 @@ class Rig(Pipeline):
 
     def until_more_is_scored(self) -> None:
         """Wait for predictions of events that have not been sent yet."""
-        self.traffic.top_up(self.traffic.sent + 1)
-        self.broker.flush()
-        self.until_scored()
+        self.until_scored(more=1)
 
     def until_workers_are_well(self) -> None:
         for role in ROLES:

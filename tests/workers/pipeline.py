@@ -133,9 +133,10 @@ class Pipeline:
         ends = self._ends(self.labels)
         self.until(lambda: _reached(self.offsets(), ends), "the labels are learned")
 
-    def until_scored(self) -> None:
-        """Wait until the scorers have committed all the events sent so far."""
-        ends, group = self._ends(self.events), self.groups["score"]
+    def until_scored(self, more: int = 0) -> None:
+        """Wait until the scorers have committed all the events sent so far, and `more` after."""
+        ends = {partition: end + more for partition, end in self._ends(self.events).items()}
+        group = self.groups["score"]
         self.until(lambda: _reached(self.broker.committed(group), ends), "the events are scored")
 
     def until_current(self, *scorers: Process) -> None:
