@@ -37,7 +37,7 @@ def test_on_real_servers_it_shows_the_same_and_drops_its_model(
     model = re.search(r"snb:\{(demo-\w+)\}", shown)[1]
 
     assert accuracies(shown) == accuracies(run("demo").stdout)
-    assert not redis.Redis.from_url(master.url).keys(f"*{model}*")
+    assert redis.Redis.from_url(master.url).keys() == [f"snb:{{{model}}}:dropped".encode()]
 
 
 def test_a_file_with_one_class_is_refused(tmp_path):
@@ -107,4 +107,4 @@ def test_a_signal_leaves_no_worker_and_no_model(kafka, own_redis, number):
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(demo.pid, signal.SIGKILL)
-    assert not redis.Redis.from_url(url).keys()
+    assert all(key.endswith(b":dropped") for key in redis.Redis.from_url(url).keys("*"))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from threading import Lock
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_exponential
 
@@ -131,13 +131,15 @@ class Cluster:
 
     def _ask(self, question: Callable[[Admin], T]) -> T:
         """Ask again for a few seconds, which outlasts a change of leader."""
+        failures: list[Any] = []
         retrying = retry(
             retry=retry_if_exception_type(Unavailable),
             stop=stop_after_delay(REQUEST_SECONDS),
             wait=wait_exponential(0.05, max=0.5),
             reraise=True,
+            before_sleep=lambda state: failures.append(state.outcome),
         )
-        return self._in_time(retrying(lambda: self._ask_once(question)))
+        return self._in_time(retrying(lambda: self._ask_once(question)), failures)
 
     def _ask_once(self, question: Callable[[Admin], T]) -> T:
         """Borrow a connection. One that fails is dropped, with all it believed of the cluster."""
@@ -166,8 +168,11 @@ class Cluster:
         ]
         self._servers = ",".join(dict.fromkeys(given + found))
 
-    def _in_time(self, call: Callable[[], T]) -> T:
+    def _in_time(self, call: Callable[[], T], failures: Sequence[Any] = ()) -> T:
+        """If the last try is cut short, an earlier one's failure tells more."""
         try:
             return within(2 * REQUEST_SECONDS, call)
         except TimeoutError:
+            if failures:
+                raise failures[-1].exception() from None
             raise self.settings.unavailable("it did not answer") from None
