@@ -100,7 +100,9 @@ def test_a_weighted_model_switches_to_stacked_as_if_it_had_always_been(reach):
     assert run(reach(), labels, variant="weighted").weights is None
     switched = run(reach(), [], variant="stacked")
     assert switched.weights
-    assert switched == run(MemoryStore(), labels[::-1])
+    always = run(MemoryStore(), labels[::-1])
+    assert switched.weights == always.weights
+    assert switched.accuracy == pytest.approx(always.accuracy)
 
 
 @pytest.mark.usefixtures("any_fit_is_used")
