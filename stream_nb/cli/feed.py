@@ -4,6 +4,7 @@ from contextlib import closing
 from typing import Annotated, Any
 
 from stream_nb import limits
+from stream_nb.batching import MOST_ITEMS, batches
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile, Reading
 from stream_nb.cli.terminal import print_json, say, start_logging, warn
@@ -48,9 +49,8 @@ def feed(
     overrides = o.overrides(spec, label, text)
     stored = _spec_of(model or o.MODEL, store or o.STORE) if model or store else None
     reader = EventReader(overrides.replacing(stored) if stored else overrides.fresh())
-    encode, rows, sent, saw_label = encoder(format), InputFile(file, reading), 0, False
-
-    saw_id = False
+    encode, rows, sent = encoder(format), InputFile(file, reading), 0
+    saw_label = saw_id = False
 
     def record(event: dict[str, Any]) -> tuple[bytes | None, bytes]:
         nonlocal saw_label, saw_id
@@ -66,12 +66,15 @@ def feed(
 
     is_backfill = is_named_file(file) and not (overrule or unlabelled)
     headers = backfill_headers(new_run()) if is_backfill else ()
+    at_once = MOST_ITEMS if is_named_file(file) else 1  # A pipe's next row may be long in coming.
     with closing(Kafka(kafka, client, kafka_config)) as brokers:
         brokers.create_topic(topic, partitions)
         with closing(brokers.sink()) as sink:
-            for key, value in rows.read(reader.spec, record, doing="Feeding"):
-                sink.send(topic, key, value, headers)
-                sent += 1
+            records = rows.read(reader.spec, record, doing="Feeding")
+            for batch in batches(records, lambda pair: len(pair[1]), at_once):
+                keys, values = zip(*batch, strict=True)
+                sink.send_many(topic, keys, values, [headers] * len(batch))
+                sent += len(batch)
             sink.flush()
     if unlabelled and sent and not saw_label:
         warn(f"No row had the label {reader.spec.label!r}, so none was left out. Check --label.")
