@@ -13,6 +13,7 @@ from stream_nb.spec import Overrides
 from stream_nb.store import open_store
 from stream_nb.store.memory import MemoryStore
 from stream_nb.transport.kafka import Kafka
+from stream_nb.transport.kafka.connection import CLIENTS
 from stream_nb.workers.learner.origin import note_origin
 from tests.console.helpers import Topics, client_of, eventually, saved, send
 from tests.learning.helpers import teacher_of
@@ -167,3 +168,20 @@ def test_what_is_held_is_bounded(monkeypatch):
     assert len(queue) == 1
     keys = [given.note(given.reader.read({"text": str(n), "label": "a"})) for n in range(5)]
     assert list(map(given.is_labelled, keys)) == [False, False, True, True, True]
+
+
+@pytest.mark.parametrize("library", CLIENTS)
+def test_either_client_follows_the_end_of_a_topic(kafka, new_topic, library):
+    send(kafka, topic := new_topic(), 1, 2, 3)
+    with closing(Kafka(kafka, library)) as brokers, closing(brokers.tail({topic: 2})) as tail:
+        values = []
+
+        def read():
+            records, is_ready = next(tail)
+            values.extend(record.value for record in records)
+            return is_ready
+
+        eventually(read, bool)
+        assert values == [b"2", b"3"]
+        send(kafka, topic, 4)
+        eventually(read, lambda _: values == [b"2", b"3", b"4"])
