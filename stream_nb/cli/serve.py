@@ -79,6 +79,8 @@ def serve(
         if scorer_metrics:
             scorers = Scorers(scorer_metrics, lambda: (model, live.store.name))
             held.callback(scorers.close)
+        with live.held() as predictor:
+            predictor.warm_up(explain=True)
         app = create_app(live, watch, access, teaching, scorers)
         log.info("serving %s at %s", live.store.name, server.url_of(listener))
         server.run(app, listener)

@@ -30,7 +30,7 @@ class Trials(NamedTuple):
 
     gaps: Floats  # × some classes: how far each is behind the best, scaled
     stands_for: Floats  # × the same: how many classes each stands for
-    handicaps: Floats  # × the same
+    handicaps: Floats  # × the same: what `balance` takes from each
     labels: Any  # × the same
     truth: Any
     true_gap: Floats
@@ -48,7 +48,7 @@ class Trials(NamedTuple):
         return cls(
             np.take_along_axis(gaps, kept, axis=1),
             np.broadcast_to(stands_for, kept.shape),
-            handicaps(scores)[kept],
+            (scores.scorer.spec.balance * scores.priors[0])[kept],
             names[kept],
             names[truth],
             gaps[np.arange(len(truth)), truth],
@@ -120,24 +120,27 @@ class Fit(Struct, frozen=True, dict=True):
 
     def choose(self, scores: Scores) -> tuple[Ints, Floats]:
         """Give each event's class, and the chance that it is right. With no evidence, its prior."""
-        chosen, chances = posteriors.choose(scores.sums, self.sharpness(scores), handicaps(scores))
-        shifts = np.array([self.shifts.get(scores.classes[c], 0.0) for c in chosen.tolist()])
-        return chosen, np.where(scores.known[:, 0], _shifted(self.curve(chances), shifts), chances)
+        chosen, chances = scores.choose(self.temperature)
+        posteriors.calibrate(chances, chosen, scores.known, self._knots, self._odds(scores.classes))
+        return chosen, chances
 
-    def sharpness(self, scores: Scores) -> Floats:
-        """Give what the temperature makes of each event's scores: a factor."""
-        return np.where(scores.known[:, 0], scores.scale / self.temperature, 1.0)
-
-    def curve(self, chances: Floats) -> Floats:
-        """Give how often a choice with this softened probability is right, over all classes."""
-        return np.asarray(np.interp(chances, *self._knots))
+    def probabilities(self, scores: Scores) -> Floats:
+        """Give the chosen class its confidence, and share the rest among the others."""
+        classes, chosen = len(scores.classes), self.choose(scores)
+        return posteriors.probabilities(*scores.summed, self.temperature, classes, *chosen)
 
     def novelty(self, scores: Scores) -> Floats | None:
         """Give the share of learned events that looked more familiar than each of these."""
         if not self.familiarity:
             return None
-        found = np.interp(familiarity(scores), *self._novelties)
-        return np.where(scores.known[:, 0], found, 1.0)
+        return posteriors.novelty(familiarity(scores), scores.known, self._novelties)
+
+    def _odds(self, classes: list[str]) -> Floats:
+        """Give the factor of each class's shift. They are kept until the classes change."""
+        kept: tuple[list[str], Floats] | None = self.__dict__.get("odds")
+        if not kept or kept[0] is not classes:
+            kept = self.__dict__["odds"] = classes, np.exp([self.shifts.get(c, 0) for c in classes])
+        return kept[1]
 
     @cached_property
     def _knots(self) -> Floats:
@@ -156,12 +159,7 @@ def familiarity(scores: Scores) -> Floats:
     for kind in scores.scorer.evidence:
         if (resemblance := kind.resemblance(scores.bag, scores.own, scores.best)) is not None:
             return np.asarray(resemblance / np.exp(_gaps(scores)).sum(axis=1))
-    return posteriors.prominence(scores.sums, scores.priors[1]) * scores.scale
-
-
-def handicaps(scores: Scores) -> Floats:
-    """Give what `balance` takes from each class when a label is chosen."""
-    return np.asarray(scores.scorer.spec.balance * scores.priors[0])
+    return posteriors.prominence(*scores.summed, scores.priors)
 
 
 def best_temperature(

@@ -65,6 +65,15 @@ class Scores:
         behind = self.joint - self.joint.max(axis=1, keepdims=True)
         return np.asarray(behind - np.log(np.exp(behind).sum(axis=1, keepdims=True)))
 
+    @property
+    def summed(self) -> tuple[Floats, Floats, bool]:
+        """What the kernels of `posteriors` start from."""
+        return self.sums, self.known, self.scorer.weights is not None
+
+    def choose(self, temperature: float = 0.0) -> tuple[Ints, Floats]:
+        """Give each event's class under `balance`, and its probability: raw, or softened."""
+        return posteriors.choose(*self.summed, temperature, self.priors, self.scorer.spec.balance)
+
     def leaders(self, top: int) -> tuple[Ints, Floats]:
         """Give each event's likeliest classes and their log-posteriors, best first."""
         return posteriors.leaders(self.sums, len(self.classes), min(top, len(self.classes)))

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score, precision_score, recall_score
 
+from stream_nb.kernels import posteriors
 from stream_nb.model import calibration
 from stream_nb.model.calibration import Fit, Trials
 from stream_nb.model.quality import Outcome, Quality
@@ -24,7 +25,8 @@ def fitted(chance_of_being_right) -> Fit:
 
 
 def miss(fit: Fit, truth) -> float:
-    return np.abs(fit.curve(1 / (1 + np.exp(-MARGINS / fit.temperature))) - truth).mean()
+    chances = 1 / (1 + np.exp(-MARGINS / fit.temperature))
+    return np.abs(np.interp(chances, fit.top, fit.accuracy) - truth).mean()
 
 
 def test_where_a_temperature_is_enough_the_curve_leans_on_it(monkeypatch):
@@ -38,6 +40,17 @@ def test_where_a_temperature_is_enough_the_curve_leans_on_it(monkeypatch):
 def test_where_it_is_not_the_curve_follows_the_trials():
     truth = np.where(MARGINS < 6, 0.55, 0.95)
     assert miss(fitted(truth), truth) < 0.025
+
+
+def test_the_curve_and_the_shifts_equal_numpys():
+    knots = np.array([[0, 0.3, 0.3, 0.6, 0.9], [0, 0.1, 0.2, 0.7, 0.8]])
+    chances, chosen, odds = np.linspace(0, 1, 41), np.arange(41) % 2, np.array([1.0, 3.0])
+    evidence = np.ones((41, 2))
+    evidence[5] = 0
+    p = np.interp(chances, *knots)
+    expected = np.where(evidence[:, 0], p * odds[chosen] / (p * odds[chosen] + 1 - p), chances)
+    posteriors.calibrate(chances, chosen, evidence, knots, odds)
+    assert chances == pytest.approx(expected)
 
 
 def test_a_fit_holds_for_one_variant_alpha_and_prior():
