@@ -114,6 +114,13 @@ def test_connect_is_unwrapped_with_its_decimals():
     ) == [ROW | {"amount": -12.5}, {"text": "hello"}, None, None, ROW]
 
 
+def test_a_decimal_whose_scale_is_no_number_stays_as_it_is():
+    field = {"field": "amount", "name": "org.apache.kafka.connect.data.Decimal"}
+    schema = {"fields": [field | {"parameters": {"scale": float("inf")}}]}
+    value = json.dumps({"schema": schema, "payload": {"amount": "+x4="}}).encode()
+    assert decoded(Decoder("connect"), record(value)) == [{"amount": "+x4="}]
+
+
 def test_cloudevents_are_read_in_both_modes():
     about = {"specversion": "1.0", "id": "e-1", "subject": "bugs"}
     headers = {f"ce_{name}": value.encode() for name, value in about.items()}

@@ -9,6 +9,7 @@ from stream_nb.serde.formats.values import scaled
 from stream_nb.serde.message import Contents, Message
 
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
+_MISFITS = AttributeError, LookupError, OverflowError, TypeError, ValueError  # of the schema
 
 
 def unwrap(message: Message) -> Contents | None:
@@ -33,7 +34,7 @@ def payload(value: Any) -> Any:
 
 def _with_decimals(value: Any, schema: Any) -> Any:
     """Only the schema tells a decimal, in base64, from a text."""
-    with suppress(AttributeError, LookupError, TypeError, ValueError):  # The schema does not fit.
+    with suppress(*_MISFITS):
         if type(value) is str and schema.get("name") == _DECIMAL:
             return scaled(b64decode(value), int(schema["parameters"]["scale"]))
         if type(value) is dict:
