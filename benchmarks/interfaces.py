@@ -98,9 +98,9 @@ def _questions(feature):
 
 
 def _library(feature):
-    lessons, questions, model = feature.data.train, _questions(feature), Classifier(**feature.spec)
-    few = len(lessons) // 20
-    bulk, singles = lessons[:-few], lessons[-few:]
+    training, questions, model = feature.data.train, _questions(feature), Classifier(**feature.spec)
+    few = len(training) // 20
+    bulk, singles = training[:-few], training[-few:]
 
     def learn_singly():
         for row in singles:

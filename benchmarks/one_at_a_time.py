@@ -64,11 +64,11 @@ def _turn(model, event, label):
 
 def _beside(data, ours, river, event_of, goals, effort):
     """Both have learned the same events, and each run takes the next ones of the test set."""
-    lessons = data.train[-LEARNED:]
-    ours.learn_many(map(event_of, lessons), labels_of(lessons))
-    for row in lessons:
+    training = data.train[-LEARNED:]
+    ours.learn_many(map(event_of, training), labels_of(training))
+    for row in training:
         river.learn_one(event_of(row), row["label"])
-    ours.predict_one(event_of(lessons[0]))  # which fits its weights
+    ours.predict_one(event_of(training[0]))  # which fits its weights
     events, truth = list(map(event_of, data.test)), labels_of(data.test)
     size = min(effort.size(EVENTS), len(events) // effort.runs)
 

@@ -12,8 +12,8 @@ from stream_nb.cli import options as o
 from stream_nb.cli.terminal import start_logging
 from stream_nb.console.access import TOKEN_VARIABLE, Access
 from stream_nb.console.scorers import Scorers
+from stream_nb.console.status import StatusPoller
 from stream_nb.console.teaching import Teaching
-from stream_nb.console.watch import Watch
 from stream_nb.errors import StreamNBError
 from stream_nb.transport.kafka import Kafka
 
@@ -69,7 +69,7 @@ def serve(
         server.listen(host, port) as listener,
         closing(Kafka(kafka, client, kafka_config)) as brokers,
         LiveModel(store, model, overrides) as live,
-        closing(Watch(live.follower, brokers.ends)) as watch,
+        closing(StatusPoller(live.follower, brokers.ends)) as poller,
         ExitStack() as held,
     ):
         teaching = scorers = None
@@ -81,7 +81,7 @@ def serve(
             held.callback(scorers.close)
         with live.held() as predictor:
             predictor.warm_up(explain=True)
-        app = create_app(live, watch, access, teaching, scorers)
+        app = create_app(live, poller, access, teaching, scorers)
         log.info("serving %s at %s", live.store.name, server.url_of(listener))
         server.run(app, listener)
 

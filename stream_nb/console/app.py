@@ -16,11 +16,11 @@ from stream_nb.console import openapi, predictions
 from stream_nb.console.access import Access
 from stream_nb.console.glossary import Glossary
 from stream_nb.console.guard import Guard, json, limited_body, shape_errors
+from stream_nb.console.inspection import Inspection
 from stream_nb.console.refusal import Problem, Refusal
 from stream_nb.console.scorers import Scorers
+from stream_nb.console.status import StatusPoller
 from stream_nb.console.teaching import Answer, Teaching
-from stream_nb.console.trial import Trial
-from stream_nb.console.watch import Watch
 from stream_nb.errors import NoModel
 
 STATIC = Path(__file__).with_name("static")
@@ -37,13 +37,13 @@ Token = Annotated[str, Query(max_length=2 * limits.TOKEN_LENGTH + 1)]  # a pair 
 
 def create_app(
     model: LiveModel,
-    watch: Watch,
+    poller: StatusPoller,
     access: Access,
     teaching: Teaching | None = None,
     scorers: Scorers | None = None,
 ) -> ASGIApp:
     """`POST /predict` is answered ahead of FastAPI, whose routing costs more than a prediction."""
-    others = _other_routes(model, watch, access, teaching, scorers)
+    others = _other_routes(model, poller, access, teaching, scorers)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("path") != "/predict":
@@ -63,7 +63,7 @@ def create_app(
 
 def _other_routes(
     model: LiveModel,
-    watch: Watch,
+    poller: StatusPoller,
     access: Access,
     teaching: Teaching | None,
     scorers: Scorers | None,
@@ -85,7 +85,7 @@ def _other_routes(
 
     @app.get("/api/status")
     async def status() -> Response:
-        status = watch.status()
+        status = poller.status()
         status.has_scorers = scorers is not None
         if teaching:
             status.review_topic, status.labels_topic = teaching.review_topic, teaching.labels_topic
@@ -115,7 +115,7 @@ def _other_routes(
         with model.held() as predictor:
             if predictor.absent:
                 raise NoModel(predictor.absent)
-            return json(Trial.of(predictor, body))
+            return json(Inspection.of(predictor, body))
 
     @app.get("/api/highlights")
     def highlights() -> Response:

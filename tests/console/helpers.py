@@ -13,8 +13,8 @@ from stream_nb import Classifier
 from stream_nb.api.live_model import LiveModel
 from stream_nb.console.access import Access
 from stream_nb.console.app import create_app
+from stream_nb.console.status import Ends, StatusPoller
 from stream_nb.console.teaching import Teaching
-from stream_nb.console.watch import Ends, Watch
 from stream_nb.spec import Overrides
 from stream_nb.transport.kafka import Kafka
 
@@ -68,7 +68,7 @@ def client_of(
     overrides = Overrides(settings=settings)
     with (
         LiveModel(str(location), model, overrides) as live,
-        closing(Watch(live.follower, ends)) as watch,
+        closing(StatusPoller(live.follower, ends)) as poller,
         ExitStack() as held,
     ):
         teaching = None
@@ -76,7 +76,7 @@ def client_of(
             brokers = held.enter_context(closing(Kafka(topics.kafka)))
             wanted = {"review_topic": topics.review, "labels_topic": topics.labels}
             teaching = held.enter_context(closing(Teaching(live, brokers, **wanted)))
-        app = create_app(live, watch, Access("127.0.0.1", token), teaching)
+        app = create_app(live, poller, Access("127.0.0.1", token), teaching)
         with TestClient(app, base_url="http://localhost:8000") as client:
             yield client
 

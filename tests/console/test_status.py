@@ -6,7 +6,6 @@ import redis
 from msgspec.structs import replace
 
 from stream_nb.analysis.overview import Overview
-from stream_nb.console import watch
 from stream_nb.console.pace import Pace
 from stream_nb.errors import SpecError, Unavailable
 from stream_nb.store import open_store
@@ -73,7 +72,7 @@ def test_a_dropped_model_keeps_its_own_figures(fed_from_a_topic, monkeypatch):
     with client_of(fed_from_a_topic) as client:
         fed_from_a_topic.unlink()
         polls = len(status_when(client, lambda status: status["problem"])["history"])
-        monkeypatch.setattr(watch, "REREAD_SECONDS", 0)
+        monkeypatch.setattr("stream_nb.console.status.REREAD_SECONDS", 0)
         status = status_when(client, lambda status: len(status["history"]) > polls + 1)
         assert status["overview"]["offsets"] == {"labels:0": 5}
 

@@ -67,14 +67,14 @@ def demo(
     start_logging()
     overrides = o.overrides(spec, label, text)
     reader = EventReader(overrides.fresh())
-    lessons, questions = _split(_examples(InputFile(file, reading) if file else None, reader))
+    training, questions = _split(_examples(InputFile(file, reading) if file else None, reader))
     if kafka and "://" not in store:
         raise typer.BadParameter("with --kafka, give a Redis URL", param_hint="--store")
     if console and not kafka:
         raise typer.BadParameter("teaching goes through Kafka", param_hint="--console")
 
     source = file or "synthetic support tickets"
-    say(f"Data: {source}; {len(lessons):,} to learn, {len(questions):,} held back to score.")
+    say(f"Data: {source}; {len(training):,} to learn, {len(questions):,} held back to score.")
     running: AbstractContextManager[Pipeline]
     if kafka:
         say(f"A learner and a scorer run as separate processes, on Kafka at {kafka} and Redis.")
@@ -84,7 +84,7 @@ def demo(
         say("A learner and a scorer run embedded in this process, with no Kafka or Redis.")
         running = embedded("demo", overrides)
     with running as pipeline:
-        predictions = _show_learning(pipeline, reader, lessons, questions)
+        predictions = _show_learning(pipeline, reader, training, questions)
         _show_predictions(questions, predictions)
         _show_counts(pipeline, url=store if kafka else "")
         if console and isinstance(pipeline, Processes):
@@ -118,31 +118,31 @@ def _split(examples: list[Example]) -> tuple[list[Example], list[Example]]:
     others = [n for n, example in enumerate(examples) if example.label != examples[-1].label]
     if not (held_back and others):
         raise StreamNBError("the demo needs at least five labelled events, of two classes or more")
-    if others[-1] < held_back:  # The lessons would all be of one class.
+    if others[-1] < held_back:  # The training events would all be of one class.
         examples.insert(held_back, examples.pop(others[-1]))
     return examples[held_back:], examples[:held_back]
 
 
-def _rounds(lessons: Sequence[Example]) -> Iterator[int]:
-    """Yield how many lessons are taught by each round: from two classes' worth up to all."""
-    two_classes = next(n for n, x in enumerate(lessons, 1) if x.label != lessons[0].label)
-    first = min(max(two_classes, 8), len(lessons))
-    growth = (len(lessons) / first) ** (1 / (ROUNDS - 1))
+def _rounds(training: Sequence[Example]) -> Iterator[int]:
+    """Yield how many events are taught by each round: from two classes' worth up to all."""
+    two_classes = next(n for n, x in enumerate(training, 1) if x.label != training[0].label)
+    first = min(max(two_classes, 8), len(training))
+    growth = (len(training) / first) ** (1 / (ROUNDS - 1))
     yield from sorted({round(first * growth**step) for step in range(ROUNDS)})
 
 
 def _show_learning(
     pipeline: Pipeline,
     reader: EventReader,
-    lessons: Sequence[Example],
+    training: Sequence[Example],
     questions: Sequence[Example],
 ) -> list[dict[str, Any]]:
     say()
     say("labels fed   accuracy")
     taught, predictions, encode = 0, [], msgspec.json.encode
-    for total in _rounds(lessons):
+    for total in _rounds(training):
         pipeline.teach(
-            [encode(x.event | {reader.spec.label: x.label}) for x in lessons[taught:total]]
+            [encode(x.event | {reader.spec.label: x.label}) for x in training[taught:total]]
         )
         if len(pipeline.store.replica().tables.classes) < 2:  # The scorer would wait for ever.
             raise StreamNBError(

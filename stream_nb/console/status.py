@@ -42,7 +42,7 @@ class Status(Struct, kw_only=True):
     has_scorers: bool = False
 
 
-class Watch:
+class StatusPoller:
     """Each server has a thread of its own, so one that hangs holds up nothing else."""
 
     def __init__(self, follower: Follower, ends: Ends) -> None:

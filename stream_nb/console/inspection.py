@@ -21,7 +21,7 @@ REASONS = 5  # on each side
 PIECES = 2000  # of each text
 
 
-class Trial(Struct):
+class Inspection(Struct):
     prediction: Prediction | None = None  # None if a field cannot be read
     chances: list[tuple[str, float]] = []  # of the likeliest classes, calibrated if the model is
     explanation: Explanation | None = None
