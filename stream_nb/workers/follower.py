@@ -138,6 +138,7 @@ class Follower:
 
     def _refresh(self) -> None:
         """The model in use stays current for as long as another cannot take over."""
+        was_stale = self.problem and self.replica
         try:
             if (name := self._first.target()) != self.store.name:
                 self._switch_to(name)
@@ -145,7 +146,7 @@ class Follower:
             self._catch_up()
             raise StreamNBError(f"staying with {self.store.name}, since {error}") from None
         self._catch_up()
-        if self.problem and self.replica:
+        if was_stale and self.replica:
             log.info("the replica is current again, at version %d", self.replica.version)
         self.problem, self.store_answers = None, True
 

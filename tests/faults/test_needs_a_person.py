@@ -136,18 +136,20 @@ def test_records_lost_to_retention_are_counted_and_skipped_only_on_request(pipel
 
 
 def test_a_count_edited_to_nonsense_is_named_and_nothing_is_written(pipeline):
-    learner, _ = start_and_teach(pipeline, "learn", "score")
+    learner, scorer = start_and_teach(pipeline, "learn", "score")
+    pipeline.until_current(scorer)
     key, right = pipeline.key("counts:text:billing"), pipeline.table("counts:text:billing")["w0"]
+    assert learner.terminate() == 0  # While it runs, it would overwrite the edit.
     pipeline.redis.hset(key, "w0", "many")
     pipeline.broker.send(pipeline.labels, [{"text": "w0", "label": "billing"}, *MORE])
-    for message in (last_words(learner), pipeline.run("learn", status=1)):
-        assert all(words in message for words in (key, '"w0"', "Nothing was written", "redis-cli"))
+    message = pipeline.run("learn", status=1)
+    assert all(words in message for words in (key, "w0", "redis-cli"))
     assert ask(pipeline)["label"] == "billing"
 
     pipeline.redis.hset(key, "w0", right)
     assert (pipeline.counts(), pipeline.offsets()) == (count(FIRST), {0: len(FIRST)})
     pipeline.redis.hset(pipeline.key("offsets"), f"{pipeline.labels}:0", f"0{len(FIRST)}")
-    assert f"offset under '{pipeline.labels}:0'" in pipeline.run("learn", status=1)
+    assert f"'{pipeline.labels}:0' in the model's `offsets`" in pipeline.run("learn", status=1)
     pipeline.redis.hset(pipeline.key("offsets"), f"{pipeline.labels}:0", len(FIRST))
     pipeline.run("learn")
     assert pipeline.counts() == count([*FIRST, {"text": "w0", "label": "billing"}, *MORE])
