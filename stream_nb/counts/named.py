@@ -54,10 +54,6 @@ class NamedCounts(Counts):
     def amounts(self, delta: Delta) -> Entries:
         return self.entries(delta, delta.amounts)
 
-    def after(self, delta: Delta) -> Entries:
-        """Name the values that adding a delta would leave. A store deletes those that are zero."""
-        return self.entries(delta, self.sums(delta, self.before(delta)))
-
     def delta(self, entries: Entries) -> Delta:
         """Find the cells of some entries, in their order, giving new features a row."""
         sizes = np.diff(entries.ends, prepend=0)

@@ -50,7 +50,7 @@ def test_counts_behave_as_a_dict(variant, steps):
     for change, replace in steps:
         delta = counts.delta(Entries.of(hashes(change)))
         assert counts.amounts(delta).dicts() == hashes(change)
-        after = counts.after(delta).dicts()
+        after = counts.entries(delta, counts.sums(delta, counts.before(delta))).dicts()
         counts.add(delta, replace=replace)
         expected |= {c: n if replace else expected.get(c, 0) + n for c, n in change.items()}
         signed = {cell for cell in expected if variant == "nbsvm" and "weights" in cell[0]}
