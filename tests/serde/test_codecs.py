@@ -69,7 +69,7 @@ def test_a_damaged_event_is_decoded_or_refused(event, format, where, damage):
         (b'["secret"]', "a JSON array"),
         (rb'"{\"secret\": 1}"', "encoded twice"),
         (b"<?xml version='1.0'?><secret/>", "XML"),
-        (gzip.compress(b'{"secret": 1}'), "gzip"),
+        (gzip.compress(b'{"secret": 1}', mtime=0), "gzip"),
         (zlib.compress(b'{"secret": 1}'), "zlib"),
         (pickle.dumps({"secret": 1}), "pickle"),
         ('{"secret": 1}'.encode("utf-16-le"), "UTF-16"),
