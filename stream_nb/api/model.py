@@ -44,6 +44,7 @@ class Model:
 
     def __init__(self, store: Store, overrides: Overrides = AS_STORED) -> None:
         self._store, self.overrides = store, overrides
+        self._first = store  # It knows the name that was asked for.
         self._learner: LocalModel | None = None
 
     @property
@@ -72,7 +73,14 @@ class Model:
         self.close()
 
     def close(self) -> None:
-        self._store.close()
+        for store in {self._store, self._first}:
+            store.close()
+
+    def follow_alias(self) -> None:
+        """Read from now on whichever model the name has come to lead to."""
+        if (name := self._first.target()) != self._store.name:
+            old, self._store = self._store, self._first.sibling(name)
+            old.release()
 
     def predictor(self, *, calibrated: bool = True) -> Predictor:
         """Give the model as it stands. Where there is none, its predictions abstain and say so."""

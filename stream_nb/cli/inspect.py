@@ -78,6 +78,7 @@ def _watch(model: Model, brokers: Kafka | None, json: bool) -> None:
 def _look(model: Model, brokers: Kafka | None) -> tuple[Overview | None, str]:
     """Give as much as can be seen now, and what hides the rest."""
     try:
+        model.follow_alias()
         overview = model.overview()
     except Unavailable as error:
         return None, f"Waiting for the store: {error}"

@@ -1,8 +1,10 @@
 """`undo` and `forget`."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from itertools import islice
 from typing import Annotated
 
 import typer
@@ -57,6 +59,7 @@ def undo(
     Running it again sends nothing twice. Give it the learners' source options.
     """
     start_logging()
+    gc.set_threshold(50_000)  # Records are many and short-lived, and make no cycles.
     selection, tell = Selection(where or (), since, until, now()), warn if json else say
     with o.reading(store, model) as opened, closing(Kafka(kafka, client, kafka_config)) as brokers:
         with progress("Reading", None):
@@ -119,32 +122,29 @@ def forget(
 
 def _effects(preview: Preview) -> Iterator[str]:
     if preview.labels:
-        named = [f"{n:,} {label}" for label, n in list(preview.classes.items())[:CLASSES_SHOWN]]
-        named += [f"{len(preview.classes) - CLASSES_SHOWN:,} more classes"] * (
-            len(preview.classes) > CLASSES_SHOWN
-        )
-        named += [f"{preview.retractions:,} retractions"] * bool(preview.retractions)
-        yield f"To undo in {preview.topic}: {preview.labels:,} labels ({', '.join(named)})."
-        yield (
-            f"{preview.removed:,} events leave the model, and {preview.restored:,} are left as "
-            f"their other labels say. That takes {preview.records:,} new records in the topic."
-        )
+        named = [f"{n:,} {label}" for label, n in islice(preview.classes.items(), CLASSES_SHOWN)]
+        named += ["others"] * (len(preview.classes) > CLASSES_SHOWN)
+        named += [f"{preview.retractions:,} retracting"] * bool(preview.retractions)
+        yield f"Labels to undo in {preview.topic}: {preview.labels:,} ({', '.join(named)})"
+        yield f"Events that leave the model: {preview.removed:,}"
+        yield f"Events that go by their other labels: {preview.restored:,}"
+        yield f"Records to add to the topic: {preview.records:,}"
     elif preview.records:
-        yield f"It takes {preview.records:,} new records to finish an earlier undo."
+        yield f"Records to add to the topic, to finish an earlier undo: {preview.records:,}"
     else:
         yield f"Nothing to undo in {preview.topic}."
     if preview.already_undone:
-        yield f"{preview.already_undone:,} labels were undone before."
+        yield f"Labels that were undone before: {preview.already_undone:,}"
 
 
 def _holdings(found: Traces) -> Iterator[str]:
     if found.counts:
         yield f"its counts in {' and '.join(found.counts)}"
     places = {
-        "the ledger": found.ledger,
-        "the sample": found.sample,
-        "live quality": found.outcomes,
-        "remembered events": found.remembered,
-        "waiting labels": found.waiting,
+        "a ledger entry": found.ledger,
+        "a copy in the sample": found.sample,
+        "an outcome for live quality": found.outcomes,
+        "the event as it was scored": found.remembered,
+        "a waiting label": found.waiting,
     }
-    yield from (f"{count:,} in {place}" for place, count in places.items() if count)
+    yield from (what + f" (×{n:,})" * (n > 1) for what, n in places.items() if n)

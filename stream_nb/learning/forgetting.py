@@ -15,7 +15,7 @@ from stream_nb.kernels.types import Ints, Records
 from stream_nb.learning import births, sample, slices
 from stream_nb.learning.contents import COUNTED
 from stream_nb.learning.keys import as_names, hashed
-from stream_nb.learning.label_numbers import LabelNumbers
+from stream_nb.learning.label_numbers import NO_LABEL, LabelNumbers
 from stream_nb.learning.labels import Labelled
 from stream_nb.learning.live_quality import OUTCOMES
 from stream_nb.learning.plan import Plan
@@ -57,8 +57,9 @@ class Forgetting:
 
     def traces(self) -> Traces:
         entries, erasures = self._find()
-        found = entries[np.isin(entries["key"], np.array(list(erasures), np.uint64))]
-        state, counted = self._trainer.state, found[found["label"] > 0]
+        is_known = np.isin(entries["key"], np.array(list(erasures), np.uint64))
+        found = entries[is_known | (entries["label"] == NO_LABEL)]
+        state, counted = self._trainer.state, found[found["label"] != NO_LABEL]
         return Traces(
             model=self._store.name,
             counts=LabelNumbers.read(self._store).names(counted["label"]),
@@ -130,10 +131,14 @@ class Forgetting:
         return [name for name, text in stored.items() if read(text).id == self._id]
 
     def _last_step(self, replica: Replica) -> Commit:
-        """Delete its waiting labels and the history of commits, so that every replica reloads."""
+        """Delete its retracted entries, its waiting labels and the history of commits."""
         commit, tables = Commit(replica), replica.tables
         commit.erases = commit.frees = True
         commit.put(WAITING, dict.fromkeys(self._waiting()))
+        ledger = self._trainer.state.ledger
+        entries = ledger.entries(ledger.keys_with_id(self._id))
+        if len(retracted := entries["key"][(entries["label"] == NO_LABEL) & (entries["key"] > 0)]):
+            ledger.unlist(commit, retracted)
         if not replica.spec.formula.reversible:  # A weight stays when its feature's counts go.
             unused = tables.cells(np.flatnonzero(tables.row_counts() == 0))
             commit.delta = -unused.only(tables.is_feature(unused))

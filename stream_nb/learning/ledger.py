@@ -16,7 +16,7 @@ from stream_nb.learning.block_log import BlockLog, Blocks, Index
 from stream_nb.learning.keys import hashed
 from stream_nb.learning.labels import Labelled
 from stream_nb.model.events import Event
-from stream_nb.store.protocol import Store
+from stream_nb.store.protocol import Commit, Store
 from stream_nb.store.replica import Replica
 from stream_nb.store.schema import BINARY, NATURAL, Table
 
@@ -83,6 +83,14 @@ class Ledger:
         """Read the entries of some keys that the ledger holds."""
         positions = self.positions(keys)
         return LEDGER.read(self._store, LEDGER.span(self._replica.meta), positions).at(positions)
+
+    def unlist(self, commit: Commit, keys: Ints) -> None:
+        """Leave nothing by which to find some entries that hold no counts. Replicas must reload."""
+        positions = self.positions(keys)
+        blocks = LEDGER.read(self._store, LEDGER.span(self._replica.meta), positions)
+        entries = blocks.at(positions)
+        entries["key"] = entries["id"] = entries["time"] = entries["sequence"] = 0
+        blocks.write(commit, positions, entries)
 
     def keys_with_id(self, id: str) -> Ints:
         """Give the keys of an id's entries, whatever their content. Rarely, one is another id's."""

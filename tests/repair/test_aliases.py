@@ -6,6 +6,7 @@ import pytest
 
 import stream_nb
 from deploy.local.ports import HOST
+from stream_nb.api.model import Model
 from stream_nb.errors import NoModel, StreamNBError
 from stream_nb.learning.remembered import recall
 from stream_nb.model.events import EventReader
@@ -183,3 +184,11 @@ def test_behind_sentinels(own_redis, tmp_path):
 
     assert shell.serving("live") == "a"
     assert [(a["alias"], a["model"]) for a in shell("models")["aliases"]] == [("live", "a")]
+
+
+def test_a_model_that_is_watched_follows_its_alias(shell):
+    with Model.open(shell.url, "default") as watched:
+        for model in ("next", "default"):
+            shell("alias", "default", model)
+            watched.follow_alias()
+            assert watched.overview().model == model

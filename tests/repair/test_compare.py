@@ -104,6 +104,8 @@ def test_a_model_that_is_behind_meets_the_same_labels_as_they_now_stand(pipeline
     retractions = [event | {"retract": True} for event in events[150:160]]
     pipeline.broker.send(pipeline.labels, [*events[100:], *events[190:], *retractions, *bad])
     pipeline.run("learn", pipeline.spec('identity = "id"'))
+    run("alias", live := f"{pipeline.model}-live", pipeline.model, "--store", pipeline.store)
+    assert f"learning {pipeline.model} from" in pipeline.run("learn", f"--model={live}")
     asked(pipeline, "undo", f"--topic={pipeline.labels}", "--where=by=bot", "--yes")
 
     found = compare(pipeline, behind)

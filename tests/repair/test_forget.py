@@ -110,3 +110,14 @@ def test_an_event_that_the_model_does_not_store_must_be_given(redis_url, name):
     assert "its counts in billing" in run(*forget, "--event", json.dumps(SECRET)).output
     assert holders(redis_url, under=f"snb:{{{name}}}:*") == set()
     assert "nothing under that id" in run(*forget, "--event", json.dumps(SECRET)).output
+
+
+def test_a_retracted_event_needs_no_content_to_leave_the_ledger(redis_url, name):
+    teach(redis_url, name, [*oracle.synthetic(6, ids=True), SECRET], sample=False)
+    with stream_nb.connect(redis_url, name) as live:
+        live.retract_one(SECRET)
+    forget = "forget", "--id=secret", "--model", name, "--store", redis_url
+
+    assert f"{name} holds a ledger entry." in run(*forget).output
+    assert holders(redis_url, under=f"snb:{{{name}}}:*") == set()
+    assert "nothing under that id" in run(*forget).output

@@ -138,15 +138,19 @@ def test_what_undo_refuses_or_warns_of(pipeline, tmp_path):
     assert "No record in that time has 'bye'." in undo(pipeline, "--where=bye=bot")["warnings"]
     assert "from a file" in undo(pipeline, "--where=by=bot", "--dry-run")["warnings"][0]
     options = f"--kafka={pipeline.broker.address}", f"--topic={pipeline.labels}", "--where=by=bot"
-    assert "1 labels (1 wrong)" in pipeline.run("undo", *options, status=1)  # Nobody says yes.
+    assert "1 (1 wrong)" in pipeline.run("undo", *options, status=1)  # Nobody says yes.
     assert pipeline.broker.ends(pipeline.labels) == {0: 1}
+    undo(pipeline, "--where=by=bot", "--yes")
+    pipeline.run("feed", tmp_path / "seed.jsonl", f"--topic={pipeline.labels}")
+    pipeline.run("learn")
+    assert pipeline.counts() == oracle.count(events)
     for options, problem in [
         ((), "say which labels"),
         (("--where=by",), "PATH=VALUE"),
         (("--since=noon",), "--since takes a time"),
         (("--since=1h", "--until=2h"), "earlier than --until"),
         (("--since=1h", f"--topic={compacted}"), "is compacted"),
-        (("--since=1h", "--input=text"), "none of the 1 records can be read"),
+        (("--since=1h", "--input=text"), "none of the 5 records can be read"),
     ]:
         with pytest.raises(StreamNBError, match=problem):
             undo(pipeline, *options)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from stream_nb.errors import BadEvent, StreamNBError
@@ -34,6 +35,7 @@ class Selection:
             raise StreamNBError("--since must be earlier than --until")
         self.unseen = set(self._values)  # paths that no record has had
         self._lookups: Decoder | None = None
+        self._spelled_text = lru_cache(1024)(_spelled)
 
     def covers(self, timestamp: int) -> bool:
         is_late_enough = self.since is None or timestamp >= self.since
@@ -50,7 +52,7 @@ class Selection:
                 value = self._mapped(record, decoder).get(path)
             if value is not None:
                 self.unseen.discard(path)
-            matches &= _spelled(value) in values
+            matches &= (self._spelled_text if type(value) is str else _spelled)(value) in values
         return matches
 
     def _mapped(self, record: Record, decoder: Decoder) -> dict[str, Any]:

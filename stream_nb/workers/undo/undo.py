@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from stream_nb.batching import batches
 from stream_nb.errors import BadEvent, StreamNBError
 from stream_nb.learning.labels import Labelled, LabelReader
 from stream_nb.serde import Decoder
@@ -153,8 +154,9 @@ class Undo:
                 del self._histories[id]
         for partition, records in by_partition.items():
             with closing(self._brokers.sink(partition)) as sink:
-                for record in records:
-                    sink.send(self._topic, record.key, record.value, record.headers)
+                for some in batches(records, lambda record: len(record.value or b"")):
+                    keys, values = [r.key for r in some], [r.value for r in some]
+                    sink.send_many(self._topic, keys, values, [r.headers for r in some])
                 sink.flush()
         return sum(map(len, by_partition.values()))
 
@@ -183,7 +185,7 @@ class Undo:
             yield (
                 f"{name} has learned from more than {self._topic} holds now. An event whose "
                 "earlier label came from a file, another topic or an expired record is removed, "
-                "not restored. Feed such a file to the topic to bring its rows back."
+                "not restored. To bring a file's rows back, feed those with ids to the topic."
             )
 
 
