@@ -134,6 +134,33 @@ def test_an_id_saved_as_a_float_is_the_same_id(tmp_path, train):
     assert train(tmp_path / "fix.csv")["classes"] == {"spam": 1}
 
 
+@pytest.mark.parametrize(
+    "blemish",
+    [
+        {"text": "win " + "ha" * 600},
+        {"text": "win \ud83d"},
+        {"note": float("nan")},
+        {"label": ["spam"]},
+        {"label": "spam "},
+    ],
+    ids=["a long token", "broken Unicode", "NaN elsewhere", "a list of one label", "a stray space"],
+)
+def test_one_blemish_costs_an_event_nothing(tmp_path, store, train, blemish):
+    events = [{"text": "win", "label": "spam"} | blemish, {"text": "noon", "label": "ham"}]
+    path = written(tmp_path / "events", events)
+    assert train(path)["classes"] == {"spam": 1, "ham": 1}
+    assert lines("predict", "--file", path, "--store", store, "--json")[0]["label"] == "spam"
+
+
+def test_a_path_through_a_list_learns_its_words(tmp_path, store, train):
+    events = [{"turns": [{"said": word}], "channel": "app", "label": word} for word in ("a", "b")]
+    (tmp_path / "spec.toml").write_text('[fields]\n"turns.0.said" = "text"\nchannel = "category"')
+    path = written(tmp_path / "events", events)
+    train(path, "--spec", tmp_path / "spec.toml")
+    made = lines("predict", "--file", path, "--store", store, "--json")
+    assert [prediction["label"] for prediction in made] == ["a", "b"]
+
+
 def test_an_encoding_other_than_utf8_is_named_once_and_may_be_stated(tmp_path, train):
     path = tmp_path / "events.csv"
     path.write_bytes("label:text\nspam:you’ve won, call now\nham:~at: noon~\n".encode("cp1252"))
