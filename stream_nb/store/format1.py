@@ -16,13 +16,14 @@ from stream_nb.store.schema import FORMAT, META, holds_counts
 Values = Mapping[str, str | Literal[False]]
 """A table's text by name. False deletes."""
 
-_feed_entry = msgspec.msgpack.Decoder(list[tuple[str, list[str], list[str | Literal[False]]]])
+_feed_entry = msgspec.msgpack.Decoder(list[tuple[str, list[str], list[str | bool]]])
 
 
 def feed_entry(packed: bytes) -> Changes:
     tables: dict[str, dict[str, str | Literal[False]]] = {}
     for table, names, values in _feed_entry.decode(packed):
-        tables.setdefault(table, {}).update(zip(names, values, strict=True))
+        for name, value in zip(names, values, strict=True):
+            tables.setdefault(table, {})[name] = value if isinstance(value, str) else False
     return _changes(tables)
 
 
