@@ -151,7 +151,7 @@ class Cluster:
                 self._note_brokers(admin)
             answer = question(admin)
         except Exception:
-            admin.close()
+            close_promptly(admin.close)
             raise
         with self._lock:
             if self._closed:

@@ -1,8 +1,10 @@
 """`adapter.Admin` on confluent-kafka."""
 
+import math
 import struct
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, wait
+from time import monotonic
 from typing import Any
 
 from confluent_kafka import (
@@ -120,8 +122,12 @@ class Admin:
     def _answer(self, request: Future[Any], action: str, harmless: int | None = None) -> Any:
         """Wait for the result, which is None after the harmless error."""
         self._check_connections()
+        overdue = monotonic() + REQUEST_SECONDS + 0.5
         while wait([request], timeout=0.05).not_done:
             self._check_connections()
+            if monotonic() > overdue:  # The thread that gives answers may be retrying for a token.
+                self._try_for_a_token()
+                overdue = math.inf
         causes = [t.str() for t in self._troubles if t.code() != KafkaError._ALL_BROKERS_DOWN]
         self._troubles.clear()
         try:
