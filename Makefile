@@ -27,6 +27,7 @@ demo: $(if $(CONSOLE),setup,.venv/.runtime) ## Watch it learn on temporary Kafka
 
 test: lint ## Run lint, types and all tests; ARGS go to pytest
 	@$(BIN)/python -m deploy.local install || echo "Tests that need these servers can't run."
+	$(BIN)/python -m stream_nb.api.warm_up
 	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal $(ARGS)
 
 test-lowest: .venv/.dev ## Test files, stores and the spec with each dependency at its lower bound
