@@ -15,7 +15,8 @@ from stream_nb.cli import options as o
 from stream_nb.cli.groups import Group
 from stream_nb.cli.terminal import print_json, progress, say, start_logging, warn
 from stream_nb.errors import StreamNBError
-from stream_nb.learning.forgetting import Forgetting, Traces
+from stream_nb.learning import forgetting
+from stream_nb.learning.forgetting import Traces
 from stream_nb.serde import Decoder
 from stream_nb.serde.codecs import decode
 from stream_nb.store.protocol import now
@@ -98,16 +99,15 @@ def forget(
         with progress("Searching", None):
             names = Catalog(store).sharing_events(model)
             stores = [held.enter_context(o.writing(store, name)) for name in names]
-            models = [Forgetting(opened, id, data) for opened in stores]
-            traces = [forgetting.traces() for forgetting in models]
+            traces = [forgetting.traces(opened, id, data) for opened in stores]
         for found in traces:
             tell(f"{found.model} holds {', '.join(_holdings(found)) or 'nothing under that id'}.")
         if not dry_run:
             if not yes and sys.stdin.isatty():
                 typer.confirm("Erase it?", abort=True, err=True)
             with progress("Erasing", None):
-                for forgetting in models:
-                    forgetting.erase()
+                for opened in stores:
+                    forgetting.erase(opened, id, data)
             tell("Erased that, and the feed of recent changes.")
     tell(f"Out of reach: {'; '.join(OUT_OF_REACH)}.")
     if json:

@@ -23,10 +23,11 @@ from stream_nb.learning.remembered import Remembered
 from stream_nb.learning.trainer import Trainer
 from stream_nb.model.events import Event
 from stream_nb.spec import Overrides
+from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import Commit, Store
 from stream_nb.store.replica import Replica
 from stream_nb.store.retention import unstamped
-from stream_nb.store.schema import WAITING
+from stream_nb.store.schema import FORMAT, WAITING
 
 
 class Traces(Struct):
@@ -46,14 +47,28 @@ class _Waiting(Struct):
     id: str
 
 
-class Forgetting:
+def traces(store: Store, id: str, data: Mapping[str, Any] | None = None) -> Traces:
+    """Find an event, and write nothing. A model of format 1 is migrated only in a copy."""
+    scored = store.recall([id]).get(id)
+    if store.replica().format < FORMAT:
+        store, original = MemoryStore(store.name), store
+        store.restore(original.export(), overwrite=True)
+    return _Forgetting(store, id, data, scored).traces()
+
+
+def erase(store: Store, id: str, data: Mapping[str, Any] | None = None) -> None:
+    _Forgetting(store, id, data, store.recall([id]).get(id)).erase()
+
+
+class _Forgetting:
     """`data` is the event as it was learned, for a model that stores too little to tell."""
 
-    def __init__(self, store: Store, id: str, data: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, store: Store, id: str, data: Mapping[str, Any] | None, remembered: str | None
+    ) -> None:
         self._store, self._id = store, id
         self._trainer = Trainer(store, Overrides(), judges=False)
-        self._remembered = store.recall([id]).get(id)
-        self._given = data
+        self._given, self._remembered = data, remembered
 
     def traces(self) -> Traces:
         entries, erasures = self._find()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_nb.batching import size_of, slices
 from stream_nb.errors import BadEvent, StreamNBError
 from stream_nb.kernels.ledger import HELD
 from stream_nb.learning.file_rows import Overlap
@@ -54,7 +55,9 @@ class Contender:
         """Give None for each label that would be no fair test."""
         outcomes: list[Outcome | None] = [None] * len(given)
         places = [i for i, labelled in enumerate(given) if labelled and labelled.label]
-        for some in batches(places, self._predictor.tables):
+        sizes = [size_of(labelled.event.content) if labelled else 0 for labelled in given]
+        parts = slices(places, lambda part: sum(map(sizes.__getitem__, part)))
+        for some in (each for part in parts for each in batches(part, self._predictor.tables)):
             labels = list(filter(None, [given[place] for place in some]))
             state = self._state.read(labels, now(), judges=False)
             in_files = self._learned_from_files(state)

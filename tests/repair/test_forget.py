@@ -12,6 +12,8 @@ from stream_nb.learning import slices
 from stream_nb.store import open_store
 from tests.cli.running import lines, run
 from tests.store.helpers import eventually
+from tests.store.released import fixture, load_keys
+from tests.store.servers import admin, dump
 from tests.workers import oracle
 
 SECRET = {"id": "secret", "text": "w1 zanzibarite w2", "label": "billing"}
@@ -121,3 +123,12 @@ def test_a_retracted_event_needs_no_content_to_leave_the_ledger(redis_url, name)
     assert f"{name} holds a ledger entry." in run(*forget).output
     assert holders(redis_url, under=f"snb:{{{name}}}:*") == set()
     assert "nothing under that id" in run(*forget).output
+
+
+def test_a_dry_run_leaves_a_model_of_format_1_as_it_is(own_redis):
+    server = own_redis()
+    load_keys(client := admin(server), fixture("weighted")["keys"])
+    before = dump(client)
+    told = run("forget", "--id=late-1", "--dry-run", "--model=weighted", "--store", server.url)
+    assert "the event as it was scored" in told.output
+    assert dump(client) == before
