@@ -57,11 +57,13 @@ def _features(bench):
     yield Feature("Short texts: banking77", short)
     yield Feature("with `--explain`", short, events=4000, explains=True)
     yield Feature("with `nbsvm`", short, {"variant": "nbsvm"}, 4000)
+    yield Feature("with `rich`", short, {"fields": {"text": {"type": "text", "rich": True}}}, 4000)
     embedded = {"fields": {"text": {"type": "text", "embed": ENCODER}}}
     yield Feature("with `embed`", Unrepeated(short.name, short.train, 600), embedded, 600)
     yield _vectors(bench.effort.size(4000))
     yield Feature("Long texts: 20news", bench.dataset("20news"), events=1000)
     yield Feature("A table: adult", table, columns)
+    yield Feature("with `crosses`", table, columns | {"crosses": True})
     yield _wide(bench.effort.size(1000))
 
 
