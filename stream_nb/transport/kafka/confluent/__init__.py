@@ -7,11 +7,12 @@ from functools import partial
 from typing import Any
 
 from stream_nb.errors import StreamNBError
+from stream_nb.oauth import Tokens
 from stream_nb.transport.kafka.confluent.admin import Admin
 from stream_nb.transport.kafka.confluent.consumer import Consumer
 from stream_nb.transport.kafka.confluent.producer import Producer
 from stream_nb.transport.kafka.settings import FIXED, MSK_IAM, Settings
-from stream_nb.transport.kafka.tokens import Tokens, msk_token
+from stream_nb.transport.kafka.tokens import msk_token
 
 log = logging.getLogger("stream_nb.librdkafka")
 log.addHandler(logging.NullHandler())

@@ -23,6 +23,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 from confluent_kafka.cimpl import NewTopic
 
+from stream_nb.tls import is_tls_refusal
 from stream_nb.transport.kafka.adapter import (
     REQUEST_SECONDS,
     GroupState,
@@ -32,7 +33,7 @@ from stream_nb.transport.kafka.adapter import (
     topic_id,
 )
 from stream_nb.transport.kafka.confluent.faults import build, explain
-from stream_nb.transport.kafka.settings import Settings, is_tls_refusal
+from stream_nb.transport.kafka.settings import Settings
 from stream_nb.transport.kafka.tokens import oidc_token
 from stream_nb.transport.protocol import Offset
 

@@ -10,9 +10,10 @@ from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 
 from stream_nb.errors import StreamNBError
+from stream_nb.tls import is_tls_refusal
 from stream_nb.transport.kafka.adapter import REQUEST_SECONDS
 from stream_nb.transport.kafka.kafka_python.patches import read_before_closing
-from stream_nb.transport.kafka.settings import Settings, is_tls_refusal
+from stream_nb.transport.kafka.settings import Settings
 
 _ATTEMPT_MS = REQUEST_SECONDS * 1000 / 2  # for one address, while others have yet to be tried
 

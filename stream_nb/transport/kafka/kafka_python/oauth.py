@@ -6,8 +6,9 @@ from kafka import errors
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from stream_nb.errors import StreamNBError
+from stream_nb.oauth import Tokens
 from stream_nb.transport.kafka.settings import MSK_IAM, Settings
-from stream_nb.transport.kafka.tokens import Tokens, msk_token, oidc_token
+from stream_nb.transport.kafka.tokens import msk_token, oidc_token
 
 _NEEDED = [
     f"sasl.oauthbearer.{name}" for name in ("token.endpoint.url", "client.id", "client.secret")
