@@ -28,12 +28,14 @@ def go_through(pipeline, train_file, test_file):
     pipeline.until_shared("learn", 2)
     pipeline.run("feed", train_file, f"--topic={pipeline.labels}")
     pipeline.until_learned()
+    assert all(learner.metric("stream_nb_events_total") for learner in learners)
+    assert [learner.terminate() for learner in learners] == [0, 0]  # That settles the fit.
     scorers = [pipeline.start("score") for _ in range(2)]
     pipeline.until_shared("score", 2)
     pipeline.until_current(*scorers)
     pipeline.run("feed", test_file, f"--topic={pipeline.events}", "--unlabelled")
     pipeline.until_scored()
-    assert all(worker.metric("stream_nb_events_total") for worker in learners + scorers)
+    assert all(worker.metric("stream_nb_events_total") for worker in scorers)
     return pipeline.predictions()
 
 
