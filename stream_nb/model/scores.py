@@ -18,6 +18,7 @@ from stream_nb.spec import Spec
 T = TypeVar("T")
 
 KEPT_SCORERS = 3
+PLAIN_WEIGHT = 0.5  # about what a fit makes of the plain formula
 _NOTHING: Floats = np.zeros(0)
 
 
@@ -27,13 +28,14 @@ class Weights(Struct, frozen=True):
     evidence: dict[str, Fitted]
     prior: float = 1.0  # the power of the learned prior
     biases: dict[str, float] = {}
+    classes: list[str] | None = None  # those that it holds for; any other is a newcomer
     is_plain: bool = False  # The variant keeps its plain formula, and `evidence` has only spreads.
 
 
 class Scores:
     """Log scores of a bag's events by class. They must be used before the tables change."""
 
-    __slots__ = ("bag", "best", "classes", "known", "own", "priors", "scorer", "sums")
+    __slots__ = ("bag", "best", "classes", "known", "own", "plain", "priors", "scorer", "sums")
 
     def __init__(self, scorer: "Scorer", bag: Bag, own: Ints) -> None:
         self.scorer, self.bag, self.own = scorer, bag, own
@@ -43,6 +45,19 @@ class Scores:
         for evidence in scorer.evidence:
             evidence.add(bag, own, self.sums, self.known)
         self.best = posteriors.add_priors(self.sums, self.known, self.priors)
+        self.plain = self._place_newcomers(scorer.plain) if scorer.plain else None
+
+    def _place_newcomers(self, scorer: "Scorer") -> "Scores":
+        """Weights that were fitted on large classes say nothing of a small one.
+
+        So a newcomer stands as far from the best of the others as the plain formula puts it.
+        """
+        plain, joint, is_new = scorer.scores(self.bag, self.own), self.joint, self.scorer.is_new
+        ours, theirs = (each[:, ~is_new].max(axis=1)[:, None] for each in (joint, plain.joint))
+        placed = ours + (plain.joint[:, is_new] - theirs) * PLAIN_WEIGHT * plain.scale[:, None]
+        joint[:, is_new] = np.where(self.known[:, :1], placed, joint[:, is_new])
+        self.best = joint.argmax(axis=1)
+        return plain
 
     @property
     def joint(self) -> Floats:
@@ -56,7 +71,7 @@ class Scores:
     @property
     def scale(self) -> Floats:
         """What makes each event's scores comparable with those of events with less evidence."""
-        if self.scorer.weights and not self.scorer.weights.is_plain:
+        if self.scorer.is_fitted:
             return np.ones(self.bag.events)
         return 1 / np.sqrt(np.maximum(1, self.known[:, 1]))
 
@@ -68,7 +83,7 @@ class Scores:
     @property
     def summed(self) -> tuple[Floats, Floats, bool]:
         """What the kernels of `posteriors` start from."""
-        return self.sums, self.known, self.scorer.weights is not None
+        return self.sums, self.known, self.scorer.is_fitted
 
     def choose(self, temperature: float = 0.0) -> tuple[Ints, Floats]:
         """Give each event's class under `balance`, and its probability: raw, or softened."""
@@ -101,6 +116,8 @@ class Scorer:
             )
             for kind, part in tables.layout.parts.items()
         ]
+        self.is_fitted = bool(weights and not weights.is_plain)
+        self.plain: Scorer | None = None  # while there are newcomers
         self._revision, self._labels = -1, list[str]()
 
     @classmethod
@@ -126,6 +143,7 @@ class Scorer:
             self._given, self._biases = self._given_prior(), _NOTHING
             if self.weights:
                 self._biases = np.array([self.weights.biases.get(c, 0.0) for c in self._labels])
+                self._find_newcomers(self.weights.classes)
         if self._revision != tables.revision:
             added, power = (
                 self.spec.formula.prior_events,
@@ -137,6 +155,12 @@ class Scorer:
             )
             self._revision = tables.revision
         return self._priors
+
+    def _find_newcomers(self, established: list[str] | None) -> None:
+        known = set(established or ())
+        self.is_new = np.array([label not in known for label in self._labels], bool)
+        is_mixed = self.is_new.any() and not self.is_new.all()
+        self.plain = (self.plain or Scorer(self.spec, self.tables)) if is_mixed else None
 
     def _given_prior(self) -> Floats:
         prior = self.spec.class_prior

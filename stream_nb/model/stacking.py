@@ -1,7 +1,8 @@
 """Fit a variant's weights on the sample, and keep them only if they beat its plain formula."""
 
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ ALL_CANDIDATES = 60_000
 MOST_TERMS = 25_000_000  # examples × candidates × weights
 LEAST_FOR_BIAS = 10  # examples of a class
 TOLL = 0.25  # the loss that each weight can seem to save by chance, as all folds share the counts
+FAR_SMALLER = 4  # times
 PRIOR_PENALTY = Penalty(0, 3)
 BIAS_PENALTIES = {False: Penalty(0, 3), True: Penalty(0, 0.1)}  # by whether events are tabular
 
@@ -84,15 +86,26 @@ def _stack(
     if not _is_better(held_out, gaps, weights, TOLL * terms.shape[2]):
         return None
 
+    established = _established(plain.tables.classes, sizes)
+
     def named(solution: Floats) -> Weights:
         values = iter(solution.round(5).tolist())
         evidence = {
             name: Fitted([next(values) for _ in each], spreads[name])
             for name, each in penalties.items()
         }
-        return Weights(evidence, next(values), dict(zip(biased, values, strict=True)))
+        return Weights(evidence, next(values), dict(zip(biased, values, strict=True)), established)
 
     return Stack(named(whole), list(map(named, without)))
+
+
+def _established(classes: Mapping[str, int], examples: Mapping[str, int]) -> list[str]:
+    """List the classes that are not far smaller than any for which enough examples speak."""
+    by_size = sorted(classes, key=classes.__getitem__)
+    so_far = accumulate(examples.get(label, 0) for label in by_size)
+    spoken = (classes[c] for c, n in zip(by_size, so_far, strict=True) if n >= LEAST_FOR_BIAS)
+    smallest = next(spoken, 0)
+    return sorted(label for label, events in classes.items() if FAR_SMALLER * events >= smallest)
 
 
 def _spreads(plain: Scorer, sample: Examples) -> Generator[None, None, dict[str, bytes]]:

@@ -125,6 +125,22 @@ def test_weights_that_do_worse_on_held_out_examples_are_not_used(monkeypatch):
     assert posteriors(ours, TEST[0]) == posteriors(plain, TEST[0])
 
 
+@pytest.mark.parametrize("is_refitted", [False, True])
+def test_a_new_class_wins_just_where_it_would_under_weighted(is_refitted):
+    new = {"text": "quote w7 fifty seats", "label": "sales"}
+    ours, plain = (learned(TRAIN, fields=RICH, variant=name) for name in ("stacked", "weighted"))
+    for model in () if is_refitted else (ours, plain):
+        model.predict_one("w1")
+    for model in ours, plain:
+        model.learn_one(new, "sales")
+    asked = ["a quote for ten seats", *(event["text"] for event in TEST[:200])]
+    wins = [[label == "sales" for label in model.predict_many(asked)] for model in (ours, plain)]
+    assert ours.predictor().scorer.weights
+    assert wins[0] == wins[1]
+    assert wins[0][0]
+    assert ours.explain(asked[0]).favour[0].weight > 0
+
+
 def test_crosses_learn_what_no_field_says_alone():
     rows = [{"a": a, "b": b, "label": str(a != b)} for a in "xy" for b in "xy"]
     model = learned(rows * 200, fields={"a": "category", "b": "category"}, crosses=True)
