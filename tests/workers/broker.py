@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from contextlib import closing
@@ -93,6 +94,10 @@ class Broker:
         asked = {TopicPartition(topic, n): latest for n in range(self.partitions(topic))}
         answers = self._admin.list_offsets(asked) if asked else {}
         wait(answers.values())
+        errors = [error.args[0] for answer in answers.values() if (error := answer.exception())]
+        if any(error.code() == KafkaError.NOT_LEADER_FOR_PARTITION for error in errors):
+            time.sleep(0.05)  # The topic has only just been made.
+            return self.ends(topic)
         return {
             p.partition: end for p, answer in answers.items() if (end := answer.result().offset)
         }

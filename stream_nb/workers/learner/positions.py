@@ -52,15 +52,19 @@ class PositionKeeper:
     def move(self, batch: protocol.Batch, commit: Commit) -> None:
         """Make a commit move past a batch, if its topics and start are the stored ones."""
         commit.expect(OFFSETS, batch.start)
-        commit.expect(TOPICS, self._source.topic_ids())
+        commit.expect(TOPICS, self._known_ids())
         commit.put(OFFSETS, batch.end)
         note_beginnings(batch, self._source.topic_ids(), commit)
         epochs = {name: _epoch_entry(offset) for name, offset in batch.end.items()}
         commit.put(LEADER_EPOCHS, {name: entry for name, entry in epochs.items() if entry})
 
+    def _known_ids(self) -> dict[str, str]:
+        """An old broker gives none, and a topic that gains one has not been recreated."""
+        return {topic: id for topic, id in self._source.topic_ids().items() if id}
+
     def check_topics(self, writer: Writer) -> bool:
         """Refuse offsets into a topic that was since recreated. Tell whether any were dropped."""
-        ids = self._source.topic_ids()
+        ids = self._known_ids()
         stored = self._store.read(TOPICS, ids) if ids else {}
         changed = [topic for topic, id in ids.items() if stored.get(topic) != id]
         recreated = [topic for topic in changed if stored.get(topic, ZERO_ID) != ZERO_ID]
