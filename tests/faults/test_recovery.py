@@ -30,6 +30,7 @@ def test_workers_recover_from_each_fault_with_nothing_lost_or_counted_twice(rig)
     strike(rig, faults, lambda fault: print(time.strftime("%T", time.gmtime()), fault.__name__))
     # Alone, since any other fault makes a learner rewind, and then it needs no guard on offsets.
     rig.until_workers_are_well()
+    rig.promote(CANDIDATE)  # A Redis that lost writes may have undone the first promotion.
     freeze_a_learner(rig)
     assert rig.audit() == Findings()
     assert {model for model, _ in rig.auditor.predictions_by} == {MODEL, CANDIDATE}
