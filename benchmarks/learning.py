@@ -62,7 +62,8 @@ def _learn(bench, data, whole):
             ]
         if bench.checkout:
             contenders.append(ours(CHECKOUT, data, *confluent, checkout=bench.checkout))
-        race(rig, contenders, data.event_bytes)
+        # A learner that has been held still begins with a step of fitting, so runs must be long.
+        race(rig, contenders, data.event_bytes, stretch=4)
     name = f"{data.name}, once" if whole else data.name
     rates = {c.name: Rate.of("Learning", name, c.name, c.runs) for c in contenders}
     yield from rates.values()

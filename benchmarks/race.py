@@ -26,8 +26,8 @@ class Contender:
     runs: list = field(default_factory=list)
 
 
-def race(rig, contenders, event_bytes, turns=None):
-    """Fill each contender's `runs`. A backlog is sized to keep it busy for about a second."""
+def race(rig, contenders, event_bytes, turns=None, stretch=1):
+    """Fill each contender's `runs`. A backlog is sized to last about `stretch` seconds."""
     turns, most = turns or rig.effort.runs, int(MOST_BYTES / event_bytes)
     with ExitStack() as held:
         processes = [held.enter_context(rig.running(c.command)) for c in contenders]
@@ -36,7 +36,7 @@ def race(rig, contenders, event_bytes, turns=None):
             rig.send(contender.topic, contender.records, WARM_UP)
         for contender in contenders:
             rig.until(lambda contender=contender: contender.done() >= WARM_UP)
-        sizes = [_backlog(rig, *entrant, turns, most) for entrant in entrants]
+        sizes = [_backlog(rig, *entrant, turns, most, stretch) for entrant in entrants]
         for _ in range(turns):
             for (contender, process), events in zip(entrants, sizes, strict=True):
                 contender.runs.append(_run(rig, contender, process, events))
@@ -45,7 +45,7 @@ def race(rig, contenders, event_bytes, turns=None):
             contender.runs = [Run(*map(sum, zip(*contender.runs, strict=True)))]
 
 
-def _backlog(rig, contender, process, turns, most):
+def _backlog(rig, contender, process, turns, most, stretch):
     if contender.whole:
         return (contender.whole - WARM_UP) // turns
     events = WARM_UP
@@ -53,7 +53,7 @@ def _backlog(rig, contender, process, turns, most):
         run = _run(rig, contender, process, events)
         fitting = min(int(events * rig.effort.seconds / run.cpu_seconds), most)
         if fitting < 8 * events:
-            return max(fitting, WARM_UP)
+            return max(min(stretch * fitting, most), WARM_UP)
         events *= 8
 
 
