@@ -105,9 +105,9 @@ def _library(feature):
     bulk, singles = training[:-few], training[-few:]
 
     def learn_singly():
-        for row in singles:
+        for row in singles[:-1]:
             model.learn_one(row, row["label"])
-        model.learn_many([], [])  # Nothing is left waiting for a later call.
+        model.learn_many(singles[-1:], labels_of(singles[-1:]))  # Nothing is left waiting.
 
     yield (
         LEARNING,
