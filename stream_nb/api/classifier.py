@@ -31,7 +31,6 @@ class Classifier(Verbs):
     def _begin(self, model: Model, labels: Labels) -> None:
         super().__init__(labels)
         self._model, self._learner = model, model.learner()
-        self._needs_fit = self._learner.reader.spec.needs_fit
         labels.adopt(model.note(STORED_AS))
 
     @classmethod
@@ -70,7 +69,7 @@ class Classifier(Verbs):
         return self._model.predictor(calibrated=calibrated)
 
     def _held(self, *, labels_only: bool = False) -> AbstractContextManager[Predictor]:
-        is_fitted = not labels_only or self._needs_fit
+        is_fitted = not labels_only or self._learner.reader.spec.needs_fit
         return nullcontext(self._learner.predictor(calibrated=is_fitted))
 
     def _learning(self) -> AbstractContextManager[LocalModel]:

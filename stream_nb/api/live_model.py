@@ -47,7 +47,8 @@ class LiveModel(Model):
         super().close()
 
     @contextmanager
-    def held(self, *, calibrated: bool = True) -> Iterator[Predictor]:
+    def held(self) -> Iterator[Predictor]:
+        """Keep the model at one version while a block uses it."""
         with self.follower.predictor() as predictor:
             yield predictor or self._absent(self.follower.problem or "there is no model yet")
 

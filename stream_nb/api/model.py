@@ -1,7 +1,7 @@
 """One model in any store: the service under the command line, the console and the library."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -104,19 +104,11 @@ class Model:
                 return part.predictor()
         return self.predictor()
 
-    def held(self, *, calibrated: bool = True) -> AbstractContextManager[Predictor]:
-        """Keep the model at one version while a block uses it."""
-        return nullcontext(self.predictor(calibrated=calibrated))
-
     def learner(self) -> LocalModel:
         """Give what learns into the store, creating the model if there is none."""
         if not self._learner:
             self._learner = LocalModel(self.overrides, self.store)
         return self._learner
-
-    def learning(self) -> AbstractContextManager[LocalModel]:
-        """Lend the learner for a block. What it is taught counts in any later prediction."""
-        return nullcontext(self.learner())
 
     def note(self, name: str) -> str | None:
         """Read a short text that is kept with the model."""
