@@ -49,19 +49,20 @@ class BlockLog:
         return range(first, end)
 
     def read(self, store: Store, span: range, positions: Ints) -> "Blocks":
-        """Read the blocks that hold these positions, and the one to which entries are appended."""
-        size = self.per_block
+        """Read the blocks that hold these positions, and the one to which entries are appended.
+
+        A block that has been dropped since `span` was read has blank entries.
+        """
+        size, width = self.per_block, self.entry.itemsize
         numbers = np.unique(np.append(positions // size, span.stop // size))
-        stored = (
-            store.read(self.table, numbers[numbers * size < span.stop].tolist()) if span else {}
-        )
-        blocks = []
-        for number in numbers.tolist():
-            block = stored.get(number, b"")
-            if span and len(block) < min(span.stop - number * size, size) * self.entry.itemsize:
-                raise damaged(self.table.name, b"%d" % number)
-            whole = size * self.entry.itemsize
-            blocks.append(block[:whole].ljust(whole, b"\0"))
+        in_use = numbers[numbers * size < span.stop].tolist() if span else []
+        stored = store.read(self.table, in_use) if in_use else {}
+        entries = {n: min(span.stop - n * size, size) for n in in_use}
+        cut = [n for n in in_use if len(stored.get(n, b"")) < entries[n] * width]
+        if cut and cut[-1] >= self.span(store.meta()).start // size:
+            raise damaged(self.table.name, b"%d" % cut[-1])
+        whole = size * width
+        blocks = [stored.get(n, b"")[:whole].ljust(whole, b"\0") for n in numbers.tolist()]
         return Blocks(self, span, numbers, b"".join(blocks))
 
     def clear(self, commit: Commit, span: range) -> None:

@@ -97,7 +97,7 @@ class Fitter:
         steps, deadline = self._steps or iter(()), time.monotonic() + seconds
         begun = self._begun
         self._abandon()
-        with suppress(Conflict):
+        with suppress(Conflict), self._writer.reading():
             for _ in steps:
                 if time.monotonic() >= deadline:
                     self._steps = steps

@@ -58,7 +58,9 @@ def usage(store: Store, replica: Replica, now: int) -> Usage:
     held, counted = len(span) * LEDGER.entry_bytes, contents.stored_bytes(replica.meta)
     fill = max(held / spec.corrections_mb, counted / spec.counted_mb) / 1e6
     promised = 1 - float(_has_expired(probed, spec, now).mean())
-    return Usage(len(span), int(held) + counted, int(probed["heard"].min()) * 1000, fill * promised)
+    heard = probed["heard"][probed["heard"] > 0]
+    oldest = int(heard.min()) * 1000 if len(heard) else None
+    return Usage(len(span), int(held) + counted, oldest, fill * promised)
 
 
 def make_room(store: Store, replica: Replica, excess: Excess, now: int) -> Commit:

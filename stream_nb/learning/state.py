@@ -59,9 +59,10 @@ class StateReader:
         window, contents = Window.of(replica, now), Contents.of(replica.tables, labels)
         lookup = self.ledger.look_up([row.event for row in labels], contents.fingerprints)
         file_rows = self.file_rows.look_up(labels, contents.fingerprints)
-        if len(self._numbers) < int(replica.meta.get(LABELS.name, 0)):
+        highest = int(lookup.entries["label"].max(initial=0))  # It may be newer than the replica.
+        if len(self._numbers) < max(highest, int(replica.meta.get(LABELS.name, 0))):
             self._numbers = LabelNumbers.read(self._store)
-        if lookup.entries["label"].max(initial=0) > len(self._numbers):
+        if len(self._numbers) < highest:
             raise damaged(LABELS.name)
         names = [row.label for row in labels]
         guesses = [row.served[0] for row in labels if row.served] if judges else []

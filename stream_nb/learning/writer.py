@@ -1,7 +1,7 @@
 """Commit to one model, planning again whenever another process gets in first."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 
 from stream_nb.errors import Conflict, NoModel, Stale, StreamNBError, Unavailable
 from stream_nb.store.protocol import Commit, Store
@@ -29,21 +29,28 @@ class Writer:
         `Conflict` means that something the commit expects does not hold, or that the model is gone.
         """
         while True:
-            with self.store.lease():
+            with self.store.lease(), suppress(Stale):
                 replica = self.catch_up()
-                version = replica.version
-                try:
-                    with replica.lock:  # Planning gives new features rows.
-                        commit = plan(replica)
-                except (Conflict, Unavailable):
-                    raise
-                except StreamNBError:  # What is read while others commit can look damaged.
-                    if self.catch_up() is replica and replica.version == version:
-                        raise
-                    continue
-                with suppress(Stale):
-                    self.store.commit(commit)
-                    return commit
+                with self.reading(), replica.lock:  # Planning gives new features rows.
+                    commit = plan(replica)
+                self.store.commit(commit)
+                return commit
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Read tables as of the replica's version. If that is past, any error becomes `Stale`.
+
+        Tables can look damaged when another process commits meanwhile, or Redis loses writes.
+        """
+        replica, version = self.replica, self.replica.version
+        try:
+            yield
+        except (Conflict, Unavailable):
+            raise
+        except StreamNBError:
+            if self.catch_up() is replica and replica.version == version:
+                raise
+            raise Stale("the model changed while it was being read") from None
 
     def set_meta(self, values: Mapping[str, str | None]) -> None:
         def plan(replica: Replica) -> Commit:

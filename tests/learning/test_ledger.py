@@ -8,6 +8,7 @@ from stream_nb.errors import BadEvent, StreamNBError
 from stream_nb.learning import retention
 from stream_nb.learning.ledger import LEDGER
 from stream_nb.learning.retention import LedgerFull
+from stream_nb.learning.state import StateReader
 from stream_nb.spec import Spec
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import Commit, now
@@ -197,3 +198,19 @@ def test_a_damaged_block_stops_learning(reach):
     with pytest.raises(StreamNBError, match="`ledger:blocks` table is damaged"):
         teacher.teach((EVENT, "ham"))
     assert teacher.classes == {"spam": 1}
+
+
+def test_a_reader_that_is_behind_sees_no_damage_in_dropped_blocks_or_new_classes(redis_url, name):
+    with closing(RedisStore(redis_url, name)) as own, closing(RedisStore(redis_url, name)) as other:
+        teacher = teacher_of(own, corrections_mb=0.01)
+        teacher.teach(*numbered(range(200)))
+        behind = other.replica()
+        teacher.teach(*numbered(range(200), "ham"))
+        teacher.clock.ahead = 31 * DAY
+        teacher.teach(*numbered(range(200, 330)))
+        assert 0 not in own.read(LEDGER.table, [0])
+
+        assert retention.usage(other, behind, now()).oldest > now() - DAY
+        labels = [teacher.labelled(*record) for record in numbered(range(200))]
+        state = StateReader(other, behind).read(labels, now(), judges=False)
+        assert set(state.numbers.names(state.ledger.entries["label"])) == {None, "ham"}

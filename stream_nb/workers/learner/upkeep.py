@@ -3,8 +3,10 @@
 import logging
 import math
 import time
+from contextlib import suppress
 from enum import Enum
 
+from stream_nb.errors import Conflict
 from stream_nb.learning import left_out_quality, remembered, retention
 from stream_nb.learning.trainer import Trainer
 from stream_nb.store.schema import WAITING
@@ -62,10 +64,11 @@ class Upkeep:
 
     def measure(self) -> None:
         trainer, store = self._trainer, self._trainer.store
-        quality, _ = left_out_quality.current(store)
-        self._accuracy = quality.accuracy if quality else math.nan
-        self._waiting = store.size(WAITING)
-        self._fill = retention.usage(store, trainer.replica, trainer.clock()).fill
+        with suppress(Conflict), trainer.writer.reading():
+            quality, _ = left_out_quality.current(store)
+            self._accuracy = quality.accuracy if quality else math.nan
+            self._waiting = store.size(WAITING)
+            self._fill = retention.usage(store, trainer.replica, trainer.clock()).fill
         if self._fill > NEARLY_FULL and time.monotonic() - self._warned_at > WARNING_SECONDS:
             self._warned_at, spec = time.monotonic(), trainer.replica.spec
             remedy = retention.remedy(spec, retention.tighter_cap(trainer.replica))
