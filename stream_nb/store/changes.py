@@ -1,4 +1,4 @@
-"""New values for a model's tables: an entry of the feed or journal, or a page of an export.
+"""New values for a model's tables: an entry of the change stream or journal, or an export's page.
 
 Values are absolute, so a sequence of `Changes` is read by letting later ones overwrite earlier.
 """

@@ -1,4 +1,4 @@
-"""Read what format 1 wrote: its files, its pickles and its feed.
+"""Read what format 1 wrote: its files, its pickles and its change stream.
 
 Format 2 keeps every table of format 1 under its name, so these become `Changes` as they are.
 What is left to migrate in Redis is in `redis.upgrade`, and a learner converts its own tables.
@@ -16,12 +16,12 @@ from stream_nb.store.schema import FORMAT, META, holds_counts
 Values = Mapping[str, str | Literal[False]]
 """A table's text by name. False deletes."""
 
-_feed_entry = msgspec.msgpack.Decoder(list[tuple[str, list[str], list[str | bool]]])
+_stream_entry = msgspec.msgpack.Decoder(list[tuple[str, list[str], list[str | bool]]])
 
 
-def feed_entry(packed: bytes) -> Changes:
+def stream_entry(packed: bytes) -> Changes:
     tables: dict[str, dict[str, str | Literal[False]]] = {}
-    for table, names, values in _feed_entry.decode(packed):
+    for table, names, values in _stream_entry.decode(packed):
         for name, value in zip(names, values, strict=True):
             tables.setdefault(table, {})[name] = value if isinstance(value, str) else False
     return _changes(tables)

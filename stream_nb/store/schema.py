@@ -2,8 +2,8 @@
 
 | Kind | Holds | Changed by | Followed through |
 |---|---|---|---|
-| `meta` | Text | `Commit.meta` | The feed, so every replica has it |
-| The counts | Whole numbers | `Commit.delta` | The feed |
+| `meta` | Text | `Commit.meta` | The change stream, so every replica has it |
+| The counts | Whole numbers | `Commit.delta` | The change stream |
 | A `Table` | What its codecs say | `Commit.put` | The journal, which only an export reads |
 | `remembered` | Timestamped text | `Store.remember` | Nothing: it belongs to no version |
 """

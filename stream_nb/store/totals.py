@@ -14,7 +14,7 @@ from stream_nb.model.features import top_features
 from stream_nb.model.tables import Tables
 from stream_nb.store.schema import holds_counts
 
-POSITION = b"feed"  # the place in the feed of the commit that wrote them
+POSITION = b"feed"  # the position, in the change stream, of the commit that wrote the totals
 FEATURES = b"features"  # `Tables.summary`: with it, some features score as in the whole model
 TOP = b"top"  # each class's strongest features, as a writer last found them
 TOP_FEATURES = 6

@@ -26,10 +26,10 @@ def load_keys(client, keys: dict[str, list]) -> None:
         elif kind == "set":
             client.sadd(key, *content)
         else:
-            add_to_feed(client, key, content)
+            add_to_stream(client, key, content)
 
 
-def add_to_feed(client, key: str, entry: list[str]) -> None:
+def add_to_stream(client, key: str, entry: list[str]) -> None:
     id, parent, changes = entry
     client.xadd(key, {"parent": parent, "changes": bytes.fromhex(changes)}, id)
 

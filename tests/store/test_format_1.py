@@ -23,7 +23,7 @@ from tests.store.helpers import counts, folded, snapshot, stored_counts
 from tests.store.released import (
     DIRECTORY,
     VARIANTS,
-    add_to_feed,
+    add_to_stream,
     assert_predicts_as_released,
     fixture,
     load_keys,
@@ -109,16 +109,16 @@ def test_a_reader_follows_a_learner_of_format_1_and_then_the_migration(
 ):
     made, client, scan = fixture("weighted"), admin(server), reading.scan_counts
     load_keys(client, made["keys"])
-    scorer, feed = connect(server.url, "weighted"), "snb:{weighted}:changes"
+    scorer, stream = connect(server.url, "weighted"), "snb:{weighted}:changes"
     first = scorer.replica()
 
     def scan_while_it_learns(*arguments):
         monkeypatch.undo()
         yield from scan(*arguments)
-        client.delete(*made["keys"].keys() - {feed})
-        load_keys(client, {key: held for key, held in made["later_keys"].items() if key != feed})
+        client.delete(*made["keys"].keys() - {stream})
+        load_keys(client, {key: held for key, held in made["later_keys"].items() if key != stream})
         for entry in made["later_feed"]:
-            add_to_feed(client, feed, entry)
+            add_to_stream(client, stream, entry)
 
     monkeypatch.setattr(reading, "scan_counts", scan_while_it_learns)
     exported = folded(scorer.export())

@@ -14,7 +14,7 @@ from stream_nb.store import totals
 from stream_nb.store.changes import Changes
 from stream_nb.store.protocol import Features
 from stream_nb.store.redis import reading
-from stream_nb.store.redis.feed import Broken, Feed
+from stream_nb.store.redis.change_stream import Broken, ChangeStream
 from stream_nb.store.redis.keys import Keys, as_dict, in_chunks
 from stream_nb.store.redis.transaction import Writes
 from stream_nb.store.replica import Replica
@@ -29,7 +29,7 @@ _PER_FEATURE = ("counts:", "weights:", "gradients:")
 def read(keys: Keys, wanted: Features) -> Replica | None:
     """Give None where loading the whole model is as quick, or is the only way."""
     meta = reading.read_meta(keys)
-    replica, feed = Replica(keys.name, meta), Feed(keys, meta)
+    replica, stream = Replica(keys.name, meta), ChangeStream(keys, meta)
     sizes = totals.parse(reading.read_totals(keys))
     size = sum(total.entries for total in sizes.values())
     if size < totals.LARGE or not all(map(replica.tables.holds, sizes)):
@@ -43,7 +43,7 @@ def read(keys: Keys, wanted: Features) -> Replica | None:
     small = [table for table in sizes if not table.startswith(_PER_FEATURE)]
     pages = (Changes(counts=entries) for entries in reading.scan_counts(keys, small, sizes))
     with suppress(Broken, KeyError, ValueError):  # A whole load says what is wrong, if anything is.
-        stored = reading.follow(keys, feed, chain(pages, _looked_up(keys, names)), replica)
+        stored = reading.follow(keys, stream, chain(pages, _looked_up(keys, names)), replica)
         summary = msgspec.json.decode(stored[totals.FEATURES], type=list[int])
         replica.tables.impose(summary, totals.parse(stored))
         return replica

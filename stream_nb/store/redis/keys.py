@@ -25,7 +25,7 @@ NAMES_PER_COMMAND = 1900  # Some services take fewer than 3,999 arguments, and a
 NAME = re.compile(r"[\w.-]{1,100}", re.ASCII)  # of a model or an alias
 
 TABLES = "tables"  # the set of the model's hashes
-FEED, JOURNAL = "changes", "journal"
+CHANGES, JOURNAL = "changes", "journal"
 LEASE = "lease"
 DROPPED = "dropped"
 ALIAS = "alias"  # It belongs to the name, and not to a model that has the name.

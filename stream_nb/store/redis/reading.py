@@ -15,7 +15,7 @@ from stream_nb.errors import NoModel, StreamNBError
 from stream_nb.store import format1, totals
 from stream_nb.store.changes import Changes, parse_counts, sums
 from stream_nb.store.checks import check_format, check_meta, check_tables
-from stream_nb.store.redis.feed import Broken, Feed, too_fast
+from stream_nb.store.redis.change_stream import Broken, ChangeStream, too_fast
 from stream_nb.store.redis.keys import TABLES, Command, Keys, as_dict
 from stream_nb.store.replica import Replica
 from stream_nb.store.schema import META, REMEMBERED, TOTALS, holds_counts
@@ -34,29 +34,30 @@ def refreshed(keys: Keys, replica: Replica | None) -> Replica:
         try:
             if not replica:
                 return load(keys)
-            for changes in Feed(keys, replica.meta).drain():
+            for changes in ChangeStream(keys, replica.meta).drain():
                 replica.apply(changes)
             return replica
         except Broken:
+            read_meta(keys)  # If the model is gone, there is nothing to load and nothing to log.
             level = logging.INFO if replica or not attempt else logging.WARNING
-            log.log(level, "the feed does not continue from the version in hand; loading anew")
+            log.log(level, "the change stream does not continue from this version; reloading")
             replica = None
     raise too_fast(keys)
 
 
 def load(keys: Keys) -> Replica:
     meta = read_meta(keys)
-    replica, feed = Replica(keys.name, meta), Feed(keys, meta)
-    tables = list(filter(holds_counts, _tables(keys, feed)))
+    replica, stream = Replica(keys.name, meta), ChangeStream(keys, meta)
+    tables = list(filter(holds_counts, _tables(keys, stream)))
     try:
         check_tables(replica.tables, tables)
     except ValueError as error:
-        list(feed.drain())  # The model may have been replaced.
+        list(stream.drain())  # The model may have been replaced.
         raise keys.damaged(str(error)) from None
     first = read_totals(keys)
     replica.tables.vocabulary.expect(min(totals.features(first), replica.spec.budget))
     pages = (Changes(counts=entries) for entries in scan_counts(keys, tables, totals.parse(first)))
-    stored = follow(keys, feed, pages, replica)
+    stored = follow(keys, stream, pages, replica)
     found = {table: Total(*total) for table, total in replica.tables.totals().items()}
     if stored and (expected := totals.parse(stored)) != found:
         table = min(t for t in expected | found if expected.get(t) != found.get(t))
@@ -65,11 +66,11 @@ def load(keys: Keys) -> Replica:
 
 
 def follow(
-    keys: Keys, feed: Feed, pages: Iterable[Changes], replica: Replica
+    keys: Keys, stream: ChangeStream, pages: Iterable[Changes], replica: Replica
 ) -> dict[bytes, bytes]:
     """Fill a replica, and give the totals of the version that it reaches, if there are any."""
     stored: dict[bytes, bytes] = {}
-    for changes in _one_version(keys, feed, pages, stored):
+    for changes in _one_version(keys, stream, pages, stored):
         replica.apply(changes)
     return stored
 
@@ -122,28 +123,28 @@ def edited(keys: Keys, table: str, found: Total | int, expected: Total) -> Strea
 
 
 def _one_version(
-    keys: Keys, feed: Feed, pages: Iterable[Changes], stored: dict[bytes, bytes]
+    keys: Keys, stream: ChangeStream, pages: Iterable[Changes], stored: dict[bytes, bytes]
 ) -> Iterator[Changes]:
     """Give the pages with the commits between them, and leave the last one's totals in `stored`."""
     for page in pages:
         yield page
-        yield from feed.drain()
+        yield from stream.drain()
     found = read_totals(keys)
-    position, head = found.get(totals.POSITION, b""), feed.head()
-    if position.isdigit() and feed.mark.position <= int(position) <= head.position:
-        yield from feed.until(int(position))
-        if feed.mark.position == head.position and feed.mark != head:
+    position, head = found.get(totals.POSITION, b""), stream.head()
+    if position.isdigit() and stream.mark.position <= int(position) <= head.position:
+        yield from stream.until(int(position))
+        if stream.mark.position == head.position and stream.mark != head:
             raise Broken
-        next(copy(feed).until(head.position), None)  # They are this model's, not a successor's.
+        next(copy(stream).until(head.position), None)  # They are this model's, not a successor's.
         stored.update(found)
     else:
-        yield from feed.drain()
+        yield from stream.drain()
 
 
 def _export(keys: Keys) -> Iterator[Changes]:
     meta = read_meta(keys)
-    feed = Feed(keys, meta, with_journal=True)
-    tables = _tables(keys, feed) - {META, REMEMBERED}
+    stream = ChangeStream(keys, meta, with_journal=True)
+    tables = _tables(keys, stream) - {META, REMEMBERED}
     entries, amounts = Counter[str](), Counter[str]()
     changed: set[str] = set()
 
@@ -157,7 +158,7 @@ def _export(keys: Keys) -> Iterator[Changes]:
     yield Changes(meta=format1.upgraded(meta))
     stored: dict[bytes, bytes] = {}
     others = _table_pages(keys, (table for table in tables if not holds_counts(table)))
-    for changes in _one_version(keys, feed, chain(count_pages(), others), stored):
+    for changes in _one_version(keys, stream, chain(count_pages(), others), stored):
         if changes.meta and changes.counts:
             changed.update(changes.counts.keys)
         yield changes
@@ -169,9 +170,9 @@ def _export(keys: Keys) -> Iterator[Changes]:
     yield from _table_pages(keys, [REMEMBERED])
 
 
-def _tables(keys: Keys, feed: Feed) -> set[str]:
+def _tables(keys: Keys, stream: ChangeStream) -> set[str]:
     if not (tables := keys.tables()):
-        list(feed.drain())  # The whole model may have been dropped.
+        list(stream.drain())  # The whole model may have been dropped.
         raise keys.damaged(f"{TABLES} is gone, but the model's other keys are not")
     return tables
 

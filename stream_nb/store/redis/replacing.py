@@ -11,7 +11,16 @@ from stream_nb.store.changes import Changes, merge
 from stream_nb.store.protocol import new_stamp
 from stream_nb.store.redis import remembered
 from stream_nb.store.redis.faults import Full, translated
-from stream_nb.store.redis.keys import ALIAS, DROPPED, FEED, JOURNAL, LEASE, TABLES, Keys, in_chunks
+from stream_nb.store.redis.keys import (
+    ALIAS,
+    CHANGES,
+    DROPPED,
+    JOURNAL,
+    LEASE,
+    TABLES,
+    Keys,
+    in_chunks,
+)
 from stream_nb.store.redis.transaction import Transaction, Writes, transaction
 from stream_nb.store.retention import ENTRY_OVERHEAD, stamped_at
 from stream_nb.store.schema import META, OFFSETS, REMEMBERED, TOPICS, TOTALS
@@ -144,7 +153,7 @@ def _existing(keys: Keys, opened: Transaction) -> set[str]:
     else:
         return set()
     names = {name.decode(errors="replace") for name in found} - {DROPPED, ALIAS}
-    ours = {META, TABLES, TOTALS, FEED, JOURNAL, "ledger:by-age", "quality:by-age"}
+    ours = {META, TABLES, TOTALS, CHANGES, JOURNAL, "ledger:by-age", "quality:by-age"}
     return ours | {name for name in names if not name.startswith(STAGING)}
 
 

@@ -21,10 +21,10 @@ from stream_nb.store.redis import (
     upgrade,
     writing,
 )
+from stream_nb.store.redis.change_stream import Mark, Trimming
 from stream_nb.store.redis.connection import eviction_policy
 from stream_nb.store.redis.faults import Full, translated
-from stream_nb.store.redis.feed import Mark, Trimming
-from stream_nb.store.redis.keys import DROPPED, FEED, JOURNAL, Keys
+from stream_nb.store.redis.keys import CHANGES, DROPPED, JOURNAL, Keys
 from stream_nb.store.redis.lease import Lease
 from stream_nb.store.replica import Replica
 from stream_nb.store.retention import Retention, Usage
@@ -76,9 +76,8 @@ class RedisStore(Store):
     def replica(self) -> Replica:
         with self._lock:
             self._replica = replica = reading.refreshed(self._keys, self._replica)
-            if (
-                not self._is_writer
-            ):  # A writer's deltas hold row numbers, so it compacts for itself.
+            # Compacting renumbers rows, and deltas hold row numbers: a writer picks its own moment.
+            if not self._is_writer:
                 with replica.lock:
                     replica.tables.compact()
             return replica
@@ -197,5 +196,7 @@ class RedisStore(Store):
         position, budget = Mark.of(replica.meta).position, replica.spec.budget
         with suppress(StreamNBError):
             if floor := self._trimming.raised_floor(position, budget, at_rest=at_rest):
-                self._keys.pipeline([("XTRIM", name, "MINID", floor) for name in (FEED, JOURNAL)])
+                self._keys.pipeline(
+                    [("XTRIM", name, "MINID", floor) for name in (CHANGES, JOURNAL)]
+                )
             self._top.update(replica, at_once=at_rest)

@@ -12,8 +12,8 @@ from stream_nb.errors import Stale
 from stream_nb.store import totals
 from stream_nb.store.protocol import new_stamp
 from stream_nb.store.redis import reading
-from stream_nb.store.redis.feed import Mark
-from stream_nb.store.redis.keys import FEED, JOURNAL, Keys
+from stream_nb.store.redis.change_stream import Mark
+from stream_nb.store.redis.keys import CHANGES, JOURNAL, Keys
 from stream_nb.store.redis.remembered import SIZES
 from stream_nb.store.redis.transaction import Writes, transaction
 from stream_nb.store.replica import Replica
@@ -27,7 +27,7 @@ def change_format(keys: Keys, epoch: str) -> None:
     with suppress(Stale), transaction(keys, META) as opened:  # Could this user commit afterwards?
         opened.read([("HLEN", SIZES)])
         opened.execute(Writes(keys))
-    obsolete = [FEED, JOURNAL, TOTALS, "ledger:by-age", "quality:by-age"]
+    obsolete = [CHANGES, JOURNAL, TOTALS, "ledger:by-age", "quality:by-age"]
     writes = Writes(keys, (("UNLINK", name) for name in obsolete))
     writes.put(SIZES, dict.fromkeys(["changes", "ledger", "quality"]))
     writes.put(
@@ -41,7 +41,7 @@ def change_format(keys: Keys, epoch: str) -> None:
 def store_totals(keys: Keys) -> Replica | None:
     """Take the counts as they are. Give them, unless another commit came first.
 
-    No entry goes into the feed, so every replica is loaded again, with any edit that was made.
+    The change stream gets no entry, so every replica is loaded again, with any edit that was made.
     """
     replica = reading.refreshed(keys, None)
     base = Mark.of(replica.meta)

@@ -20,9 +20,9 @@ from stream_nb.model.tables import Tables
 from stream_nb.store import totals
 from stream_nb.store.changes import Changes, sums
 from stream_nb.store.protocol import Commit, Stored, new_stamp
+from stream_nb.store.redis.change_stream import Mark, Trimming
 from stream_nb.store.redis.faults import Full
-from stream_nb.store.redis.feed import Mark, Trimming
-from stream_nb.store.redis.keys import FEED, JOURNAL, TABLES, Command, Keys, in_chunks, reading
+from stream_nb.store.redis.keys import CHANGES, JOURNAL, TABLES, Command, Keys, in_chunks, reading
 from stream_nb.store.redis.reading import edited
 from stream_nb.store.redis.transaction import Transaction, Writes, transaction
 from stream_nb.store.schema import META, TOTALS
@@ -39,7 +39,7 @@ def create(keys: Keys, meta: Mapping[str, str]) -> None:
     with transaction(keys, META) as opened:
         if opened.read([("EXISTS", META)])[0]:
             raise Conflict("the model exists already")
-        writes = Writes(keys, keys.on_each("UNLINK", [FEED, JOURNAL, TOTALS]))
+        writes = Writes(keys, keys.on_each("UNLINK", [CHANGES, JOURNAL, TOTALS]))
         writes.put(META, {**meta, "stamp": new_stamp(), "feed": "0"})
         writes.put(TOTALS, {totals.POSITION: b"0"})
         writes.add(("SADD", TABLES, META))
@@ -57,7 +57,7 @@ def apply(keys: Keys, commit: Commit, trimming: Trimming) -> dict[str, str | Non
         counts = _NewCounts(replica.tables, commit.delta or Delta.empty())
     meta = commit.meta | {"version": str(commit.version + 1), "stamp": new_stamp()}
     entries = {
-        FEED: Changes(meta=meta, counts=counts.entries).encode(),
+        CHANGES: Changes(meta=meta, counts=counts.entries).encode(),
         JOURNAL: Changes(cleared=commit.cleared, tables=commit.puts).encode(),
     }
     position = base.position + sum(map(len, entries.values())) + ENTRY_OVERHEAD
@@ -67,7 +67,7 @@ def apply(keys: Keys, commit: Commit, trimming: Trimming) -> dict[str, str | Non
         ("XADD", stream, "MINID", floor, f"{position}-0", "parent", base.stamp, "changes", entry)
         for stream, entry in entries.items()
     ]
-    emptying: list[Command] = [("UNLINK", FEED), ("UNLINK", JOURNAL)]
+    emptying: list[Command] = [("UNLINK", CHANGES), ("UNLINK", JOURNAL)]
 
     writes = None
     try:

@@ -12,7 +12,7 @@ from stream_nb.learning.local import LocalModel
 from stream_nb.model.features import top_features
 from stream_nb.spec import Overrides
 from stream_nb.store import totals
-from stream_nb.store.redis import feed, reading
+from stream_nb.store.redis import change_stream, reading
 from stream_nb.store.schema import holds_counts
 from tests.store.helpers import (
     BLOCKS,
@@ -27,7 +27,7 @@ from tests.store.helpers import (
 )
 from tests.store.servers import admin
 
-FEED = "snb:{m}:changes"
+CHANGES = "snb:{m}:changes"
 
 
 def test_what_is_loaded_exported_or_imported_under_commits_is_one_exact_version(
@@ -103,10 +103,10 @@ def test_learners_that_race_lose_no_count_with_or_without_the_lease(server, conn
     assert admin(server).hget(f"snb:{{m}}:{SPAM}", "free") == "240"
 
 
-def test_a_model_loads_while_each_page_sees_more_commits_than_the_feed_usually_holds(
+def test_a_model_loads_while_each_page_sees_more_commits_than_the_stream_usually_holds(
     server, connect, monkeypatch
 ):
-    monkeypatch.setattr(feed, "LEAST_SECONDS", 600)  # However slow the machine, this is a backlog.
+    monkeypatch.setattr(change_stream, "LEAST_SECONDS", 600)  # a backlog, however slow the machine
     monkeypatch.setattr(reading, "WHOLE_TABLE", 0)
     learner, scan = create(connect(server.url), budget=1000), reading.scan_counts
     words = {f"{n:0200}": 1 for n in range(3000)}
@@ -120,9 +120,9 @@ def test_a_model_loads_while_each_page_sees_more_commits_than_the_feed_usually_h
 
     monkeypatch.setattr(reading, "scan_counts", scan_under_a_backlog)
     assert counts(connect(server.url)) == counts(learner)
-    assert admin(server).memory_usage(FEED, samples=0) > 4_000_000
+    assert admin(server).memory_usage(CHANGES, samples=0) > 4_000_000
     learner.close()
-    assert admin(server).memory_usage(FEED, samples=0) < 1_500_000
+    assert admin(server).memory_usage(CHANGES, samples=0) < 1_500_000
 
 
 def test_scorers_are_sent_only_what_they_use_and_an_erasure_leaves_no_history(server, connect):
@@ -136,7 +136,7 @@ def test_scorers_are_sent_only_what_they_use_and_an_erasure_leaves_no_history(se
     commit = adding(learner, {SPAM: {"secret": -1}})
     commit.erases = True
     learner.commit(commit)
-    assert not client.exists(FEED, "snb:{m}:journal")
+    assert not client.exists(CHANGES, "snb:{m}:journal")
     assert counts(scorer) == {"classes": {"spam": 1}}
 
 
@@ -172,23 +172,24 @@ def test_an_excerpt_scores_as_the_whole_model_does(server, connect, monkeypatch,
         assert sum(map(len, part.tables.flat().values())) < whole.tables.size / 5
 
 
-def test_the_feed_is_capped_and_a_replica_that_falls_out_of_it_reloads(
+def test_the_change_stream_is_capped_and_a_replica_that_falls_out_of_it_reloads(
     server, connect, monkeypatch
 ):
-    monkeypatch.setattr(feed, "LEAST_SECONDS", 0)
+    monkeypatch.setattr(change_stream, "LEAST_SECONDS", 0)
     learner, scorer = create(connect(server.url), budget=1000), connect(server.url)
     first = scorer.replica()
     for offset in range(30):
         learn(learner, offset, {f"{n:0100}": 1 for n in range(offset, offset + 1000)})
-    assert admin(server).memory_usage(FEED, samples=0) < 1_300_000
+    assert admin(server).memory_usage(CHANGES, samples=0) < 1_300_000
     assert counts(scorer) == stored_counts(learner)
     assert scorer.replica() is not first
 
 
 @pytest.mark.parametrize(
-    "edit", [f"DEL {FEED}", f"SET {FEED} text", f"XADD {FEED} * a b", f"XTRIM {FEED} MAXLEN 0"]
+    "edit",
+    [f"DEL {CHANGES}", f"SET {CHANGES} text", f"XADD {CHANGES} * a b", f"XTRIM {CHANGES} MAXLEN 0"],
 )
-def test_a_feed_that_was_edited_mends_itself(server, connect, edit):
+def test_a_change_stream_that_was_edited_mends_itself(server, connect, edit):
     learner, scorer = create(connect(server.url)), connect(server.url)
     scorer.replica()
     learn(learner, 0, {"before": 1})
@@ -217,7 +218,7 @@ def test_redis_goes_back_and_then_forward_again(start, connect, writes_since):
     assert counts(scorer)[SPAM] == {"saved": 1 + writes_since}
 
 
-def test_a_replica_follows_an_import_and_a_drop(server, connect):
+def test_a_replica_follows_an_import_and_a_drop(server, connect, caplog):
     learner, scorer = create(connect(server.url)), connect(server.url)
     learn(learner, 0, {"free": 1})
     backup = list(learner.export())
@@ -228,8 +229,10 @@ def test_a_replica_follows_an_import_and_a_drop(server, connect):
     assert counts(scorer)[SPAM] == {"free": 2}
     assert old.tables.flat()[SPAM] == {"free": 1, "regretted": 1}
     learner.drop()
-    with pytest.raises(NoModel):
+    caplog.clear()
+    with caplog.at_level("INFO"), pytest.raises(NoModel):
         scorer.replica()
+    assert not caplog.messages  # A scorer asks twice a second while its model is missing.
 
 
 def test_a_refresh_costs_what_changed_whatever_the_vocabulary(server, connect):

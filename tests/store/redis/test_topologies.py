@@ -83,7 +83,7 @@ def test_a_model_whose_slot_moves_is_never_half_written(tmp_path, connect):
 
         target.execute_command("CLUSTER", "SETSLOT", slot, "IMPORTING", source_id)
         source.execute_command("CLUSTER", "SETSLOT", slot, "MIGRATING", target_id)
-        for key in sorted(source.keys()):  # The feed goes first, and a write comes to it last.
+        for key in sorted(source.keys()):  # `changes` moves first, and is written last.
             source.migrate(HOST, nodes[0].port, key, 0, 30_000)
             with pytest.raises(Unavailable, match="is moving the model"):
                 learn(store, 1, {"free": 1})

@@ -1,8 +1,9 @@
 """The two streams to which each commit adds its new values.
 
-The feed has what a replica needs, and the journal has the rest. An entry's id is its position: the
-bytes that commits have added so far, which lets Redis trim both by size. Versions repeat after
-Redis loses writes, so each entry also names the random stamp of its parent.
+The change stream has what a replica needs, and the journal has the rest. An entry's id is its
+position: the bytes that commits have added so far, which lets Redis trim both by size. The field
+`feed` of `meta` holds the latest position. Versions repeat after Redis loses writes, so each entry
+also names the random stamp of its parent.
 """
 
 import time
@@ -13,11 +14,11 @@ from typing import NamedTuple
 from stream_nb.errors import Unavailable
 from stream_nb.store import format1
 from stream_nb.store.changes import Changes
-from stream_nb.store.redis.keys import FEED, JOURNAL, Damaged, Keys, as_dict
+from stream_nb.store.redis.keys import CHANGES, JOURNAL, Damaged, Keys, as_dict
 from stream_nb.store.schema import META
 
 ENTRIES_AT_ONCE = 8
-BYTES_PER_COUNT = 4  # of the budget. A replica that falls out of the feed reloads the model.
+BYTES_PER_COUNT = 4  # of the budget. A replica that falls further behind reloads the model.
 LEAST_BYTES, USUAL_BYTES, MOST_BYTES = 1_000_000, 32_000_000, 256_000_000
 LEAST_SECONDS = 5.0
 
@@ -38,14 +39,14 @@ class Mark(NamedTuple):
         return cls(int(meta.get("feed") or meta.get("version") or ""), meta.get("stamp") or "")
 
 
-class Feed:
+class ChangeStream:
     """Reads the commits that follow one version."""
 
     def __init__(self, keys: Keys, meta: Mapping[str, str], *, with_journal: bool = False) -> None:
         self._keys, self._epoch, self.mark = keys, meta["epoch"], Mark.of(meta)
         self._is_old = is_old = meta["format"] == "1"
-        self._decode = format1.feed_entry if is_old else Changes.decode
-        self._streams = [FEED, JOURNAL] if with_journal and not is_old else [FEED]
+        self._decode = format1.stream_entry if is_old else Changes.decode
+        self._streams = [CHANGES, JOURNAL] if with_journal and not is_old else [CHANGES]
 
     def head(self) -> Mark:
         names = "feed", "version", "stamp"
