@@ -11,7 +11,7 @@ from tests.store.servers import admin
 
 
 def labels(numbers, classes):
-    return [({"id": n, "text": f"w{n}"}, classes[n % len(classes)]) for n in numbers]
+    return [({"id": n, "text": f"w{n} cue{n % 4}"}, classes[n % len(classes)]) for n in numbers]
 
 
 @pytest.fixture
