@@ -10,10 +10,8 @@ import typer
 from stream_nb.analysis.comparison import Comparison
 from stream_nb.api.contest import Contest
 from stream_nb.cli import options as o
-from stream_nb.cli.files import InputFile, Reading
+from stream_nb.cli.files import FileReading, InputFile, Layout
 from stream_nb.cli.terminal import Rows, out, print_json, progress, say, start_logging
-from stream_nb.serde import Input
-from stream_nb.transport.kafka import Kafka
 
 CLASSES_SHOWN = 20
 
@@ -25,14 +23,10 @@ def compare(
     last: Annotated[int, o.option("last", "How many recent records to take.", min=1)] = 5000,
     json: o.Json = False,
     store: o.Store = o.STORE,
-    kafka: o.Kafka = o.KAFKA,
-    client: o.Client = o.CLIENT,
-    kafka_config: o.KafkaConfig = None,
-    input: o.Input = Input.AUTO,
-    schema_registry: o.SchemaRegistry = None,
-    registry_config: o.RegistryConfig = None,
     *,
-    reading: Reading,
+    kafka: o.KafkaOptions,
+    layout: Layout,
+    decoder: o.Decoding,
 ) -> None:
     """Judge two models on the same recent labels, and say if the difference is beyond chance.
 
@@ -41,13 +35,11 @@ def compare(
     start_logging()
     with closing(Contest(store, a, b)) as contest:
         if file:
-            rows = InputFile(file, reading)
+            rows = InputFile(file, FileReading(layout, decoder))
             read = rows.read(contest.spec, contest.checked, doing="Testing")
             found = contest.on_rows(rows.name, read)
         else:
-            registry = o.decoder(None, None, input, schema_registry, registry_config).registry
-            decoder = reading.decoder.but(input=input, registry=registry)
-            with closing(Kafka(kafka, client, kafka_config)) as brokers, progress("Testing", None):
+            with kafka.connect() as brokers, progress("Testing", None):
                 found = contest.on_recent_labels(brokers, decoder, last)
     if json:
         print_json(found)

@@ -1,23 +1,16 @@
 """`dead-letters`."""
 
 from collections.abc import Mapping
-from contextlib import closing
 from typing import Annotated
 
 import msgspec
 
 from stream_nb.cli import options as o
-from stream_nb.cli.groups import Group
 from stream_nb.cli.terminal import Rows, out, print_json, progress, say, start_logging
 from stream_nb.errors import Reason
-from stream_nb.serde import Decoder
-from stream_nb.transport.kafka import Kafka
 from stream_nb.workers.resending import DeadLetterQueue, Summary
 
 EVENT_SHOWN = 200  # characters
-DeadLetterTopic = Annotated[
-    str | None, o.option("dead-letter-topic", "For bad records. Default: `TOPIC.dead-letter`.")
-]
 
 
 def dead_letters(
@@ -25,13 +18,11 @@ def dead_letters(
     reason: Annotated[Reason | None, o.option("reason", "Only those of this reason.")] = None,
     model: Annotated[str | None, o.option("model", "Only those that this model refused.")] = None,
     resend: Annotated[bool, o.option("resend", "Send them back to the topic.")] = False,
-    dead_letter_topic: DeadLetterTopic = None,
+    dead_letter_topic: o.DeadLetterTopic = None,
     json: o.Json = False,
-    kafka: o.Kafka = o.KAFKA,
-    client: o.Client = o.CLIENT,
-    kafka_config: o.KafkaConfig = None,
     *,
-    decoder: Annotated[Decoder, Group(o.decoder)],
+    kafka: o.KafkaOptions,
+    decoder: o.Decoding,
 ) -> None:
     """List the records that workers refused, by reason, or send them back once the cause is fixed.
 
@@ -39,7 +30,7 @@ def dead_letters(
     workers, only those that refused a record take it again. Other consumers of the topic see it.
     """
     start_logging()
-    with closing(Kafka(kafka, client, kafka_config)) as brokers, progress("Reading", None):
+    with kafka.connect() as brokers, progress("Reading", None):
         queue = DeadLetterQueue(brokers, topic, dead_letter_topic, model=model, reason=reason)
         sent = queue.resend() if resend else 0
     summaries = queue.summaries(decoder)

@@ -36,12 +36,8 @@ def evaluate(
     wanted: Annotated[str | None, o.option("class", CLASS_HELP)] = None,
     precision: Annotated[float | None, o.option("precision", PRECISION_HELP, min=0, max=1)] = None,
     json: o.Json = False,
-    spec: o.Spec = None,
-    label: o.Label = None,
-    text: o.Text = None,
-    variant: o.Variant = None,
-    alpha: o.Alpha = None,
     *,
+    overrides: o.SpecOptions,
     reading: Reading,
 ) -> None:
     """Measure a spec on labelled files, with no services and no stored model.
@@ -49,7 +45,7 @@ def evaluate(
     Without TEST, each event of TRAIN is predicted before it is learned. That is in file order,
     unless the rows are grouped by label.
     """
-    evaluation = Evaluation(o.overrides(spec, label, text, variant, alpha))
+    evaluation = Evaluation(overrides)
     if str(train) == str(test) == "-":
         raise typer.BadParameter("standard input can be TRAIN or TEST, not both")
     if (wanted is None) != (precision is None):

@@ -16,7 +16,6 @@ from stream_nb.spec import Spec
 from stream_nb.store.replica import stored_spec
 from stream_nb.transport.files.marks import new_run
 from stream_nb.transport.files.source import is_named_file
-from stream_nb.transport.kafka import Kafka
 from stream_nb.workers.learner.origin import backfill_headers
 
 
@@ -35,10 +34,8 @@ def feed(
     spec: o.Spec = None,
     label: o.Label = None,
     text: o.Text = None,
-    kafka: o.Kafka = o.KAFKA,
-    client: o.Client = o.CLIENT,
-    kafka_config: o.KafkaConfig = None,
     *,
+    kafka: o.KafkaOptions,
     reading: Reading,
 ) -> None:
     """Send a file's rows to a topic, keyed by id so that an event's corrections stay in order.
@@ -67,7 +64,7 @@ def feed(
     is_backfill = is_named_file(file) and not (overrule or unlabelled)
     headers = backfill_headers(new_run()) if is_backfill else ()
     at_once = MOST_ITEMS if is_named_file(file) else 1  # A pipe's next row may be long in coming.
-    with closing(Kafka(kafka, client, kafka_config)) as brokers:
+    with kafka.connect() as brokers:
         brokers.create_topic(topic, partitions)
         with closing(brokers.sink()) as sink:
             records = rows.read(reader.spec, record, doing="Feeding")

@@ -28,7 +28,9 @@ class _BadRow(NamedTuple):
     problem: object
 
 
-class _Reading(NamedTuple):
+class FileReading(NamedTuple):
+    """How to read a file's rows, and how to make events of them."""
+
     options: FileOptions
     decoder: Decoder
 
@@ -43,15 +45,12 @@ def _file_options(
     quotechar: Annotated[
         str | None, option("quotechar", "One character, or `none`.", "File")
     ] = None,
-    envelope: Envelope = None,
-    map: Map = None,
-) -> _Reading:
+) -> FileOptions:
     try:
         io.TextIOWrapper(io.BytesIO(), encoding or "utf-8")
     except LookupError:
-        raise typer.BadParameter(
-            f"no encoding is called {encoding!r}", param_hint="--encoding"
-        ) from None
+        problem = f"no encoding is called {encoding!r}"
+        raise typer.BadParameter(problem, param_hint="--encoding") from None
     delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
     quotechar = "" if quotechar == "none" else quotechar
     for name, given in (("--delimiter", delimiter), ("--quotechar", quotechar)):
@@ -59,10 +58,17 @@ def _file_options(
             raise typer.BadParameter("give one character, not a line break", param_hint=name)
     if quotechar and quotechar in (delimiter, " "):
         raise typer.BadParameter("it cannot be a space or the delimiter", param_hint="--quotechar")
-    return _Reading(FileOptions(encoding, delimiter, quotechar), Decoder(envelope, map or ()))
+    return FileOptions(encoding, delimiter, quotechar)
 
 
-Reading = Annotated[_Reading, Group(_file_options)]
+Layout = Annotated[FileOptions, Group(_file_options)]
+
+
+def _reading(layout: Layout, envelope: Envelope = None, map: Map = None) -> FileReading:
+    return FileReading(layout, Decoder(envelope, map or ()))
+
+
+Reading = Annotated[FileReading, Group(_reading)]
 
 
 class InputFile:
@@ -71,7 +77,7 @@ class InputFile:
     `labelled` says that the rows are to be learned, as it does for `Decoder`.
     """
 
-    def __init__(self, path: Path, reading: _Reading, *, labelled: bool = True) -> None:
+    def __init__(self, path: Path, reading: FileReading, *, labelled: bool = True) -> None:
         self.path = path
         self.name = "standard input" if str(path) == "-" else str(path)
         self.bad = 0  # rows reported

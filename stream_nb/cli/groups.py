@@ -3,37 +3,38 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
 
 
 class Group(NamedTuple):
     """Marks a command's parameter as `Annotated[T, Group(build)]`, where `build` returns a `T`.
 
-    The command line offers `build`'s parameters in its place.
+    The command line offers `build`'s parameters in its place. Those may be groups too.
     """
 
     build: Callable[..., Any]
 
 
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+def with_groups(command: Callable[..., T]) -> Callable[..., T]:
     """Give the command with a signature that Typer can read."""
     offered: list[inspect.Parameter] = []
-    groups: dict[str, Group] = {}
+    builders: dict[str, Callable[..., Any]] = {}
     for name, parameter in inspect.signature(command).parameters.items():
         match getattr(parameter.annotation, "__metadata__", ()):
-            case [Group() as group]:
-                groups[name] = group
-                offered += inspect.signature(group.build).parameters.values()
+            case [Group(build)]:
+                builders[name] = with_groups(build)
+                offered += inspect.signature(builders[name]).parameters.values()
             case _:
                 offered.append(parameter)
 
-    @wraps(command)
-    def run(**given: Any) -> None:
-        for name, (build,) in groups.items():
-            given[name] = build(
-                **{key: given.pop(key) for key in inspect.signature(build).parameters}
-            )
-        command(**given)
+    @wraps(command, updated=())
+    def run(**given: Any) -> T:
+        for name, build in builders.items():
+            keys = inspect.signature(build).parameters
+            given[name] = build(**{key: given.pop(key) for key in keys})
+        return command(**given)
 
     by_keyword = [each.replace(kind=each.KEYWORD_ONLY) for each in offered]
     run.__signature__ = inspect.Signature(by_keyword)  # type: ignore[attr-defined]

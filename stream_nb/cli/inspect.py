@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from itertools import islice
 from typing import Annotated
 
@@ -31,9 +31,8 @@ def inspect(
     json: o.Json = False,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,
-    kafka: o.Kafka = o.KAFKA,
-    client: o.Client = o.CLIENT,
-    kafka_config: o.KafkaConfig = None,
+    *,
+    kafka: o.KafkaOptions,
 ) -> None:
     """Show a model's classes, sizes, telling tokens, lag and recent quality."""
     start_logging()
@@ -43,7 +42,7 @@ def inspect(
         overview, brokers = opened.overview(), None
         if overview.topics:
             try:
-                brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
+                brokers = held.enter_context(kafka.connect())
                 overview.measure_lag(brokers.ends(overview.topics))
             except StreamNBError as error:
                 warn(f"The lag is unknown: {error}")

@@ -3,20 +3,21 @@
 import os
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from stream_nb import serde
+from stream_nb.cli.groups import Group
 from stream_nb.serde.registry import Registry
 from stream_nb.spec import Overrides
 from stream_nb.store import open_store
 from stream_nb.store.protocol import Store as OpenStore
-from stream_nb.transport import kafka
+from stream_nb.transport.kafka import Client as KafkaClient
+from stream_nb.transport.kafka import Kafka as KafkaConnection
 from stream_nb.variants import VARIANTS
 
 MODEL, STORE, KAFKA = "default", "redis://localhost:6379/0", "localhost:9092"
-CLIENT = kafka.Client.AUTO
 
 
 def _split_at_commas(context: typer.Context, param: typer.CallbackParam, given: Any) -> Any:
@@ -32,10 +33,8 @@ def option(name: str, help: str, panel: str | None = None, **more: Any) -> Any:
     return typer.Option(f"--{name}", help=help, envvar=variable, rich_help_panel=panel, **more)
 
 
-File = Annotated[
-    Path,
-    typer.Argument(help="CSV, TSV, JSON Lines or Parquet, gzipped or not; `-` is standard input."),
-]
+FILE_HELP = "CSV, TSV, JSON Lines or Parquet, gzipped or not; `-` is standard input."
+File = Annotated[Path, typer.Argument(help=FILE_HELP)]
 Model = Annotated[str, option("model", "The model's name.", "Model")]
 Store = Annotated[str, option("store", "A Redis URL, or the path of a model file.", "Model")]
 
@@ -50,9 +49,12 @@ Alpha = Annotated[float | None, option("alpha", "Additive smoothing.", "Spec")]
 
 Kafka = Annotated[str, option("kafka", "Bootstrap servers.", "Kafka")]
 Client = Annotated[
-    kafka.Client, option("client", "`auto` takes confluent if it is installed.", "Kafka")
+    KafkaClient, option("client", "`auto` takes confluent if it is installed.", "Kafka")
 ]
 KafkaConfig = Annotated[Path | None, option("kafka-config", "A file of client settings.", "Kafka")]
+DeadLetterTopic = Annotated[
+    str | None, option("dead-letter-topic", "For bad records. Default: `TOPIC.dead-letter`.")
+]
 
 Envelope = Annotated[serde.Envelope | None, option("envelope", "Unwrap each record.", "Source")]
 Map = Annotated[
@@ -81,17 +83,17 @@ Explain = Annotated[bool, option("explain", "List the features behind each predi
 
 
 def overrides(
-    spec: Path | None,
-    label: str | None = None,
-    text: list[str] | None = None,
-    variant: str | None = None,
-    alpha: float | None = None,
+    spec: Spec = None,
+    label: Label = None,
+    text: Text = None,
+    variant: Variant = None,
+    alpha: Alpha = None,
 ) -> Overrides:
     fields = dict.fromkeys(text, "text") if text else None
     return Overrides.from_file(spec, label=label, fields=fields, variant=variant, alpha=alpha)
 
 
-def decoder(
+def _decoder(
     envelope: Envelope = None,
     map: Map = None,
     input: Input = serde.Input.AUTO,
@@ -101,6 +103,20 @@ def decoder(
     has_registry = schema_registry or registry_config
     registry = Registry(schema_registry, registry_config) if has_registry else None
     return serde.Decoder(envelope, map or (), input, registry)
+
+
+class _KafkaOptions(NamedTuple):
+    kafka: Kafka = KAFKA
+    client: Client = KafkaClient.AUTO
+    kafka_config: KafkaConfig = None
+
+    def connect(self) -> closing[KafkaConnection]:
+        return closing(KafkaConnection(*self))
+
+
+SpecOptions = Annotated[Overrides, Group(overrides)]
+Decoding = Annotated[serde.Decoder, Group(_decoder)]
+KafkaOptions = Annotated[_KafkaOptions, Group(_KafkaOptions)]
 
 
 def reading(store: str, model: str) -> closing[OpenStore]:

@@ -31,12 +31,8 @@ def predict(
     json: o.Json = False,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,
-    spec: o.Spec = None,
-    label: o.Label = None,
-    text: o.Text = None,
-    variant: o.Variant = None,
-    alpha: o.Alpha = None,
     *,
+    overrides: o.SpecOptions,
     reading: Reading,
 ) -> None:
     """Classify one text, or every row of a file, with the stored model.
@@ -45,7 +41,6 @@ def predict(
     """
     if (message is None) == (file is None):
         raise typer.BadParameter("give either TEXT or --file")
-    overrides = o.overrides(spec, label, text, variant, alpha)
     with Model.open(store, model, overrides) as opened:
         read = partial(_event, message=message or "")
         predictor = opened.predictor() if file else opened.predictor_for(read)

@@ -1,13 +1,12 @@
-"""`read`, and a topic's events for the commands that sample them."""
+"""`read`, and a topic's events for `init` to sample."""
 
+import math
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import islice
 from time import sleep
 from typing import Annotated, Any
 
 from stream_nb.cli import options as o
-from stream_nb.cli.groups import Group
 from stream_nb.cli.terminal import print_json, start_logging, warn
 from stream_nb.errors import BadEvent, StreamNBError, Unavailable
 from stream_nb.serde import Decoded, Decoder
@@ -19,15 +18,13 @@ from stream_nb.transport.protocol import Record
 def read(
     topic: Annotated[str, o.option("topic", "The topic to print, such as a scorer's output.")],
     limit: Annotated[int | None, o.option("limit", "Stop after this many.", min=1)] = None,
-    kafka: o.Kafka = o.KAFKA,
-    client: o.Client = o.CLIENT,
-    kafka_config: o.KafkaConfig = None,
     *,
-    decoder: Annotated[Decoder, Group(o.decoder)],
+    kafka: o.KafkaOptions,
+    decoder: o.Decoding,
 ) -> None:
     """Print what a topic holds now as JSON Lines. It joins no group and commits nothing."""
     start_logging()
-    with closing(Kafka(kafka, client, kafka_config)) as brokers:
+    with kafka.connect() as brokers:
         for record, event in islice(topic_events(brokers, topic, decoder), limit):
             if isinstance(event, BadEvent):
                 warn(f"partition {record.partition}, offset {record.offset}: {event}")
@@ -36,12 +33,12 @@ def read(
 
 
 def topic_events(
-    brokers: Kafka, topic: str, decoder: Decoder
+    brokers: Kafka, topic: str, decoder: Decoder, last: int | None = None
 ) -> Iterator[tuple[Record, dict[str, Any] | BadEvent]]:
-    """Yield the events that a topic holds now, as a learner would see them."""
-    if not brokers.partitions(topic):
+    """Yield the events that a topic holds now, or about its `last` ones, as a learner sees them."""
+    if not (partitions := brokers.partitions(topic)):
         raise StreamNBError(f"there is no topic {topic}")
-    for record in brokers.read(topic):
+    for record in brokers.read(topic, last=last and math.ceil(last / partitions)):
         if (event := _decode(decoder, record)) is not None:
             yield record, event
 

@@ -3,7 +3,7 @@
 import gc
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from itertools import islice
 from typing import Annotated
 
@@ -12,15 +12,12 @@ from msgspec.structs import asdict
 
 from stream_nb.api.catalog import Catalog
 from stream_nb.cli import options as o
-from stream_nb.cli.groups import Group
 from stream_nb.cli.terminal import print_json, progress, say, start_logging, warn
 from stream_nb.errors import StreamNBError
 from stream_nb.learning import forgetting
 from stream_nb.learning.forgetting import Traces
-from stream_nb.serde import Decoder
 from stream_nb.serde.codecs import decode
 from stream_nb.store.protocol import now
-from stream_nb.transport.kafka import Kafka
 from stream_nb.workers.undo.selection import Selection
 from stream_nb.workers.undo.undo import Preview, Undo
 
@@ -48,11 +45,9 @@ def undo(
     json: o.Json = False,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,
-    kafka: o.Kafka = o.KAFKA,
-    client: o.Client = o.CLIENT,
-    kafka_config: o.KafkaConfig = None,
     *,
-    decoder: Annotated[Decoder, Group(o.decoder)],
+    kafka: o.KafkaOptions,
+    decoder: o.Decoding,
 ) -> None:
     """Take back the labels of one source or span of time, and restore what they had replaced.
 
@@ -62,7 +57,7 @@ def undo(
     start_logging()
     gc.set_threshold(50_000)  # Records are many and short-lived, and make no cycles.
     selection, tell = Selection(where or (), since, until, now()), warn if json else say
-    with o.reading(store, model) as opened, closing(Kafka(kafka, client, kafka_config)) as brokers:
+    with o.reading(store, model) as opened, kafka.connect() as brokers:
         with progress("Reading", None):
             undoing = Undo(brokers, topic, opened, decoder, selection)
         preview, sent = undoing.preview(), 0
@@ -92,7 +87,7 @@ def forget(
     """Erase one event from a model, and from every other that learns from the same topics.
 
     It goes from the counts, the ledger, the sample, live quality, remembered events, waiting labels
-    and the feed. Workers can keep running. On a terminal, it asks first.
+    and the change stream. Workers can keep running. On a terminal, it asks first.
     """
     data, tell = decode(event.encode(errors="replace")) if event else None, warn if json else say
     with ExitStack() as held:

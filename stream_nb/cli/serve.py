@@ -15,7 +15,6 @@ from stream_nb.console.scorers import Scorers
 from stream_nb.console.status import StatusPoller
 from stream_nb.console.teaching import Teaching
 from stream_nb.errors import StreamNBError
-from stream_nb.transport.kafka import Kafka
 
 log = logging.getLogger(__name__)
 
@@ -43,14 +42,9 @@ def serve(
     scorer_metrics: ScorerMetrics = None,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,
-    spec: o.Spec = None,
-    label: o.Label = None,
-    text: o.Text = None,
-    variant: o.Variant = None,
-    alpha: o.Alpha = None,
-    kafka: o.Kafka = o.KAFKA,
-    client: o.Client = o.CLIENT,
-    kafka_config: o.KafkaConfig = None,
+    *,
+    overrides: o.SpecOptions,
+    kafka: o.KafkaOptions,
 ) -> None:
     """Serve a live console and `POST /predict`.
 
@@ -64,10 +58,9 @@ def serve(
 
     start_logging()
     access = Access(host, _token(access_token_file))
-    overrides = o.overrides(spec, label, text, variant, alpha)
     with (
         server.listen(host, port) as listener,
-        closing(Kafka(kafka, client, kafka_config)) as brokers,
+        kafka.connect() as brokers,
         LiveModel(store, model, overrides) as live,
         closing(StatusPoller(live.follower, brokers.ends)) as poller,
         ExitStack() as held,

@@ -1,10 +1,13 @@
 """`init` and `tune`, which print a spec."""
 
 import sys
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Annotated
 
 import tomli_w
+import typer
 
 from stream_nb.analysis import tuning
 from stream_nb.analysis.candidates import candidates
@@ -13,32 +16,47 @@ from stream_nb.analysis.metrics import Metric
 from stream_nb.analysis.propose import propose
 from stream_nb.analysis.sampling import sample
 from stream_nb.cli import options as o
-from stream_nb.cli.files import InputFile, Reading
+from stream_nb.cli.files import FileReading, InputFile, Layout, Reading
+from stream_nb.cli.read import topic_events
 from stream_nb.cli.reports import merged_rows
-from stream_nb.cli.terminal import Rows, err, print_json, progress, warn
+from stream_nb.cli.terminal import Rows, err, print_json, progress, start_logging, warn
+from stream_nb.errors import BadEvent
 from stream_nb.learning.labels import LabelReader
+from stream_nb.serde import Decoder
 from stream_nb.spec import Spec
+from stream_nb.transport.files import Row
 
 SAMPLE = 10_000
+RECORDS_PER_SAMPLED = 10  # A topic may be huge, so its sample comes from its latest records.
+PROBLEMS_SHOWN = 3
 METRIC_NAMES = dict(zip(Metric, ["Accuracy", "Macro F1", "Log loss"], strict=True))
-Sample = Annotated[int, o.option("sample", "The most events to draw from the file.", min=1)]
+Sample = Annotated[int, o.option("sample", "The most events to draw.", min=1)]
 
 
 def init(
-    file: o.File,
+    file: Annotated[Path | None, typer.Argument(help=o.FILE_HELP)] = None,
+    topic: Annotated[str | None, o.option("topic", "With no FILE, sample this topic.")] = None,
     label: o.Label = None,
     most: Sample = SAMPLE,
     json: o.Json = False,
     *,
-    reading: Reading,
+    layout: Layout,
+    decoder: o.Decoding,
+    kafka: o.KafkaOptions,
 ) -> None:
-    """Propose a spec from a sample of a file.
+    """Propose a spec from a sample of a file, or of a topic's latest records.
 
     Save it with `> spec.toml`, look it over, and pass it to other commands as `--spec`.
     """
-    names = [label or "label", "text", "id"]  # These also name two columns that have no header.
-    rows = sample(InputFile(file, reading).as_written(names, doing="Sampling"), most).items
-    events = [row.event for row in rows if row.event]
+    if file:
+        names = [label or "label", "text", "id"]  # These also name two columns that have no header.
+        found = InputFile(file, FileReading(layout, decoder)).as_written(names, doing="Sampling")
+    elif topic:
+        found = _latest_rows(kafka, topic, decoder, RECORDS_PER_SAMPLED * most)
+    else:
+        raise typer.BadParameter("give either FILE or --topic")
+    rows = sample(found, most, _primary_key if decoder.mirrors else lambda _: None).items
+    events = [row.event for row in rows if row.event and row.event.get("retract") is not True]
     proposal = propose(events, label, is_table=any(row.is_cells for row in rows))
     Spec.parse(proposal.settings)
     if proposal.left_out:
@@ -54,19 +72,14 @@ def tune(
     most: Sample = SAMPLE,
     metric: Annotated[Metric, o.option("metric", "What to optimise.")] = Metric.ACCURACY,
     json: o.Json = False,
-    spec: o.Spec = None,
-    label: o.Label = None,
-    text: o.Text = None,
-    variant: o.Variant = None,
-    alpha: o.Alpha = None,
     *,
+    overrides: o.SpecOptions,
     reading: Reading,
 ) -> None:
     """Cross-validate variants, α, features and balance on a sample of a file; print the best spec.
 
     `--variant` or `--alpha` fixes that setting. The table of results goes to standard error.
     """
-    overrides = o.overrides(spec, label, text, variant, alpha)
     fresh = overrides.fresh()
     rows = InputFile(file, reading).read(fresh, LabelReader(fresh, ()).read, doing="Sampling")
     examples, merged = tuning.examples(rows, fresh, most)
@@ -89,6 +102,26 @@ def tune(
         print_json(best.settings)
     else:
         tomli_w.dump(best.settings, sys.stdout.buffer)
+
+
+def _latest_rows(kafka: o.KafkaOptions, topic: str, decoder: Decoder, last: int) -> Iterator[Row]:
+    """Report the records that cannot be read once for each cause, since it may be all of them."""
+    start_logging()
+    problems: Counter[str] = Counter()
+    with kafka.connect() as brokers, progress("Sampling", None):
+        for record, event in topic_events(brokers, topic, decoder, last):
+            if isinstance(event, BadEvent):
+                problems[str(event)] += 1
+            else:
+                yield Row(record.offset, event)
+    for problem, records in problems.most_common(PROBLEMS_SHOWN):
+        warn(f"Left out {records:,} records of {topic}: {problem}")
+
+
+def _primary_key(change: Row) -> str | None:
+    """Of a table's changes, only the last of each row is sampled, so that its id looks unique."""
+    id = (change.event or {}).get("id")
+    return None if id is None else str(id)
 
 
 def _table(results: Sequence[tuning.Result], best: tuning.Result, metric: Metric) -> Rows:

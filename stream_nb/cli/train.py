@@ -33,12 +33,8 @@ def train(
     json: o.Json = False,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,
-    spec: o.Spec = None,
-    label: o.Label = None,
-    text: o.Text = None,
-    variant: o.Variant = None,
-    alpha: o.Alpha = None,
     *,
+    overrides: o.SpecOptions,
     reading: Reading,
 ) -> None:
     """Learn a file straight into the store.
@@ -49,7 +45,7 @@ def train(
     start_logging()
     if only_new and again:
         raise typer.BadParameter("choose it or --only-new, not both", param_hint="--again")
-    overrides, rows = o.overrides(spec, label, text, variant, alpha), InputFile(file, reading)
+    rows = InputFile(file, reading)
     overrides = overrides.mirroring() if reading.decoder.mirrors else overrides
     if str(file) != "-" and not file.exists():  # before a model is created for it
         raise StreamNBError(f"there is no file {file}")

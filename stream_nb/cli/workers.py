@@ -12,16 +12,14 @@ import typer
 
 from stream_nb.api.warm_up import warm_up_learning
 from stream_nb.cli import options as o
-from stream_nb.cli.dead_letters import DeadLetterTopic
 from stream_nb.cli.groups import Group
 from stream_nb.cli.terminal import start_logging
 from stream_nb.errors import StreamNBError
 from stream_nb.learning.setup import open_model
 from stream_nb.learning.trainer import Trainer
-from stream_nb.serde import Decoder, Encoder, Format
+from stream_nb.serde import Encoder, Format
 from stream_nb.spec import Overrides
 from stream_nb.store.protocol import Store
-from stream_nb.transport.kafka import Kafka
 from stream_nb.workers.dead_letters import DeadLetters, topic_for
 from stream_nb.workers.endpoints import serving
 from stream_nb.workers.follower import Follower
@@ -64,7 +62,6 @@ class _Monitoring(NamedTuple):
 
 
 Monitoring = Annotated[_Monitoring, Group(_Monitoring)]
-Decoding = Annotated[Decoder, Group(o.decoder)]
 
 
 def learn(
@@ -74,18 +71,12 @@ def learn(
     relearn: Annotated[bool, o.option("relearn", "Start again though the model was lost.")] = False,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,
-    spec: o.Spec = None,
-    label: o.Label = None,
-    text: o.Text = None,
-    variant: o.Variant = None,
-    alpha: o.Alpha = None,
-    kafka: o.Kafka = o.KAFKA,
-    group: ConsumerGroup = None,
-    client: o.Client = o.CLIENT,
-    kafka_config: o.KafkaConfig = None,
-    dead_letter_topic: DeadLetterTopic = None,
     *,
-    decoder: Decoding,
+    overrides: o.SpecOptions,
+    kafka: o.KafkaOptions,
+    group: ConsumerGroup = None,
+    dead_letter_topic: o.DeadLetterTopic = None,
+    decoder: o.Decoding,
     monitoring: Monitoring,
 ) -> None:
     """Learn from a topic of labelled events, counting each exactly once.
@@ -93,7 +84,6 @@ def learn(
     Run as many learners as you like; they share the partitions. A new model starts from the oldest
     record. Bad records go to `TOPIC.dead-letter`.
     """
-    overrides = o.overrides(spec, label, text, variant, alpha)
     overrides = overrides.mirroring() if decoder.mirrors else overrides
     letters = _dead_letter_topics(topic, dead_letter_topic)
     _check_distinct({"--topic": topic, "--dead-letter-topic": [dead_letter_topic]})
@@ -103,7 +93,7 @@ def learn(
         if opened.alias:  # It joins that model's own learners.
             log.warning("%s is an alias of %s; this learner stays if it moves", model, opened.name)
             model = monitor.model = opened.name
-        brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
+        brokers = held.enter_context(kafka.connect())
         for name in letters:
             brokers.create_topic(name)
         group = group or _group("learn", model, topic)
@@ -150,18 +140,12 @@ def score(
     skip_gap: SkipGap = False,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,
-    spec: o.Spec = None,
-    label: o.Label = None,
-    text: o.Text = None,
-    variant: o.Variant = None,
-    alpha: o.Alpha = None,
-    kafka: o.Kafka = o.KAFKA,
-    group: ConsumerGroup = None,
-    client: o.Client = o.CLIENT,
-    kafka_config: o.KafkaConfig = None,
-    dead_letter_topic: DeadLetterTopic = None,
     *,
-    decoder: Decoding,
+    overrides: o.SpecOptions,
+    kafka: o.KafkaOptions,
+    group: ConsumerGroup = None,
+    dead_letter_topic: o.DeadLetterTopic = None,
+    decoder: o.Decoding,
     monitoring: Monitoring,
 ) -> None:
     """Publish a prediction for each event in a topic, following the model live.
@@ -178,12 +162,11 @@ def score(
             "--review-topic": [review_topic],
         }
     )
-    overrides = o.overrides(spec, label, text, variant, alpha)
     monitor = Monitor("scorer", model)
     with stop_on_signals() as stop, _session(monitor, monitoring) as held:
         encoder = Encoder(format, decoder.registry)
         opened = held.enter_context(o.reading(store, model))
-        brokers = held.enter_context(closing(Kafka(kafka, client, kafka_config)))
+        brokers = held.enter_context(kafka.connect())
         topics = OutputTopics(output, review_topic, [*topic, *letters], brokers.create_topic)
         _create_if_remembering(opened, overrides)
         follower = held.enter_context(closing(Follower(opened, overrides)))

@@ -4,6 +4,7 @@ import pytest
 
 from stream_nb import StreamNBError
 from stream_nb.analysis import sampling
+from tests.console.helpers import send
 from tests.model.helpers import command, evaluated, generated, written
 
 RICH = {"type": "text", "rich": True}
@@ -46,6 +47,27 @@ def test_it_says_what_it_leaves_out(tmp_path):
     assert tomllib.loads(result.stdout)["fields"].keys() == {"text", "amount"}
     assert '# currency = "category"  # the same in every row' in result.stdout
     assert "Left out 'currency'" in result.stderr
+
+
+def test_a_topic_is_sampled_at_its_end_and_bad_records_are_counted(kafka, new_topic):
+    topic, old = new_topic(), [{"gone": n % 3, "label": "ab"[n % 2]} for n in range(50)]
+    send(kafka, topic, *old, *generated(198), [1], [2])
+    result = command("init", "--topic", topic, "--kafka", kafka, "--sample", 20)
+    assert tomllib.loads(result.stdout)["fields"]["text"] == RICH
+    assert "gone" not in result.stdout
+    assert f"Left out 2 records of {topic}: " in result.stderr
+    with pytest.raises(StreamNBError, match="there is no topic"):
+        command("init", "--topic", f"{topic}-absent", "--kafka", kafka)
+
+
+def test_a_tables_updates_and_deletes_do_not_hide_its_id(tmp_path, monkeypatch):
+    monkeypatch.setenv("STREAM_NB_TOPIC", "labels")  # It is meant for workers.
+    rows = [{key: event[key] for key in ("id", "label", "text")} for event in generated(40)]
+    changes = [{"op": op, "before": None, "after": row} for op in "cuu" for row in rows]
+    changes += [{"op": "d", "before": row, "after": None} for row in rows[:5]]
+    result = command("init", written(tmp_path / "changes", changes), "--envelope", "debezium")
+    assert tomllib.loads(result.stdout) == {"label": "label", "id": "id", "fields": {"text": RICH}}
+    assert "have none" not in result.stdout
 
 
 @pytest.mark.parametrize(("name", "events"), [("spam.csv", 5572), ("SMSSpamCollection", 5574)])
