@@ -1,11 +1,9 @@
 """Tell a mistyped name from a different one."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from itertools import takewhile
 from operator import eq
-
-from stream_nb.errors import SpecError
 
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 
@@ -26,17 +24,6 @@ def near_name(name: str, candidates: Iterable[str]) -> str | None:
             if len(unequal) == 1 and _is_slip(*unequal[0]):
                 return candidate
     return None
-
-
-def check_prior(prior: object, classes: Collection[str]) -> None:
-    """Refuse a table of class weights that misspells one of a model's classes."""
-    if isinstance(prior, dict):
-        for name in prior:
-            if name not in classes and (near := near_name(name, sorted(set(classes) - set(prior)))):
-                raise SpecError(
-                    f"`prior` names the class {name!r}, which the model does not have; did you "
-                    f"mean {near!r}? If both are classes, give both a weight."
-                )
 
 
 def _words(name: str) -> list[str]:

@@ -91,6 +91,7 @@ class Model:
         except NoModel as error:
             return self._absent(str(error))
         spec = self.overrides.over(replica.spec)
+        spec.check_classes(replica.spec, replica.tables.classes)
         if calibrated:
             own_fit.settle(self.store, replica, spec)
         return replica.predictor(spec)

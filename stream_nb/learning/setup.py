@@ -10,7 +10,6 @@ from stream_nb.learning import format_1, sample
 from stream_nb.learning.file_rows import FILE_ROWS
 from stream_nb.learning.ledger import LEDGER
 from stream_nb.spec import Overrides, Spec
-from stream_nb.spelling import check_prior
 from stream_nb.store.protocol import Commit, Store, new_stamp
 from stream_nb.store.replica import Replica
 from stream_nb.store.schema import FORMAT, OFFSETS, WAITING
@@ -41,8 +40,7 @@ def open_model(store: Store, overrides: Overrides) -> Replica:
             _start_afresh(commit)
         else:
             spec = overrides.over(stored)
-            if spec.prior != stored.prior:
-                check_prior(spec.prior, replica.tables.classes)
+            spec.check_classes(stored, replica.tables.classes)
         if replica.format != FORMAT:  # A spec that is refused has changed nothing.
             store.upgrade()
             continue

@@ -1,6 +1,6 @@
 """A valid spec. docs/spec.md describes each key."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from stream_nb.errors import SpecError
 from stream_nb.fields import FIELD_TYPES, Field
 from stream_nb.spec.durations import milliseconds
+from stream_nb.spelling import near_name
 from stream_nb.variants import VARIANTS, Variant
 
 Positive = Annotated[float, Meta(ge=1e-10, le=1e12)]
@@ -125,6 +126,12 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
         others = self.order, self.authority.path if self.authority else None, self.id_path
         return list(dict.fromkeys([self.label, *self.fields, *filter(None, others)]))
 
+    @property
+    def by_class(self) -> dict[str, dict[str, float]]:
+        """Give the settings that are tables of classes."""
+        settings = {"prior": self.prior, "thresholds": self.thresholds}
+        return {key: table for key, table in settings.items() if isinstance(table, dict)}
+
     @cached_property
     def abstains(self) -> bool:
         """Whether a trained model may give no label, or another than its likeliest."""
@@ -180,6 +187,16 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
             for key in {**theirs, **ours}
             if ours.get(key) != theirs.get(key)
         ]
+
+    def check_classes(self, stored: Self, classes: Collection[str]) -> None:
+        """Refuse a table that is not the stored one, and misspells one of a model's classes."""
+        for key, table in self.by_class.items():
+            for name in table if table != stored.by_class.get(key) else ():
+                if name not in classes and (near := near_name(name, sorted({*classes} - {*table}))):
+                    raise SpecError(
+                        f"`{key}` names the class {name!r}, which the model does not have; did "
+                        f"you mean {near!r}? If both are classes, list both."
+                    )
 
     def _counting(self) -> dict[str, str]:
         return {

@@ -10,7 +10,6 @@ from stream_nb.errors import NoModel, StreamNBError, Unavailable
 from stream_nb.learning import own_fit
 from stream_nb.model.predictor import Predictor
 from stream_nb.spec import Overrides, Spec
-from stream_nb.spelling import check_prior
 from stream_nb.store.protocol import Store
 from stream_nb.store.replica import Replica
 from stream_nb.workers.monitor import Complaints, Every
@@ -176,8 +175,8 @@ class Follower:
                 f"the model was replaced; scoring with epoch {fresh.epoch} at version "
                 f"{fresh.version}, in place of epoch {held.epoch} at version {held.version}"
             )
-        elif not held and (prior := self._spec(fresh).prior) != fresh.spec.prior:
-            check_prior(prior, fresh.tables.classes)
+        elif not held:
+            self._spec(fresh).check_classes(fresh.spec, fresh.tables.classes)
         if fresh is not held:
             self._prepare(self.store, fresh)
         self.replica, self._refreshed_at = fresh, time.monotonic()

@@ -16,13 +16,34 @@ MOST_NAMES, DEEPEST = 2000, 8  # of the data's own names, among which a near one
 NAMES_SHOWN = 30
 
 
+class _Listed:
+    """The values that a setting lists, such as the classes of `prior`, beside the events' own."""
+
+    def __init__(
+        self, key: str, path: str, values: Collection[str], known: Collection[str] = ()
+    ) -> None:
+        self.key, self._path, self._values = key, path, values
+        self.unseen = {value: None for value in values if value not in known}
+        self.sampled: dict[str, None] = {}
+
+    def note(self, data: dict[str, Any], *, is_sampled: bool) -> None:
+        value = find(data, self._path) if self.unseen else None
+        if isinstance(value, str | int):
+            self.unseen.pop(value := str(value).strip(), None)
+            if is_sampled:
+                self.sampled[value] = None
+
+    def near(self, value: str) -> str | None:
+        return near_name(value, (other for other in self.sampled if other not in self._values))
+
+
 class SpecCheck:
     """Finds two kinds of mistake, and one thing that is only worth a warning.
 
     - A mismatch: no event fits, since all are undecodable or lack the fields or the label. A
       hundred of them prove it, and one event that fits disproves it for good.
-    - A typo: the sample lacks a name of the spec, or a class of its `prior`, and has a near one.
-    - A name or class that no event has had.
+    - A typo: the sample lacks a name of the spec, or a value that it lists, and has a near one.
+    - A name or value that no event has had.
 
     `classes` are those that the model has already. `what` is the plural that messages use. A
     check that never `stops` only warns, as suits a source that the model has read before.
@@ -44,16 +65,16 @@ class SpecCheck:
         self._last_error: BadEvent | None = None
         self._sources = dict(zip(spec.names, decoder.names(spec), strict=True))
         self._unseen = [name for name in spec.names if name != spec.label]
-        self._prior = spec.prior if isinstance(spec.prior, dict) else {}
-        self._unseen_classes = {name: None for name in self._prior if name not in classes}
-        self._names: dict[str, None] = {}  # the sample's own, as ordered sets
-        self._labels: dict[str, None] = {}
+        self._listed = [_Listed(key, spec.label, t, classes) for key, t in spec.by_class.items()]
+        if authority := spec.authority:
+            self._listed.append(_Listed("authority", authority.path, authority.order))
+        self._names: dict[str, None] = {}  # the sample's own, as an ordered set
 
     @property
     def is_done(self) -> bool:
         """Whether further events can change nothing."""
         unseen = self._unseen if self.events < SAMPLE else self._missed()
-        return self.has_fitted and not unseen and not self._unseen_classes
+        return self.has_fitted and not unseen and not any(each.unseen for each in self._listed)
 
     def note(self, place: Hashable, data: dict[str, Any] | None, error: BadEvent | None) -> None:
         """Take note of one event, and of why it was refused. This raises at a proven mismatch."""
@@ -104,14 +125,13 @@ class SpecCheck:
                     f"the field is just rare, pass --map {f'{name}={name}'!r}. A second try loses "
                     "nothing."
                 )
-        others = [label for label in self._labels if label not in self._prior]
-        for name in self._unseen_classes:
-            if near := near_name(name, others):
-                return (
-                    f"{start} the class {name!r} that `prior` names; did you mean {near!r}? "
-                    "Correct the spec or, if both are classes, give both a weight; a second try "
-                    "loses nothing."
-                )
+        for listed in self._listed:
+            for value in listed.unseen:
+                if near := listed.near(value):
+                    return (
+                        f"{start} the {value!r} that `{listed.key}` lists; did you mean {near!r}? "
+                        "Correct the spec or, if both occur, list both; a second try loses nothing."
+                    )
         return None
 
     def warn(self, say: Callable[[str], None]) -> None:
@@ -126,20 +146,17 @@ class SpecCheck:
             if near or (name in self._missed() and not is_by_id):
                 hint = f"; did you mean {near!r}?" if near else ""
                 say(f"the spec's {self._sources[name]!r} was {start}{hint}")
-        if self._labels and self._unseen_classes:
-            names = ", ".join(map(repr, islice(self._unseen_classes, NAMES_SHOWN)))
-            say(f"of the classes that `prior` names, these were {start}: {names}")
+        for listed in self._listed:
+            if listed.sampled and listed.unseen:
+                names = ", ".join(map(repr, islice(listed.unseen, NAMES_SHOWN)))
+                say(f"of those that `{listed.key}` lists, these were {start}: {names}")
 
     def _note_names(self, data: dict[str, Any]) -> None:
         self.events += 1
-        label = find(data, self.spec.label) if self._unseen_classes else None
-        if isinstance(label, str | int):
-            self._unseen_classes.pop(label := str(label).strip(), None)
-        if self.events <= SAMPLE:
-            if len(self._names) < MOST_NAMES:
-                self._names |= dict.fromkeys(islice(_paths(original(data)), MOST_NAMES))
-            if isinstance(label, str):
-                self._labels[label] = None
+        for listed in self._listed:
+            listed.note(data, is_sampled=self.events <= SAMPLE)
+        if self.events <= SAMPLE and len(self._names) < MOST_NAMES:
+            self._names |= dict.fromkeys(islice(_paths(original(data)), MOST_NAMES))
         self._unseen = [
             name
             for name in self._unseen

@@ -11,7 +11,7 @@ from tests.cli.running import lines, run, written
 from tests.workers.oracle import count, synthetic
 
 EVENTS = [
-    {"ticket": n, "subject": "feedback", "body": body, "label": label}
+    {"ticket": n, "subject": "feedback", "body": body, "label": label, "by": "human", "version": 1}
     for n, (body, label) in enumerate([("late broken", "negative"), ("superb", "positive")] * 60)
 ]
 FIELDS = '[fields]\nsubject = "text"\nbody = "text"\n'
@@ -20,6 +20,9 @@ TYPOS = {
     "ticket": f'id = "tikcet"\n{FIELDS}',
     "label": f'label = "lable"\n{FIELDS}',
     "positive": f"prior = {{ postive = 9, negative = 1 }}\n{FIELDS}",
+    "negative": f"thresholds = {{ negatve = 0.9 }}\n{FIELDS}",
+    "human": f'authority = {{ path = "by", order = ["rule", "humna"] }}\n{FIELDS}',
+    "version": f'id = "ticket"\norder = "verison"\n{FIELDS}',
 }
 
 
@@ -65,12 +68,14 @@ def test_file_commands_suggest_the_near_name_and_learn_nothing(tmp_path, spec, s
     assert summary["classes"] == {"negative": rows / 2, "positive": rows / 2}
 
 
-def test_a_prior_that_misspells_a_known_class_is_not_stored(tmp_path, spec, store):
+@pytest.mark.parametrize("meant", ["positive", "negative"])
+def test_a_table_that_misspells_a_known_class_is_not_used(tmp_path, spec, store, meant):
     path = written(tmp_path / "f.jsonl", EVENTS)
     run("train", path, store, spec(FIELDS))
-    with pytest.raises(StreamNBError, match="did you mean 'positive'"):
-        run("train", path, store, spec(TYPOS["positive"]))
-    assert "prior" not in lines("inspect", store, "--json")[0]["spec"]
+    for command in (["train", path], ["predict", "--file", path]):
+        with pytest.raises(StreamNBError, match=f"did you mean '{meant}'"):
+            run(*command, store, spec(TYPOS[meant]))
+    assert not {"prior", "thresholds"} & lines("inspect", store, "--json")[0]["spec"].keys()
 
 
 def test_a_name_with_none_near_it_is_reported_as_never_seen(tmp_path, spec, store):
