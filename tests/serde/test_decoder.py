@@ -112,6 +112,8 @@ def test_connect_is_unwrapped_with_its_decimals():
         record(None),
         record(ROW),
     ) == [ROW | {"amount": -12.5}, {"text": "hello"}, None, None, ROW]
+    wrapped = record({"schema": None, "payload": ROW})
+    assert decoded(Decoder("connect", ["text=payload.body"]), wrapped)[0]["text"] == ROW["body"]
 
 
 def test_a_decimal_whose_scale_is_no_number_stays_as_it_is():
@@ -194,8 +196,9 @@ def test_changes_that_a_model_cannot_follow_are_refused():
     assert "does not hold the row's 'id'" in deleted
 
 
-def test_a_large_value_that_did_not_change_is_never_taken_for_text():
-    spec, decoder = TICKETS, Decoder("debezium", ["body=message"])
+@pytest.mark.parametrize("row", ["", "after.", "payload.after."])
+def test_a_large_value_that_did_not_change_is_never_taken_for_text(row):
+    spec, decoder = TICKETS, Decoder("debezium", [f"body={row}message", f"queue={row}queue"])
     after = {"subject": "Refund", "message": UNAVAILABLE, "queue": "bugs"}
     partial, whole, waiting = decoded(
         decoder,

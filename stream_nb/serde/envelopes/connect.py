@@ -17,7 +17,7 @@ def unwrap(message: Message) -> Contents | None:
         return None
     if not isinstance(value, dict | str):
         raise BadEvent(Reason.UNDECODABLE, "the payload is neither a struct nor a text")
-    return Contents(value)
+    return Contents(value, {"payload": value})
 
 
 def value_of(message: Message) -> Any:

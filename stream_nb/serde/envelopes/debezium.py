@@ -50,6 +50,11 @@ def unwrap(message: Message) -> Change | None:
     return Change(row, value, None, key, op == "d", op == "c", frozenset(unchanged))
 
 
+def in_row(path: str) -> str:
+    """Read `after.body` as the column `body`, so that the rules for a row's columns apply to it."""
+    return path.removeprefix("payload.after.").removeprefix("after.")
+
+
 def _decimal(value: dict[str, Any]) -> Any:
     """A NUMERIC column with no fixed scale is a struct, whose bytes JSON holds in base64."""
     if value.keys() == {"scale", "value"}:
