@@ -55,10 +55,17 @@ def create_app(
         options = predictions.options_of(scope["query_string"])
         body = await limited_body(scope, receive)
         answer = partial(predictions.predict, model, body, options)
-        made = answer() if len(body) <= QUICK_BYTES else await run_in_threadpool(answer)
+        made = answer() if _is_quick(model, body) else await run_in_threadpool(answer)
         return await Response(made, media_type="application/json")(scope, receive, send)
 
     return Guard(app, access)
+
+
+def _is_quick(model: LiveModel, body: bytes) -> bool:
+    """Tell whether a request may hold up the event loop. An encoder is slow on any text."""
+    replica = model.follower.replica
+    has_encoder = replica is not None and not replica.spec.is_repeatable
+    return len(body) <= QUICK_BYTES and not has_encoder
 
 
 def _other_routes(

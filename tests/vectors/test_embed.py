@@ -18,6 +18,7 @@ from stream_nb.store.memory import MemoryStore
 from stream_nb.store.redis import RedisStore
 from stream_nb.text import encoder
 from stream_nb.workers.follower import Follower
+from tests.console.helpers import client_of
 from tests.learning.helpers import START, Clock, Teacher
 from tests.model.helpers import counts, learned
 from tests.vectors import reference
@@ -150,3 +151,17 @@ def test_forgetting_by_id_takes_out_the_stored_vector(folder):
         erase(store, event["id"], event if event["label"] == "food" else None)
     assert store.replica().tables.flat() == {}
     assert store.size(COUNTED) == store.size(sample.EVENTS) == 0
+
+
+def test_the_console_answers_others_while_the_encoder_runs(folder, tmp_path, monkeypatch):
+    learned(EVENTS, fields=fields(str(folder))).save(tmp_path / "model.snb")
+    embed, statuses = encoder.SentenceEncoder.embed, []
+    with client_of(tmp_path / "model.snb") as client:
+
+        def embed_and_ask(self, texts):
+            statuses.append(client.get("/api/status").status_code)  # It needs the event loop.
+            return embed(self, texts)
+
+        monkeypatch.setattr(encoder.SentenceEncoder, "embed", embed_and_ask)
+        assert client.post("/predict", json={"text": "airport taxi"}).json()["label"] == "travel"
+    assert statuses == [200]
