@@ -44,15 +44,15 @@ class Answers:
         return key in self._known and self._known[key].is_labelled
 
     def note(self, labelled: Labelled) -> str:
-        """Take in a label, and give its event's key."""
+        """Take in a label that is in the topic, and give its event's key."""
         key = self.key(labelled.event)
-        earlier = self._known.pop(key, Known(False, None))
-        version = _greatest(labelled.version, earlier.version)
-        self._known[key] = Known(labelled.label is not None, version)
-        self._newest = _greatest(version, self._newest)
-        if len(self._known) > REMEMBERED_LABELS:
-            self._known.popitem(last=False)
+        self._remember(key, labelled.label is not None, labelled.version)
         return key
+
+    def note_attempt(self, labelled: Labelled) -> None:
+        """Take in its version alone. A send that fails may still arrive, and must be outranked."""
+        key = self.key(labelled.event)
+        self._remember(key, self.is_labelled(key), labelled.version)
 
     def label_event(self, data: Mapping[str, Any], label: str | None) -> dict[str, Any]:
         """Give the event with its label, or with None its retraction.
@@ -69,6 +69,13 @@ class Answers:
         if spec.order:
             sent[spec.order] = self._next_version(sent, spec.order, self.key(event))
         return sent
+
+    def _remember(self, key: str, is_labelled: bool, version: float | None) -> None:
+        version = _greatest(version, self._known.pop(key, Known(False, None)).version)
+        self._known[key] = Known(is_labelled, version)
+        self._newest = _greatest(version, self._newest)
+        if len(self._known) > REMEMBERED_LABELS:
+            self._known.popitem(last=False)
 
     def _next_version(self, data: Mapping[str, Any], order: str, key: str) -> float:
         """Step just past the event's versions so far, so that its next real one still wins."""

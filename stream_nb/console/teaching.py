@@ -92,27 +92,23 @@ class Teaching:
         with self._model.held() as predictor:
             if predictor.absent:
                 raise NoModel(predictor.absent)
-            reader = LabelReader(predictor.spec, predictor.tables.classes)
+            spec, reader = predictor.spec, LabelReader(predictor.spec, predictor.tables.classes)
         with self._sending:
             with self._holding:
-                if not (self._is_ready and (answers := self._answers)):
+                answers = self._answers
+                if not (self._is_ready and answers and answers.spec == spec):
                     raise Refusal(503, self._problem or f"{topic} is still being read; try again")
                 event = answers.label_event(decode(answer.event.encode()), answer.label)
                 labelled, value = reader.read(event), encode(event)
                 check_size(value)
                 if not answers.can_correct and answers.is_labelled(answers.key(labelled.event)):
                     raise Refusal(409, "it has a label, and this model keeps no `corrections`")
-            try:
-                self._send(topic, labelled.event.id, value)
-            finally:  # A label that may have arrived must be outranked by the next.
-                with self._holding:
-                    key = answers.note(msgspec.structs.replace(labelled, label=None))
+                answers.note_attempt(labelled)
+            self._send(topic, labelled.event.id, value)
             with self._holding:
-                answers.note(labelled)
-                self._queue.discard(key)
-        return Receipt(
-            key, labelled.label, {p: int(e) for p, e in self._kafka.ends([topic]).items()}
-        )
+                self._queue.discard(key := answers.note(labelled))
+        ends = {partition: int(end) for partition, end in self._kafka.ends([topic]).items()}
+        return Receipt(key, labelled.label, ends)
 
     def close(self) -> None:
         self._stop.set()
@@ -144,7 +140,7 @@ class Teaching:
             return None if predictor.absent else predictor.spec
 
     def _read_under(self, spec: Spec) -> None:
-        """Go on until the model reads events differently, as another one behind an alias may."""
+        """Go on until the spec changes, as it may when an alias moves."""
         answers = Answers(spec)
         with self._holding:
             self._answers, self._queue = answers, ReviewQueue()
@@ -156,8 +152,7 @@ class Teaching:
                     self._take(records, answers)
                     self._is_ready, self._problem = is_ready, None
                 pause = (time.thread_time() - started) / READING_TIME if is_ready else 0
-                current = self._spec() or spec
-                if self._stop.wait(pause) or (current is not spec and current.differences(spec)):
+                if self._stop.wait(pause) or (self._spec() or spec) != spec:
                     return
 
     def _take(self, records: Iterable[Record], answers: Answers) -> None:

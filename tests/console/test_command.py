@@ -53,7 +53,9 @@ def test_without_the_extra_only_serve_is_lost(model_file, no_kafka):
     assert done.stderr.startswith("error: the console needs the `serve` extra")
 
 
-def test_it_serves_until_signalled_and_logs_no_secret(start, model_file, no_kafka, tmp_path):
+def test_it_serves_until_signalled_and_logs_no_secret_or_warning(
+    start, model_file, no_kafka, tmp_path
+):
     (tmp_path / "token").write_text("open-sesame\n")
     options = "--store", model_file, "--kafka", no_kafka, "--access-token-file", tmp_path / "token"
     serve = start("serve", "--port", 0, *options)
@@ -62,15 +64,9 @@ def test_it_serves_until_signalled_and_logs_no_secret(start, model_file, no_kafk
         assert caller.get("/api/counts?token=prize").status_code == 401
         caller.headers["Authorization"] = "Bearer open-sesame"
         assert caller.get("/api/counts?token=prize").status_code == 200
+        http_2 = {"Connection": "Upgrade", "Upgrade": "h2c"}  # Java's client offers it.
+        assert caller.post("/predict", json={"text": "prize"}, headers=http_2).json()["label"]
     serve.process.terminate()
     assert serve.process.wait(PATIENCE) == 0
-    assert "sesame" not in serve.log.read_text()
-    assert "prize" not in serve.log.read_text()
-
-
-def test_a_client_that_offers_http_2_is_served_with_no_warning(start, model_file, no_kafka):
-    serve = start("serve", "--port", 0, "--store", model_file, "--kafka", no_kafka)
-    offer = {"Connection": "Upgrade", "Upgrade": "h2c"}
-    with httpx.Client(base_url=serve.url, timeout=PATIENCE, trust_env=False) as caller:
-        assert caller.post("/predict", json={"text": "prize"}, headers=offer).json()["label"]
-    assert "warning" not in serve.log.read_text()
+    for word in ("sesame", "prize", "warning"):
+        assert word not in serve.log.read_text()

@@ -166,6 +166,27 @@ def test_a_model_that_comes_with_another_spec_is_explained(page, start, no_kafka
     assert "503" in page.request.get(f"{page.url}openapi.json").text()
 
 
+def test_the_page_follows_an_alias(page, start, no_kafka, redis_url, name, tmp_path):
+    wider = Classifier(fields={"text": "text", "plan": "category"})
+    wider.learn_many([{"text": "prize", "plan": "gold"}, {"text": "down"}], ["sales", "outage"])
+    wider.save(tmp_path / "new")
+    for file in (saved(tmp_path / "old"), tmp_path / "new"):
+        run("import", file, "--store", redis_url, "--model", f"{name}-{file.name}")
+    run("alias", name, f"{name}-old", "--store", redis_url)
+    options = "--store", redis_url, "--model", name, "--kafka", no_kafka
+    page.goto(start("serve", "--port", 0, *options).url)
+    page.get_by_role("textbox", name="text").fill("prize")
+    expect(page.locator(".verdict")).to_have_text("spam")
+
+    for model, label, token, boxes in (("new", "sales", "down", 2), ("old", "spam", "lunch", 1)):
+        run("alias", name, f"{name}-{model}", "--store", redis_url)
+        expect(page.locator("#name")).to_have_text(f"{name} → {name}-{model}")
+        expect(page.locator(".verdict")).to_have_text(label)
+        expect(page.locator(".classes .chip", has_text=token).first).to_be_visible()
+        expect(page.locator("#fields label")).to_have_count(boxes)
+        expect(page.get_by_role("textbox", name="text")).to_have_value("prize")
+
+
 def test_reviewing_and_teaching_by_keyboard(
     page, start, kafka, redis_url, name, new_topic, tmp_path
 ):

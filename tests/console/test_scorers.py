@@ -1,5 +1,6 @@
 """The console's reading of real scorers' metrics is in test_page.py."""
 
+import threading
 from contextlib import closing
 
 import pytest
@@ -24,10 +25,18 @@ def test_drift_is_that_of_the_latest_events(monkeypatch):
         type("Novelty", (), {"collect": lambda _: [novelty.family(labels)]})()
     )
 
-    def score(label, novelties):
-        novelty.observe(novelties, 1)
-        made.labels(*labels.values(), label).inc(len(novelties))
+    collect, counting = monitor.registry.collect, threading.Lock()
 
+    def collect_between_batches():
+        with counting:
+            return list(collect())
+
+    def score(label, novelties):
+        with counting:
+            novelty.observe(novelties, 1)
+            made.labels(*labels.values(), label).inc(len(novelties))
+
+    monkeypatch.setattr(monitor.registry, "collect", collect_between_batches)
     score("ham", [0.5] * 950 + [0.99] * 50)
     port, away = free_port(), f"127.0.0.1:{free_port()}"
     with (

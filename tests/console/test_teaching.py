@@ -1,6 +1,8 @@
 """Reviewing and labelling through the API, on a real broker."""
 
 import json
+import math
+import random
 from contextlib import closing
 
 import pytest
@@ -8,13 +10,16 @@ import pytest
 from stream_nb.console import answers, review_queue
 from stream_nb.console.answers import Answers
 from stream_nb.console.review_queue import Doubt, ReviewQueue, Waiting
+from stream_nb.errors import Unavailable
 from stream_nb.learning.trainer import Trainer
 from stream_nb.spec import Overrides
 from stream_nb.store import open_store
 from stream_nb.store.memory import MemoryStore
 from stream_nb.transport.kafka import Kafka
 from stream_nb.transport.kafka.connection import CLIENTS
+from stream_nb.transport.kafka.sink import KafkaSink
 from stream_nb.workers.learner.origin import note_origin
+from tests.cli.running import run
 from tests.console.helpers import Topics, client_of, eventually, saved, send
 from tests.learning.helpers import teacher_of
 
@@ -117,9 +122,8 @@ def test_an_answer_outranks_a_rule_and_yields_to_the_events_next_version(version
     learn(event | {"label": "rule's"})
     assert learn(given.label_event(event, "person's")) == ["person's"]
     assert learn(given.label_event(event, None)) == []
-    assert learn(event | {"label": "new", "by": "human", "meta": {"updated": version + 3}}) == [
-        "new"
-    ]
+    edited = event | {"label": "new", "by": "human", "meta": {"updated": version + 3}}
+    assert learn(edited) == ["new"]
 
 
 def test_a_bad_answer_is_refused_and_nothing_is_sent(topics, tmp_path):
@@ -143,6 +147,57 @@ def test_a_bad_answer_is_refused_and_nothing_is_sent(topics, tmp_path):
         assert not records_of(topics)
         assert answer(client, event, "spam", Origin="http://localhost:8000").status_code == 200
         assert answer(client, event, "ham").status_code == 409  # It would count twice.
+
+
+def test_an_answer_that_kafka_refuses_stays_listed_and_the_next_is_sent(kafka, new_topic, tmp_path):
+    topics = Topics(kafka, new_topic(), new_topic(max_message_bytes=1000))
+    send(kafka, topics.review, doubted("large", 0.5, scan=random.Random(0).randbytes(2000).hex()))
+    with client_of(saved(tmp_path / "m", **RANKED), topics=topics) as client:
+        large = json.loads(listed(client)["large"]["event"]) | {"id": 1, "meta": {"updated": 3}}
+        for event in (listed(client)["large"]["event"], json.dumps(large)):
+            refused = answer(client, event, "spam")
+            assert refused.status_code == 503
+            assert topics.labels in refused.json()["error"]
+        assert list(listed(client)) == ["large"]
+        assert answer(client, json.dumps(large | {"scan": ""}), "ham").status_code == 200
+
+    [record] = records_of(topics)
+    assert json.loads(record.value)["meta.updated"] > math.nextafter(3, 4)  # the failed one's
+
+
+def test_an_answer_that_arrived_unconfirmed_is_not_counted_twice(topics, tmp_path, monkeypatch):
+    send(topics.kafka, topics.review, doubted("refund", 0.5))
+    flush = KafkaSink.flush
+    with client_of(saved(tmp_path / "m", corrections=False), topics=topics) as client:
+
+        def lose_the_acknowledgement(sink):
+            flush(sink)
+            listed(client, lambda texts: not texts)
+            raise Unavailable("Kafka did not answer")
+
+        event = listed(client)["refund"]["event"]
+        monkeypatch.setattr(KafkaSink, "flush", lose_the_acknowledgement)
+        assert [answer(client, event, "spam").status_code for _ in range(2)] == [503, 409]
+    assert len(records_of(topics)) == 1
+
+
+def test_answers_follow_the_spec_of_the_model_that_an_alias_names(
+    topics, redis_url, name, tmp_path
+):
+    for model, spec in (("a", {}), ("b", {"corrections": False})):
+        file = saved(tmp_path / model, **spec)
+        run("import", file, "--store", redis_url, "--model", f"{name}-{model}")
+    run("alias", name, f"{name}-a", "--store", redis_url)
+    with client_of(redis_url, name, topics=topics) as client:
+
+        def teach():
+            return answer(client, '{"text": "refund"}', "spam").status_code
+
+        listed(client)
+        assert teach() == teach() == 200
+        run("alias", name, f"{name}-b", "--store", redis_url)
+        eventually(lambda: client.get("/api/status").json()["model"], f"{name}-b".__eq__)
+        assert eventually(teach, lambda status: status != 503) == 409
 
 
 def test_teaching_needs_the_token_and_the_labels_topic(topics, model_file, client):
