@@ -52,10 +52,11 @@ def test_the_image_copies_what_the_context_holds_and_installs_extras_that_exist(
     }
     allowed = set(re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.M))
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    [extras] = re.findall(r"'\.\[(.+)\]'", dockerfile)
+    extras = ",".join(re.findall(r"EXTRAS=(\S+)", dockerfile))
 
     assert copied == allowed >= {project["readme"], "constraints.txt"}
     assert all((ROOT / source).exists() for source in copied)
+    assert '".[${EXTRAS}]"' in dockerfile
     assert set(extras.split(",")) <= set(project["optional-dependencies"])
 
 
