@@ -92,13 +92,17 @@ class Catalog:
         self._directory.set_alias(name, None)
         return Moved(name, self._leads_to(name), store.name, [])
 
-    def sharing_events(self, name: str) -> list[str]:
-        """Name the models that a name stands for, and any other that learns from their topics."""
+    def sharing_events(self, name: str) -> tuple[list[str], list[Listed]]:
+        """Name the models that a name stands for, and any other that learns from their topics.
+
+        Also give those that cannot be read, and so may learn from them too.
+        """
         with closing(self._open(name)) as own, closing(self._open(name, own=False)) as served:
             names = list(dict.fromkeys([own.name, served.name]))
             topics = {*Listed.of(own).topics, *Listed.of(served).topics}
-        others = self.models() if topics else []
-        return names + [m.model for m in others if m.model not in names and topics & {*m.topics}]
+        others = [m for m in self.models() if m.model not in names] if topics else []
+        names += [m.model for m in others if topics.intersection(m.topics)]
+        return names, [m for m in others if m.problem]
 
     def check_unused(self, model: str) -> None:
         """Refuse to go on with dropping a model that an alias names."""

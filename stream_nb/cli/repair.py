@@ -89,10 +89,10 @@ def forget(
     It goes from the counts, the ledger, the sample, live quality, remembered events, waiting labels
     and the change stream. Workers can keep running. On a terminal, it asks first.
     """
-    data, tell = decode(event.encode(errors="replace")) if event else None, warn if json else say
+    data, tell = decode(event.encode()) if event else None, warn if json else say
     with ExitStack() as held:
         with progress("Searching", None):
-            names = Catalog(store).sharing_events(model)
+            names, unreadable = Catalog(store).sharing_events(model)
             stores = [held.enter_context(o.writing(store, name)) for name in names]
             traces = [forgetting.traces(opened, id, data) for opened in stores]
         for found in traces:
@@ -103,15 +103,17 @@ def forget(
             with progress("Erasing", None):
                 for opened in stores:
                     forgetting.erase(opened, id, data)
-            tell("Erased that, and the feed of recent changes.")
-    tell(f"Out of reach: {'; '.join(OUT_OF_REACH)}.")
+            tell("Erased that, and the change stream.")
+    beyond = [f"the model {m.model}, which cannot be read ({m.problem})" for m in unreadable]
+    beyond += OUT_OF_REACH
+    tell(f"Out of reach: {'; '.join(beyond)}.")
     if json:
-        print_json({"id": id, "dry_run": dry_run, "models": traces, "out_of_reach": OUT_OF_REACH})
+        print_json({"id": id, "dry_run": dry_run, "models": traces, "out_of_reach": beyond})
     if left := [found.model for found in traces if found.unknown_content]:
+        why = "--event does not match" if event else "it does not store"
         raise StreamNBError(
-            f"{left[0]} learned {id!r} with content that {'--event does not match' * bool(event)}"
-            f"{'it does not store' * (not event)}, so those counts stay. Pass the event as it was "
-            "learned with --event."
+            f"{left[0]} learned {id!r} with content that {why}, so those counts stay. "
+            "Pass the event as it was learned with --event."
         )
 
 

@@ -125,6 +125,18 @@ def test_a_retracted_event_needs_no_content_to_leave_the_ledger(redis_url, name)
     assert "nothing under that id" in run(*forget).output
 
 
+def test_an_unreadable_model_is_named_and_one_of_other_topics_is_left(own_redis):
+    client = admin(server := own_redis())
+    for model, offset in {"a": "labels:0", "damaged": "labels:0", "other": "news:0"}.items():
+        teach(server.url, model, [*oracle.synthetic(6, ids=True), SECRET])
+        client.hset(f"snb:{{{model}}}:offsets", offset, "many" if model == "damaged" else 7)
+
+    [found] = lines("forget", "--id=secret", "--model=a", "--store", server.url, "--json")
+    assert [each["model"] for each in found["models"]] == ["a"]
+    assert found["out_of_reach"][0].startswith("the model damaged, which cannot be read")
+    assert holders(server.url, under="snb:{other}:*")
+
+
 def test_a_dry_run_leaves_a_model_of_format_1_as_it_is(own_redis):
     server = own_redis()
     load_keys(client := admin(server), fixture("weighted")["keys"])
