@@ -27,6 +27,8 @@ demo: $(if $(CONSOLE),setup,.venv/.runtime) ## Watch it learn on temporary Kafka
 
 test: lint ## Run lint, types and all tests; ARGS go to pytest
 	@$(BIN)/python -m deploy.local install || echo "Tests that need these servers can't run."
+	@# Tests start many processes, which may be set not to write bytecode themselves.
+	$(BIN)/python -m compileall -q stream_nb
 	$(BIN)/python -m stream_nb.api.warm_up
 	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal $(ARGS)
 
