@@ -1,5 +1,6 @@
 """One model in any store: the service under the command line, the console and the library."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -134,7 +135,7 @@ class Model:
 
     def export(self, path: Path) -> Copied:
         """Write one consistent version to a file, which replaces nothing but a model."""
-        if path.exists() and not modelfile.is_model(path):
+        if os.path.exists(path) and not modelfile.is_model(path):
             raise StreamNBError(f"{path} exists and is not a model file, so it is left alone")
         pages = _Counted(self.store.export())
         modelfile.save(path, self.store.name, pages)

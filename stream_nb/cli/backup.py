@@ -1,5 +1,6 @@
 """`export`, `import`, `prune` and `drop`."""
 
+import math
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -100,7 +101,7 @@ def _report(verb: str, copied: Copied, json: bool) -> None:
 
 def _target(keep: str, size: int) -> int:
     try:
-        target = int(size * float(keep[:-1]) / 100) if keep.endswith("%") else int(keep)
+        target = math.floor(size * float(keep[:-1]) / 100) if keep.endswith("%") else int(keep)
     except (ValueError, OverflowError):
         target = -1
     if target < 0:

@@ -52,8 +52,6 @@ def evaluate(
         raise typer.BadParameter("give --class and --precision together")
     if wanted is not None and (wanted := as_label(wanted)) == evaluation.spec.fallback:
         raise StreamNBError(f"{wanted!r} is the fallback, so no threshold can hold it back")
-    if test and str(test) != "-" and not test.exists():  # before the long work
-        raise StreamNBError(f"there is no file {test}")
     if plot:
         from stream_nb.cli import plots  # Slow to import, and optional.
 

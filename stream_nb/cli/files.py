@@ -1,6 +1,7 @@
 """Read a file for a command, with a progress bar, and report the rows that cannot be used."""
 
 import io
+import stat
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -80,6 +81,8 @@ class InputFile:
     def __init__(self, path: Path, reading: FileReading, *, labelled: bool = True) -> None:
         self.path = path
         self.name = "standard input" if str(path) == "-" else str(path)
+        if str(path) != "-":
+            _check_is_there(path)
         self.bad = 0  # rows reported
         self._options, self._decoder, self._labelled = *reading, labelled
         self._has_named_encoding = False
@@ -192,3 +195,14 @@ class InputFile:
         if not self._has_named_encoding:
             self._has_named_encoding = True
             warn(f"Reading {self.name} as {encoding}. If that is wrong, pass --encoding.")
+
+
+def _check_is_there(path: Path) -> None:
+    """Fail before a command makes a model or a topic for the file, or does long work on another."""
+    try:
+        if stat.S_ISDIR(path.stat().st_mode):
+            raise StreamNBError(f"cannot read {path}: it is a directory")
+    except FileNotFoundError:
+        raise StreamNBError(f"there is no file {path}") from None
+    except OSError as error:
+        raise StreamNBError(f"cannot read {path}: {error.strerror}") from None

@@ -67,7 +67,7 @@ def predict(
 def _event(reader: EventReader, message: str) -> Event:
     is_one_text = [field.type for field in reader.spec.fields.values()] == ["text"]
     if message.lstrip().startswith("{") and not is_one_text:
-        return reader.event(decode(message.encode(errors="replace")))
+        return reader.event(decode(message.encode()))
     return reader.event(reader.from_text(message))
 
 

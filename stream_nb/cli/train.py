@@ -47,8 +47,6 @@ def train(
         raise typer.BadParameter("choose it or --only-new, not both", param_hint="--again")
     rows = InputFile(file, reading)
     overrides = overrides.mirroring() if reading.decoder.mirrors else overrides
-    if str(file) != "-" and not file.exists():  # before a model is created for it
-        raise StreamNBError(f"there is no file {file}")
     monitor = Monitor("learner", model, logs_progress=False)
     with o.writing(store, model) as opened, stop_on_signals() as stop:
         trainer = Trainer(opened, overrides, remembers=True)

@@ -65,6 +65,4 @@ def extra(name: str) -> ModuleType:
     try:
         return import_module(f"stream_nb.serde.registry.{name}")
     except ImportError:
-        raise StreamNBError(
-            "Avro and Protobuf need an extra: pip install 'stream-nb[registry]'"
-        ) from None
+        raise StreamNBError("Avro and Protobuf need the `registry` extra") from None
