@@ -1,6 +1,5 @@
 """`learn` and `score`."""
 
-import gc
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -226,7 +225,6 @@ def _create_if_remembering(store: Store, overrides: Overrides) -> None:
 def _session(monitor: Monitor, monitoring: _Monitoring) -> Iterator[ExitStack]:
     """Hold a worker's connections and endpoints, and log the error that ends it."""
     start_logging(as_json=monitoring.json_logs, verbose=monitoring.verbose)
-    gc.set_threshold(50_000)  # A batch makes many short-lived objects, and almost no cycles.
     try:
         with ExitStack() as held:
             if port := monitoring.metrics_port:

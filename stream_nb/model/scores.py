@@ -1,7 +1,7 @@
 """Score a batch of events: the prior plus each kind of field's evidence."""
 
 from collections.abc import Iterator, Sequence
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct
@@ -120,17 +120,6 @@ class Scorer:
         self.plain: Scorer | None = None  # while there are newcomers
         self._revision, self._labels = -1, list[str]()
 
-    @classmethod
-    def of(cls, spec: Spec, tables: Tables, weights: Weights | None = None) -> Self:
-        """Give the scorer that has served this spec and these weights before, if it is recent."""
-        scorer: Self
-        for scorer in tables.scorers:
-            if scorer.weights is weights and (scorer.spec is spec or scorer.spec == spec):
-                return scorer
-        scorer = cls(spec, tables, weights)
-        tables.scorers = [scorer, *tables.scorers[: KEPT_SCORERS - 1]]
-        return scorer
-
     def scores(self, bag: Bag, own: Ints = NOBODY) -> Scores:
         """`own` gives each event's class, by `tables.labels`, and copies to leave out."""
         return Scores(self, bag, own)
@@ -168,6 +157,24 @@ class Scorer:
             usual = sum(prior.values()) / len(prior)
             return np.array([prior.get(label, usual) for label in self._labels], float)
         return np.ones(len(self._labels)) if prior == "uniform" else _NOTHING
+
+
+class ScorerCache:
+    """The last few scorers of one model's tables.
+
+    The tables must not refer to it: a cycle would keep a replaced model in memory.
+    """
+
+    def __init__(self) -> None:
+        self._recent: list[Scorer] = []
+
+    def get(self, spec: Spec, tables: Tables, weights: Weights | None) -> Scorer:
+        for scorer in self._recent:
+            if scorer.weights is weights and (scorer.spec is spec or scorer.spec == spec):
+                return scorer
+        scorer = Scorer(spec, tables, weights)
+        self._recent = [scorer, *self._recent[: KEPT_SCORERS - 1]]
+        return scorer
 
 
 def batches(events: Sequence[T], tables: Tables, most: int = 2048) -> Iterator[Sequence[T]]:

@@ -30,7 +30,6 @@ class Tables(NamedCounts):
 
     def __init__(self, spec: Spec) -> None:
         self.spec, self.layout = spec, Layout(spec)
-        self.scorers: list[Any] = []  # the last few that read these tables, for `Scorer.of`
         self._spare: Vocabulary | None = None
         self._variant, self.tails = spec.formula, Tails(self.layout)
         super().__init__(

@@ -10,6 +10,7 @@ from stream_nb.counts import Delta
 from stream_nb.errors import StreamNBError
 from stream_nb.model.calibration import Fit
 from stream_nb.model.predictor import Predictor
+from stream_nb.model.scores import ScorerCache
 from stream_nb.model.tables import Tables
 from stream_nb.spec import Spec
 from stream_nb.store.changes import Changes, merge
@@ -21,7 +22,7 @@ class Replica:
     def __init__(self, name: str, meta: Mapping[str, str]) -> None:
         self.name = name
         self.meta = dict(meta)
-        self.tables = Tables(self.spec)
+        self.tables, self._scorers = Tables(self.spec), ScorerCache()
         self.lock = threading.RLock()
         # For a reader that overrides the spec: the stored fit when it last made its own, and that.
         self.own_fit: tuple[Fit | None, Fit | None] = None, None
@@ -73,7 +74,8 @@ class Replica:
         if fit and not fit.holds_for(spec):
             own = self.own_fit[1]
             fit = own if own and own.holds_for(spec) else None
-        return Predictor(self.name, self.version, spec, self.tables, fit, epoch=self.epoch)
+        version, scorers = self.version, self._scorers
+        return Predictor(self.name, version, spec, self.tables, fit, None, self.epoch, scorers)
 
 
 @lru_cache(maxsize=8)

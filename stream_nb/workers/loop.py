@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from stream_nb.errors import Unavailable
-from stream_nb.workers.monitor import Monitor
+from stream_nb.workers import memory
+from stream_nb.workers.monitor import Every, Monitor
 
 log = logging.getLogger(__name__)
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 2.0
+RECLAIM_SECONDS = 5.0
 
 
 class Worker(Protocol):
@@ -28,9 +30,13 @@ class Worker(Protocol):
         """Make the work done so far safe, before exiting."""
 
 
+@memory.rare_collections()
 def run(worker: Worker, monitor: Monitor, stop: threading.Event, *, exit_when_idle: bool) -> None:
     pause, failed, in_doubt = FIRST_PAUSE, False, False
+    reclaiming = Every(RECLAIM_SECONDS)
     while not stop.is_set():
+        if reclaiming.due():
+            memory.reclaim()
         try:
             if failed:
                 worker.recover()
