@@ -1,5 +1,7 @@
 """Several members in one group, and partitions that come and go."""
 
+import pytest
+
 from stream_nb.transport.kafka import CLIENTS
 from tests.transport.kafka.helpers import Worker, together, until
 
@@ -48,3 +50,26 @@ def test_added_partitions_are_read_from_their_start_before_catching_up(
     until(lambda: cluster.partitions(topic) == 3)
     values = fill(topic, 5, partition=2)
     assert worker.drain() == values
+
+
+@pytest.mark.parametrize("stuck", ["outside its group", "with lag"])
+def test_a_consumer_that_is_stuck_is_replaced_and_an_idle_one_is_not(
+    new_topic, fill, learner, caplog, stuck
+):
+    topic = new_topic()
+    worker = learner(topic, {})
+    source = worker.source
+    if stuck == "outside its group":
+        source._subscribed = True
+    else:
+        worker.drain()
+        source._consumer.fetch = lambda *_: ([], {})
+    values, source._patience = fill(topic, 5), 0.5
+    until(lambda: "replacing it" in caplog.text, worker.step)
+    source._patience = 60
+    assert worker.drain() == values
+
+    consumer, source._patience = source._consumer, 0.2
+    for _ in range(10):
+        worker.step()
+    assert source._consumer is consumer
