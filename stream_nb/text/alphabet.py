@@ -31,7 +31,9 @@ _COMBINING = regex.compile(r"\p{NFKC_Quick_Check=Maybe}")
 _HALF_FLAG = regex.compile(r"\p{Regional_Indicator}")
 _UNASSIGNED = regex.compile(r"[[\p{Cn}\p{Co}]--[\p{Extended_Pictographic}\p{DI}]]", regex.V1)
 # w: is in a word; k: is another token; f: is half a flag; m: is a mark; e: is spelled as nothing.
-_STRETCH = regex.compile(r"w[wme]*|fe*f|k[me]*")
+# i: is a mark that folds to a letter (Greek's iota subscript). Normalising moves later marks in
+# front of it, onto the character before, so no cut may come between the two.
+_STRETCH = regex.compile(r"[wi][wime]*|fe*f|k[me]*(?:i[wime]*)?")
 _ROOM = 2**21  # cells; all of Unicode takes about a third of them
 
 
@@ -74,7 +76,7 @@ class Alphabet:
         if entry & k.HALF_FLAG:
             return "f"
         if any(kind & k.WORD for kind in kinds):
-            return "w"
+            return "i" if entry & k.STACKS else "w"
         if kinds[0] & k.MARK:
             return "m"
         return "k" if any(kind & k.KEPT for kind in kinds) else " "

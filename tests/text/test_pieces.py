@@ -37,6 +37,7 @@ def test_a_piece_is_a_word_as_it_was_written():
 @settings(max_examples=300)
 @given(st.text() | st.lists(st.sampled_from(PARTS)).map("".join))
 @example("s\u1099 \u0f20\u0f20 ❤\u3164i カ\u0345z 🇫\u0301🇫🇷 aʼΙ")
+@example("漢\u0345\u0301")  # The first mark becomes a letter, once the second has moved before it.
 def test_pieces_add_up_to_the_text_and_to_its_tokens(tokenizer, text):
     pieces = list(tokenizer.pieces(text))
     assert "".join(piece for piece, _ in pieces) == text
