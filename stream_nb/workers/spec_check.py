@@ -1,11 +1,12 @@
 """Compare a spec with the first events of a topic or file, so that a mistake writes nothing."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 from stream_nb.errors import BadEvent, Reason, StreamNBError
-from stream_nb.model.events import find
+from stream_nb.model.events import as_label, find
 from stream_nb.serde import Decoder, original
 from stream_nb.spec import Spec
 from stream_nb.spelling import near_name
@@ -27,11 +28,11 @@ class _Listed:
         self.sampled: dict[str, None] = {}
 
     def note(self, data: dict[str, Any], *, is_sampled: bool) -> None:
-        value = find(data, self._path) if self.unseen else None
-        if isinstance(value, str | int):
-            self.unseen.pop(value := str(value).strip(), None)
-            if is_sampled:
-                self.sampled[value] = None
+        if self.unseen:
+            with suppress(BadEvent):
+                self.unseen.pop(value := as_label(find(data, self._path)), None)
+                if is_sampled:
+                    self.sampled[value] = None
 
     def near(self, value: str) -> str | None:
         return near_name(value, (other for other in self.sampled if other not in self._values))

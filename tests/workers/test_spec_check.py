@@ -78,6 +78,15 @@ def test_a_table_that_misspells_a_known_class_is_not_used(tmp_path, spec, store,
     assert not {"prior", "thresholds"} & lines("inspect", store, "--json")[0]["spec"].keys()
 
 
+@pytest.mark.parametrize(
+    ("labels", "names"), [((True, False), "true false"), ((1.0, 0.0), "1 0"), ((["a"], 2), "a 2")]
+)
+def test_a_prior_names_classes_as_the_model_spells_them(tmp_path, spec, store, labels, names):
+    path = written(tmp_path / "f.jsonl", [{"text": "a", "label": label} for label in labels])
+    option = spec("[prior]\n" + "".join(f"{name} = 1\n" for name in names.split()))
+    assert "never seen" not in run("train", path, store, option).stderr
+
+
 def test_a_name_with_none_near_it_is_reported_as_never_seen(tmp_path, spec, store):
     path = written(tmp_path / "f.jsonl", [*EVENTS, EVENTS[0] | {"late": "x", "uid": 1}])
     option = spec(f'prior = {{ neutral = 1 }}\n{FIELDS}comment = "text"\nlate = "text"\n')
