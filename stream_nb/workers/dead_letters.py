@@ -1,5 +1,6 @@
 """Records that a worker refused, kept with the reason in a dead-letter topic."""
 
+from collections import deque
 from typing import Protocol
 
 from stream_nb import limits
@@ -8,7 +9,7 @@ from stream_nb.transport.protocol import Headers, Record, Sink
 from stream_nb.workers import headers
 from stream_nb.workers.headers import FIRST_PLACE, RESENT_FOR, RESENT_FROM, Recipient
 
-KEPT_OF_A_GIANT = 10_000  # bytes
+TRUNCATED_BYTES = 10_000  # that a letter keeps of a record which is too large to forward
 PROVISIONAL, TRUNCATED = "provisional", "truncated"
 OWN_HEADERS = frozenset(
     ["reason", "detail", "role", "model", "lineage", "topic", "partition", "offset", "timestamp"]
@@ -33,6 +34,9 @@ class DeadLetters:
 
     def __init__(self, sink: Sink, *, topic: str | None = None) -> None:
         self._sink, self._topic = sink, topic
+        # The records that the broker has refused whole. In a transaction a refusal aborts the
+        # batch, which is then read again, so the next try must not send them whole again.
+        self._refused: deque[tuple[str, int, int]] = deque(maxlen=1000)
 
     def send(
         self, record: Record, error: BadEvent, by: Recipient, *, provisional: bool = False
@@ -40,9 +44,11 @@ class DeadLetters:
         """Forward a record whole or, if the broker will not take that much, only its start."""
         marks = [PROVISIONAL] * provisional
         size = len(record.value or b"") + headers.size_of(record.headers)
-        if len(record.key or b"") > limits.KEY_BYTES or size > limits.EVENT_BYTES:
+        place = record.topic, record.partition, record.offset
+        is_over_a_limit = len(record.key or b"") > limits.KEY_BYTES or size > limits.EVENT_BYTES
+        if is_over_a_limit or place in self._refused:
             self._send(record, error, by, *marks, TRUNCATED)
-        elif size <= KEPT_OF_A_GIANT:
+        elif size <= TRUNCATED_BYTES:
             self._send(record, error, by, *marks)
         else:
             self._sink.flush()  # It travels alone, so that a refusal loses no other record.
@@ -51,7 +57,8 @@ class DeadLetters:
                 self._sink.flush()
             except Unavailable:
                 raise
-            except StreamNBError:  # A refusal for any other cause will come again.
+            except StreamNBError:  # If size was not the cause, the short letter is refused too.
+                self._refused.append(place)
                 self._send(record, error, by, *marks, TRUNCATED)
 
     def flush(self) -> None:
@@ -71,8 +78,8 @@ class DeadLetters:
             **dict.fromkeys(marks, "true"),
         }
         if TRUNCATED in marks:
-            key, value = key and key[:KEPT_OF_A_GIANT], value and value[:KEPT_OF_A_GIANT]
-            if headers.size_of(kept) > KEPT_OF_A_GIANT:
+            key, value = key and key[:TRUNCATED_BYTES], value and value[:TRUNCATED_BYTES]
+            if headers.size_of(kept) > TRUNCATED_BYTES:
                 kept = headers.traces(kept)
         own = [(name, str(text).encode()) for name, text in about.items()]
         self._sink.send(self._topic or topic_for(record.topic), key, value, [*own, *kept])

@@ -18,6 +18,8 @@ TRACES = (
 )
 READ_BY_WORKERS = (FIRST_PLACE, UNDO, "backfill", "handpicked", "content-type", "ce_", "__")
 
+_PLACE = re.compile(rb"-?\d{1,18}:\d{1,6}:\d{1,18}")  # Larger numbers would overflow a learner's.
+
 
 class Recipient(NamedTuple):
     """Who refused a record, and so the only one to take it when it is re-sent.
@@ -46,7 +48,7 @@ class Recipient(NamedTuple):
 def first_place(record: Record) -> tuple[int, int, int]:
     """Give a record's timestamp, partition and offset: the original's, if it was re-sent."""
     for name, value in record.headers:
-        if name == FIRST_PLACE and value and re.fullmatch(rb"-?\d{1,18}(:\d{1,18}){2}", value):
+        if name == FIRST_PLACE and value and _PLACE.fullmatch(value):
             timestamp, partition, offset = map(int, value.split(b":"))
             return timestamp, partition, offset
     return record.timestamp, record.partition, record.offset

@@ -7,7 +7,7 @@ import pytest
 from stream_nb import limits
 from tests.cli.running import run
 from tests.workers.broker import headers_of
-from tests.workers.oracle import count, synthetic
+from tests.workers.oracle import count, synthetic, write_events
 from tests.workers.pipeline import CLIENTS
 
 FIELDS = '[fields]\ntext = "text"\ntags = "tokens"\namount = "number"\n'
@@ -119,6 +119,24 @@ def test_a_record_too_large_to_forward_is_cut_short(pipeline):
         (10_000, "true"),
         (10_000, "true"),
     ]
+    assert pipeline.counts() == count([GOOD])
+
+
+@pytest.mark.usefixtures("either_client")
+def test_a_transactional_scorer_gets_past_records_too_large_to_forward(pipeline):
+    pipeline.create_topics()
+    pipeline.broker.create(f"{pipeline.events}.dead-letter", max_message_bytes=100_000)
+    pipeline.run("train", write_events(pipeline.directory / "labels", synthetic(9)))
+    pipeline.broker.send(pipeline.events, [GOOD, *[b"?" * 300_000] * 2, GOOD])
+    pipeline.run("score", "--transactional")
+    assert [about["truncated"] for about in pipeline.refusals(pipeline.events)] == ["true"] * 2
+    assert [p["source"]["offset"] for p in pipeline.predictions()] == [0, 3]
+
+
+def test_a_first_place_that_no_record_could_have_is_ignored(pipeline):
+    pipeline.create_topics()
+    pipeline.broker.send(pipeline.labels, [GOOD], headers={"first-place": f"1:{10**17}:1"})
+    pipeline.run("learn", pipeline.spec("sample = false"))
     assert pipeline.counts() == count([GOOD])
 
 
