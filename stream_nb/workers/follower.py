@@ -154,9 +154,11 @@ class Follower:
             self._siblings[name] = self._first.sibling(name)
         old, new = self.store, self.store_of(name)
         fresh = new.replica()
-        is_chosen = new.alias and len(fresh.tables.classes) >= 2  # An alias may also just be lost.
-        if self.replica and not is_chosen and (lack := _lack_of(fresh)):
-            raise StreamNBError(f"{name} {lack}")
+        # A model that an alias names was promoted on purpose, even if it is behind its topic. A
+        # name that leads to its own model again may only mean that Redis has lost the alias.
+        is_promoted = new.alias and len(fresh.tables.classes) >= 2
+        if self.replica and not is_promoted and (reason := _why_not_ready(fresh)):
+            raise StreamNBError(f"{name} {reason}")
         self._follows_alias = True
         self._prepare(new, fresh)
         self.store, self.replica = new, fresh
@@ -168,21 +170,21 @@ class Follower:
     def _catch_up(self) -> None:
         held, fresh = self.replica, self.store.replica()
         if held and held.epoch != fresh.epoch:
-            if len(held.tables.classes) >= 2 and (lack := _lack_of(fresh)):
-                raise StreamNBError(f"the model was made anew, and {lack}")
-            self._spec(fresh)
-            log.warning(
-                f"the model was replaced; scoring with epoch {fresh.epoch} at version "
-                f"{fresh.version}, in place of epoch {held.epoch} at version {held.version}"
-            )
+            if len(held.tables.classes) >= 2 and (reason := _why_not_ready(fresh)):
+                raise StreamNBError(f"the model was made anew, and {reason}")
         elif not held:
             self._spec(fresh).check_classes(fresh.spec, fresh.tables.classes)
         if fresh is not held:
             self._prepare(self.store, fresh)
+        if held and held.epoch != fresh.epoch:
+            log.warning(
+                f"the model was replaced; scoring with epoch {fresh.epoch} at version "
+                f"{fresh.version}, in place of epoch {held.epoch} at version {held.version}"
+            )
         self.replica, self._refreshed_at = fresh, time.monotonic()
 
 
-def _lack_of(replica: Replica) -> str | None:
+def _why_not_ready(replica: Replica) -> str | None:
     if len(replica.tables.classes) < 2:
         return "does not know two classes yet"
     return None if replica.is_caught_up else "has not caught up with its topic"

@@ -1,9 +1,11 @@
 import json
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 
 from stream_nb import Classifier, connect
+from stream_nb.errors import StreamNBError
 from stream_nb.spec import Overrides
 from stream_nb.store import open_store
 from stream_nb.workers.follower import Follower
@@ -13,7 +15,7 @@ from tests.workers.waiting import until
 FIRST = synthetic(600, ids=True)
 
 
-def test_a_model_saved_over_the_one_in_use_takes_over(tmp_path):
+def test_a_model_saved_over_the_one_in_use_takes_over_once_it_loads(tmp_path, monkeypatch, caplog):
     def save(*labels):
         model = Classifier()
         model.learn_many(["one", "two"], labels)
@@ -22,9 +24,14 @@ def test_a_model_saved_over_the_one_in_use_takes_over(tmp_path):
     save("a", "b")
     store = open_store(str(tmp_path / "model.snb"), "default", writable=False)
     with closing(Follower(store, Overrides())) as follower:
+        monkeypatch.setattr(follower, "_prepare", Mock(side_effect=StreamNBError("no encoder")))
         save("c", "d")
-        until(lambda: "c" in follower.replica.tables.classes, "the new model")
-        assert follower.problem is None
+        follower.refresh()
+        assert (follower.problem, follower.replica.tables.labels) == ("no encoder", ["a", "b"])
+        monkeypatch.undo()
+        follower.refresh()
+        assert (follower.problem, follower.replica.tables.labels) == (None, ["c", "d"])
+    assert caplog.text.count("the model was replaced") == 1
 
 
 @pytest.mark.parametrize("setting", [{"alpha": 2.0}, {"balance": 1.0}, {"variant": "weighted"}])
