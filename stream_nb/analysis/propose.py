@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,9 +51,15 @@ class Proposal:
 
 
 def propose(
-    events: Sequence[Mapping[str, Any]], label: str | None = None, *, is_table: bool = False
+    events: Sequence[Mapping[str, Any]],
+    label: str | None = None,
+    *,
+    is_table: bool = False,
+    mapped: Collection[str] = (),
 ) -> Proposal:
     """Look the events over. Those from a table hold only strings, some of which mean no value.
+
+    The events hold each `mapped` name beside the column that it came from, which is passed over.
 
     >>> tickets = [("bug", "It fails to start"), ("idea", "Add a dark theme"), ("bug", "It hangs")]
     >>> print(propose([{"kind": kind, "title": title, "v": 1} for kind, title in tickets]).toml())
@@ -65,6 +71,8 @@ def propose(
     <BLANKLINE>
     """
     columns, spellings, usual = columns_of(events), [], Spec.parse({}).missing
+    renamed = [columns[name] for name in mapped if name in columns]
+    columns = {path: c for path, c in columns.items() if path in mapped or c not in renamed}
     if is_table:
         spellings = missing_spellings(columns, usual)
         columns = {

@@ -57,7 +57,8 @@ def init(
         raise typer.BadParameter("give either FILE or --topic")
     rows = sample(found, most, _primary_key if decoder.mirrors else lambda _: None).items
     events = [row.event for row in rows if row.event and row.event.get("retract") is not True]
-    proposal = propose(events, label, is_table=any(row.is_cells for row in rows))
+    is_table = any(row.is_cells for row in rows)
+    proposal = propose(events, label, is_table=is_table, mapped=decoder.mapped)
     Spec.parse(proposal.settings)
     if proposal.left_out:
         warn(f"Left out {', '.join(map(repr, proposal.left_out))}; the TOML's comments say why.")

@@ -30,6 +30,14 @@ def test_the_sample_covers_a_file_that_is_sorted_by_label(tmp_path, proposed):
     assert evaluated(path, path, "--spec", spec)["accuracy"] > 0.9
 
 
+def test_a_mapped_column_is_proposed_once_under_its_new_name(tmp_path, proposed):
+    events = [{"team": e["label"], "mail": {"body": e["text"]}} for e in generated(40)]
+    spec = proposed(
+        written(tmp_path / "events", events), "--map=text=mail.body", "--map=label=team"
+    )
+    assert tomllib.loads(spec.read_text()) == {"label": "label", "fields": {"text": RICH}}
+
+
 def test_a_label_that_is_in_doubt_must_be_named(tmp_path):
     path = tmp_path / "events.csv"
     path.write_text("Team,Plan,Body\n" + "a,x,one two\nb,y,three four\na,y,five\n" * 5)
