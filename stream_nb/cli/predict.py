@@ -12,7 +12,7 @@ from stream_nb.api.model import Model
 from stream_nb.batching import batches, size_of
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile, Reading
-from stream_nb.cli.terminal import aligned, out, print_json_lines, printable, styled
+from stream_nb.cli.terminal import aligned, out, print_json_lines, printable, styled, warn
 from stream_nb.fields import Text
 from stream_nb.model.events import Event, EventReader
 from stream_nb.model.explanation import Explanation
@@ -47,6 +47,8 @@ def predict(
     reader = EventReader(predictor.spec)
     events: Iterable[Event | str]
     if file:
+        if predictor.absent:  # Otherwise the file would be blamed for not fitting the default spec.
+            warn(f"Warning: {predictor.absent}")
         events = InputFile(file, reading, labelled=False).read(
             reader.spec, reader.event, doing="Predicting", instead=str
         )

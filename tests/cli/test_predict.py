@@ -76,6 +76,8 @@ def test_a_model_of_several_fields_takes_a_json_object(tmp_path):
 def test_it_abstains_and_says_why_until_there_are_two_classes(tmp_path):
     path = tmp_path / "model.snb"
     [absent] = lines("predict", "hello", "--json", "--store", path)
+    rows = written(tmp_path / "rows.jsonl", EVENTS)
+    assert "there is no model" in run("predict", "--file", rows, "--store", path).stderr
     [single] = lines("predict", "hello", "--json", *saved(path, EVENTS[:3]))
 
     assert (absent["label"], single["label"]) == (None, None)
