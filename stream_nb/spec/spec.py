@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from stream_nb.errors import SpecError
 from stream_nb.fields import FIELD_TYPES, Field
+from stream_nb.fields.values import as_name, is_number
 from stream_nb.spec.durations import milliseconds
 from stream_nb.spelling import near_name
 from stream_nb.variants import VARIANTS, Variant
@@ -20,6 +21,7 @@ Name = Annotated[str, Meta(min_length=1)]
 
 MOST_FIELDS = 10_000
 MOST_EMBEDDED = 256
+BY_CLASS = "prior", "thresholds"  # the settings that may be tables of classes
 
 
 class Authority(Struct, frozen=True, forbid_unknown_fields=True):
@@ -73,7 +75,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
         if settings.get("remember") and settings.get("corrections", True):
             settings.setdefault("identity", "id")  # A label that is only an id can mean no other.
         try:
-            spec = msgspec.convert(settings, cls)
+            spec = msgspec.convert(_with_class_names(settings), cls)
             spec._check_variant()
             spec = replace(
                 spec,
@@ -129,7 +131,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
     @property
     def by_class(self) -> dict[str, dict[str, float]]:
         """Give the settings that are tables of classes."""
-        settings = {"prior": self.prior, "thresholds": self.thresholds}
+        settings = {key: getattr(self, key) for key in BY_CLASS}
         return {key: table for key, table in settings.items() if isinstance(table, dict)}
 
     @cached_property
@@ -242,6 +244,16 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
             )
         if self.abstains and not self.sample:
             raise ValueError("`min_confidence`, `thresholds` and `max_novelty` need the `sample`")
+
+
+def _with_class_names(settings: dict[str, Any]) -> dict[str, Any]:
+    """A class may be given as the number or boolean that it is taught as."""
+    for key in BY_CLASS:
+        if isinstance(table := settings.get(key), Mapping):
+            settings[key] = {as_name(label): value for label, value in table.items()}
+    if is_number(fallback := settings.get("fallback")) or isinstance(fallback, bool):
+        settings["fallback"] = as_name(fallback)
+    return settings
 
 
 def _by_name(fields: object) -> dict[str, dict[str, Any]]:

@@ -47,6 +47,13 @@ def test_the_classes_own_spelling_wins():
     assert repr(model.predict_many(["red", "navy"])) == "['1', 2]"
 
 
+@pytest.mark.parametrize(("no", "yes"), [(0, 1), (False, True)])
+def test_the_spec_names_a_class_as_it_is_taught(no, yes):
+    model = Classifier(prior={no: 1, yes: 9}, thresholds={yes: 0.95}, fallback=no)
+    model.learn_many([f"{word} {n}" for n in range(150) for word in "ab"], [no, yes] * 150)
+    assert repr(model.predict_many(["b", "unheard of"])) == repr([yes, no])
+
+
 def test_predictions_stay_as_a_scorer_publishes_them():
     model = Classifier()
     model.learn_many(["red", "blue"], [0, 1])
@@ -56,4 +63,5 @@ def test_predictions_stay_as_a_scorer_publishes_them():
 @pytest.mark.parametrize("metric", [metrics.Accuracy, metrics.ROCAUC])
 def test_river_validates_it_progressively(metric):
     stream = [(event, event["label"] == "c1") for event in generated(200, classes=2)]
-    assert evaluate.progressive_val_score(stream, Classifier(), metric()).get() > 0.65
+    shown = {"print_every": 100, "show_memory": True}
+    assert evaluate.progressive_val_score(stream, Classifier(), metric(), **shown).get() > 0.65

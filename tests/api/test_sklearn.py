@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
+import stream_nb
 from stream_nb import BadEvent
 from stream_nb.sklearn import StreamNB
 from tests.model.helpers import counts, generated, labels_of, learned
@@ -94,6 +95,11 @@ def test_it_gives_a_class_where_the_model_abstains():
     estimator = StreamNB(min_confidence=1).fit(TEXTS, LABELS)
     assert estimator.model_.predict_one("unknown") is None
     assert estimator.predict(["unknown"]).tolist() == ["c2"]
+
+
+def test_the_package_offers_its_estimator_with_no_further_import(monkeypatch):
+    monkeypatch.delattr(stream_nb, "sklearn")
+    assert stream_nb.sklearn.StreamNB is StreamNB
 
 
 def test_the_library_needs_none_of_them():
