@@ -15,7 +15,7 @@ from stream_nb import Classifier
 from stream_nb.analysis.evaluation import Evaluation
 from stream_nb.analysis.propose import propose
 from stream_nb.analysis.sampling import sample
-from stream_nb.cli.specs import SAMPLE
+from stream_nb.cli.options import SAMPLE
 from stream_nb.spec import Overrides
 from stream_nb.variants import VARIANTS
 

@@ -68,7 +68,7 @@ class Pairs:
     def comparison(self, basis: str) -> Comparison:
         events, (first, second) = len(self), (running.quality() for running in self._running)
         a, b = (only.total() for only in self._only_right)
-        # Half a label is added to each of the four cells, which keeps small counts honest.
+        # Agresti and Min's interval: half a label is added to each cell of the two-by-two table.
         centre = (b - a) / (events + 2)
         margin = Z * math.sqrt(a + b + 1 - (b - a) * centre) / (events + 2)
         return Comparison(

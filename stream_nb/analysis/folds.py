@@ -16,7 +16,7 @@ from stream_nb.model.tables import Tables
 from stream_nb.spec import Overrides, Spec
 
 FOLDS = 4
-FITTED = 2000  # the most events that weights are fitted on; a few dozen need no more
+FITTED = 2000  # the most events that weights are fitted on; there are only a few dozen weights
 
 Scoring = Callable[[range], Scores]
 

@@ -68,13 +68,13 @@ def guess(path: str, values: list[Any], decimal: Decimal = ".") -> Guess:
     numbers, blanks = [number for number in parsed if number is not None], parsed.count(None)
     if _are_times(path, values, numbers):
         return Guess("category", objection="a date or time, and later events will have others")
-    # A few cells such as "ask" cost their own rows, not the column, unless it is one of few codes.
+    # Among many different numbers, a few cells such as "ask" are bad rows. Among few, they show
+    # that the column holds categories.
     least = 0.95 if len(set(numbers)) > min(_FEW_VALUES, len(values) / 2) else 1
     are_codes = any(isinstance(value, str) and _PADDED_CODE.fullmatch(value) for value in values)
     if numbers and len(numbers) >= least * (len(values) - blanks) and not are_codes:
-        return _numeric(
-            numbers, {} if as_numbers(values, None) == numbers else {"decimal": decimal}
-        )
+        needs_mark = as_numbers(values, None) != numbers
+        return _numeric(numbers, {"decimal": decimal} if needs_mark else {})
     if all(isinstance(value, str) for value in values) and _is_text(path, values):
         options = {"rich": median(map(len, values)) <= _SHORT, "html": has_markup(values)}
         return Guess("text", {name: True for name, is_on in options.items() if is_on})

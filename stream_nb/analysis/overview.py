@@ -1,22 +1,16 @@
 """A summary of a stored model, for `inspect` and the console."""
 
-import re
-import shlex
 from collections.abc import Mapping
 from typing import Any, Self
 
 from msgspec import Struct
 
-from stream_nb.counts.table import escaped
 from stream_nb.learning import left_out_quality, retention
 from stream_nb.model.quality import Quality
 from stream_nb.spec import Spec
 from stream_nb.store.protocol import Store, now
 from stream_nb.store.replica import Replica
-from stream_nb.store.schema import OFFSETS, WAITING
-
-_ONE_SERVER = re.compile(r"(rediss?://)(?:[^?]*@)?([\w.:\[\]-]+(?:/\d+)?)/?(?:\?.*)?")
-_DEFAULT_SERVER = re.compile(r"redis://(localhost|127\.0\.0\.1)(:6379)?(/0)?")
+from stream_nb.store.schema import OFFSETS, WAITING, is_partition
 
 
 class Extent(Struct):
@@ -54,7 +48,7 @@ class Overview(Struct):
     def of(cls, store: Store, replica: Replica, spec: Spec | None = None) -> Self:
         """Summarise a model, read under its stored spec or under one that counts the same."""
         stored = sorted(store.read_all(OFFSETS).items())
-        offsets = {name: at for name, at in stored if not name.startswith(("file:", "pipe:"))}
+        offsets = {name: at for name, at in stored if is_partition(name)}
         ledger, remembered = retention.usage(store, replica, now()), store.remembered()
         waiting, (quality, is_live) = store.size(WAITING), left_out_quality.current(store)
         with replica.lock:
@@ -89,19 +83,3 @@ class Overview(Struct):
         for name, end in ends.items():
             if (topic := name.rpartition(":")[0]) in self.lag:
                 self.lag[topic] += max(end - self.offsets.get(name, 0), 0)
-
-
-def redis_command(model: str, field: str, label: str, feature: str, url: str = "") -> str:
-    """Give the shell command that reads one count. It names the server, but no credentials."""
-    key = f"snb:{{{model}}}:counts:{escaped(field)}:{label}"
-    server = "".join(match.groups()) if (match := _ONE_SERVER.fullmatch(url)) else ""
-    options = ["-u", server] if server and not _DEFAULT_SERVER.fullmatch(server) else []
-    return " ".join(map(_quoted, ["redis-cli", *options, "HGET", key, feature]))
-
-
-def _quoted(argument: str) -> str:
-    """A pasted control character acts as a key, even within quotes, so its bytes are spelled."""
-    if argument.isprintable():
-        return shlex.quote(argument)
-    spelled = re.sub(rb"[^\w {}:.-]", lambda byte: rb"\x%02x" % ord(byte[0]), argument.encode())
-    return f"$'{spelled.decode()}'"

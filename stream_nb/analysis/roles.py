@@ -8,7 +8,7 @@ from stream_nb.analysis.columns import Column
 from stream_nb.analysis.guess import could_be_label
 from stream_nb.errors import SpecError
 
-# Most telling first. A column of the last group is often a field, so its name only breaks a tie.
+# Surest first. A column of the last group is often a field, so its name only breaks a tie.
 _LABEL_NAMES = (
     {"label", "labels"},
     {"class", "target", "y"},
@@ -43,9 +43,8 @@ def find_label(columns: Mapping[str, Column], name: str | None) -> str:
 
 def is_id(path: str, column: Column) -> bool:
     """Tell whether a column identifies something: the event, or perhaps a user or a shop."""
-    return bool(_ID_NAME.search(path)) and all(
-        type(v) in (str, int, float) for v in column.values()
-    )
+    kinds = map(type, column.values())
+    return bool(_ID_NAME.search(path)) and {str, int, float}.issuperset(kinds)
 
 
 def find_id(columns: Mapping[str, Column]) -> str | None:

@@ -87,9 +87,7 @@ def _ranked(items: Iterable[T], key: Key[T]) -> Iterator[tuple[float, T]]:
     chance = random.Random(0).random
     for item in items:
         if name := key(item):
-            yield (
-                int.from_bytes(hashlib.blake2s(name.encode(), digest_size=8).digest()) / 2**64,
-                item,
-            )
+            digest = hashlib.blake2s(name.encode(), digest_size=8).digest()
+            yield int.from_bytes(digest) / 2**64, item
         else:
             yield chance(), item

@@ -1,1 +1,1 @@
-"""The library, and the service under it, the command line and the console."""
+"""The Python library, and the operations that the command line and the console share with it."""

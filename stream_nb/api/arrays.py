@@ -28,7 +28,7 @@ def sparse_rows(matrix: Any) -> Iterator[dict[str, Any]]:
 
 
 def fields_for(events: Sequence[Mapping[str, Any]], id: object) -> dict[str, str]:
-    """Give every key but the id the type that `init` would. None is left out: the user chose."""
+    """Give every key but the id the type that `init` would, even a key that it would omit."""
     sample = events[:: max(len(events) // MOST_TO_GUESS, 1)]
     names = [name for name in dict.fromkeys(n for event in sample for n in event) if name != id]
     columns = {name: [e[name] for e in sample if e.get(name) is not None] for name in names}

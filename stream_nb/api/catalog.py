@@ -11,10 +11,10 @@ from stream_nb.store import open_directory, open_store
 from stream_nb.store.directory import Alias
 from stream_nb.store.protocol import Store
 from stream_nb.store.replica import stored_spec
-from stream_nb.store.schema import OFFSETS
+from stream_nb.store.schema import OFFSETS, is_partition
 
 
-class Listed(Struct):
+class ModelSummary(Struct):
     """What can be said of a model without loading its counts."""
 
     model: str
@@ -28,11 +28,11 @@ class Listed(Struct):
     problem: str | None = None  # why it cannot be read
 
     @staticmethod
-    def of(store: Store) -> "Listed":
+    def of(store: Store) -> "ModelSummary":
         meta, classes = store.meta(), store.classes()
         spec = stored_spec(meta["spec"])
-        places = [name for name in store.read_all(OFFSETS) if name[:5] not in ("file:", "pipe:")]
-        return Listed(
+        partitions = filter(is_partition, store.read_all(OFFSETS))
+        return ModelSummary(
             model=store.name,
             epoch=meta["epoch"],
             version=int(meta["version"]),
@@ -40,7 +40,7 @@ class Listed(Struct):
             fields=list(spec.fields),
             events=sum(classes.values()),
             classes=len(classes),
-            topics=sorted({name.rpartition(":")[0] for name in places}),
+            topics=sorted({name.rpartition(":")[0] for name in partitions}),
         )
 
 
@@ -57,16 +57,16 @@ class Catalog:
     def __init__(self, location: str) -> None:
         self._location, self._directory = location, open_directory(location)
 
-    def models(self) -> list[Listed]:
+    def models(self) -> list[ModelSummary]:
         found = []
         for name in self._directory.models():
             try:
                 with closing(self._open(name)) as store:
-                    found.append(Listed.of(store))
+                    found.append(ModelSummary.of(store))
             except NoModel:
                 pass
             except StreamNBError as error:
-                found.append(Listed(name, problem=str(error)))
+                found.append(ModelSummary(name, problem=str(error)))
         return found
 
     def aliases(self) -> list[Alias]:
@@ -78,10 +78,10 @@ class Catalog:
         An alias never names an alias, so moving one never moves another.
         """
         with closing(self._open(model)) as store:
-            if (listed := Listed.of(store)).classes < 2:
+            if (summary := ModelSummary.of(store)).classes < 2:
                 raise StreamNBError(f"{store.name} does not know two classes yet, so cannot serve")
             before = self._leads_to(name)
-            warnings = list(self._doubts(store, listed, before))
+            warnings = list(self._warnings(store, summary, before))
         self._directory.set_alias(name, store.name, before)
         return Moved(name, store.name, before, warnings)
 
@@ -92,14 +92,14 @@ class Catalog:
         self._directory.set_alias(name, None)
         return Moved(name, self._leads_to(name), store.name, [])
 
-    def sharing_events(self, name: str) -> tuple[list[str], list[Listed]]:
+    def sharing_events(self, name: str) -> tuple[list[str], list[ModelSummary]]:
         """Name the models that a name stands for, and any other that learns from their topics.
 
         Also give those that cannot be read, and so may learn from them too.
         """
         with closing(self._open(name)) as own, closing(self._open(name, own=False)) as served:
             names = list(dict.fromkeys([own.name, served.name]))
-            topics = {*Listed.of(own).topics, *Listed.of(served).topics}
+            topics = {*ModelSummary.of(own).topics, *ModelSummary.of(served).topics}
         others = [m for m in self.models() if m.model not in names] if topics else []
         names += [m.model for m in others if topics.intersection(m.topics)]
         return names, [m for m in others if m.problem]
@@ -116,9 +116,9 @@ class Catalog:
         with closing(self._open(name, own=False)) as store:
             return store.name if store.alias or store.tables() else None
 
-    def _doubts(self, store: Store, listed: Listed, before: str | None) -> Iterator[str]:
+    def _warnings(self, store: Store, summary: ModelSummary, before: str | None) -> Iterator[str]:
         meta = store.meta()
-        if listed.topics and "caught_up" not in meta:
+        if summary.topics and "caught_up" not in meta:
             yield f"{store.name} has not caught up with its topic yet."
         if before and before != store.name:
             with suppress(StreamNBError), closing(self._open(before)) as old:

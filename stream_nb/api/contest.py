@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from stream_nb.analysis.comparison import Comparison, Pairs
-from stream_nb.api.catalog import Listed
+from stream_nb.api.catalog import ModelSummary
 from stream_nb.batching import batches, size_of
 from stream_nb.errors import StreamNBError, Unavailable
 from stream_nb.learning import live_quality
@@ -55,7 +55,7 @@ class Contest:
 
     def on_recent_labels(self, brokers: Kafka, decoder: Decoder, most: int) -> Comparison:
         """Test the models as they are now or, failing that, go by their learners' own tests."""
-        ours, theirs = (set(Listed.of(store).topics) for store in self._stores)
+        ours, theirs = (set(ModelSummary.of(store).topics) for store in self._stores)
         if not (topics := sorted(ours & theirs or ours | theirs)):
             raise StreamNBError("neither model has learned from a topic, so pass a --file")
         if all(s.formula.reversible and not isinstance(s.window, int) for s in self._specs):
@@ -97,7 +97,7 @@ class Contest:
 
 
 def _naming_all(first: Spec, second: Spec) -> Spec:
-    """Give a spec under which a source yields all that either reads. It is for nothing else."""
+    """Give a spec that names all that either reads. It serves to read a source, not to score."""
     filler = next(iter(second.fields.values()))
     more = {n: second.fields.get(n, filler) for n in second.names if n not in first.names}
     return replace(first, fields=first.fields | more)

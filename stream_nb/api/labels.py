@@ -57,9 +57,8 @@ class Labels(dict[Any, Any]):
 
     def _stored(self, before: str | None) -> str:
         """Give the labels that differ from their classes as JSON, with those stored before."""
-        plain = _decode(before or "{}") | {
-            name: _plain(label) for name, label in self.copy().items()
-        }
+        ours = {name: _plain(label) for name, label in self.copy().items()}
+        plain = _decode(before or "{}") | ours
         return msgspec.json.encode({n: label for n, label in plain.items() if label != n}).decode()
 
     def adopt(self, stored: str | None) -> None:

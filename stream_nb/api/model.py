@@ -1,4 +1,4 @@
-"""One model in any store: the service under the command line, the console and the library."""
+"""One model in any store, as the command line, the console and the library use it."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator

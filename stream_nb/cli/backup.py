@@ -12,6 +12,7 @@ from stream_nb.api.model import Copied, Model
 from stream_nb.cli import options as o
 from stream_nb.cli.terminal import print_json, progress, say
 
+KEEP_HELP = "Stored counts to keep: a number, or a share such as `25%`. Default: 90%."
 ModelFile = Annotated[Path, typer.Argument(help="The model file.")]
 
 
@@ -44,12 +45,7 @@ def import_(
 
 
 def prune(
-    keep: Annotated[
-        str | None,
-        o.option(
-            "keep", "Stored counts to keep: a number, or a share such as `25%`. Default: 90%."
-        ),
-    ] = None,
+    keep: Annotated[str | None, o.option("keep", KEEP_HELP)] = None,
     dry_run: Annotated[bool, o.option("dry-run", "Say what would go, and change nothing.")] = False,
     json: o.Json = False,
     model: o.Model = o.MODEL,
@@ -74,7 +70,7 @@ def prune(
 
 
 def drop(
-    yes: Annotated[bool, o.option("yes", "Do not ask first.")] = False,
+    yes: o.Yes = False,
     json: o.Json = False,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,

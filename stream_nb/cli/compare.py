@@ -10,8 +10,10 @@ import typer
 from stream_nb.analysis.comparison import Comparison
 from stream_nb.api.contest import Contest
 from stream_nb.cli import options as o
-from stream_nb.cli.files import FileReading, InputFile, Layout
-from stream_nb.cli.terminal import Rows, out, print_json, progress, say, start_logging
+from stream_nb.cli.file_options import FileReading, Layout
+from stream_nb.cli.files import InputFile
+from stream_nb.cli.logs import start_logging
+from stream_nb.cli.terminal import PlainTable, out, print_json, progress, say
 
 CLASSES_SHOWN = 20
 
@@ -50,13 +52,14 @@ def compare(
 def _show(found: Comparison) -> None:
     a, b = found.a, found.b
     say(f"Tested both on {found.events:,} {found.basis}.")
-    totals = Rows("", f">{a.model}", f">{b.model}")
+    totals = PlainTable("", f">{a.model}", f">{b.model}")
     for name, field in (("accuracy", "accuracy"), ("macro F1", "macro_f1"), ("ECE", "ece")):
         totals.add(name, *(f"{getattr(side, field):.1%}" for side in (a, b)))
     if a.abstained or b.abstained:
         totals.add("abstained, so wrong", a.abstained, b.abstained)
     totals.add("right alone", a.only_right, b.only_right)
-    classes = Rows("class", ">events", f">F1 {a.model}", f">F1 {b.model}", ">right alone", "better")
+    scores = f">F1 {a.model}", f">F1 {b.model}"
+    classes = PlainTable("class", ">events", *scores, ">right alone", "better")
     for label, c in islice(found.classes.items(), CLASSES_SHOWN):
         alone = "{:,} : {:,}".format(*c.only_right)
         classes.add(label, c.events, *(f"{f1:.1%}" for f1 in c.f1), alone, c.better or "")

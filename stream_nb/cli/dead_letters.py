@@ -6,7 +6,8 @@ from typing import Annotated
 import msgspec
 
 from stream_nb.cli import options as o
-from stream_nb.cli.terminal import Rows, out, print_json, progress, say, start_logging
+from stream_nb.cli.logs import start_logging
+from stream_nb.cli.terminal import PlainTable, out, print_json, progress, say
 from stream_nb.errors import Reason
 from stream_nb.workers.resending import DeadLetterQueue, Summary
 
@@ -53,9 +54,9 @@ def dead_letters(
 
 
 def _show(summaries: Mapping[str, Summary]) -> None:
-    counts = Rows("reason", ">waiting", ">re-sent", ">truncated")
-    examples = Rows("reason", "model", ">partition", ">offset", "detail", title="Examples")
-    events = Rows(">partition", ">offset", "event", title="Their events")
+    counts = PlainTable("reason", ">waiting", ">re-sent", ">truncated")
+    examples = PlainTable("reason", "model", ">partition", ">offset", "detail", title="Examples")
+    events = PlainTable(">partition", ">offset", "event", title="Their events")
     for reason, summary in summaries.items():
         counts.add(reason, summary.waiting, summary.resent, summary.truncated)
         for letter in summary.examples:

@@ -13,7 +13,8 @@ from stream_nb.analysis.grouping import LabelOrder
 from stream_nb.analysis.sampling import spooled
 from stream_nb.analysis.thresholds import LEVEL, Threshold
 from stream_nb.cli import options as o
-from stream_nb.cli.files import InputFile, Reading
+from stream_nb.cli.file_options import Reading
+from stream_nb.cli.files import InputFile
 from stream_nb.cli.reports import merged_rows, quality_tables, warn_of_lookalikes
 from stream_nb.cli.terminal import out, print_json, progress, say
 from stream_nb.errors import StreamNBError

@@ -6,8 +6,10 @@ from typing import Annotated, Any
 from stream_nb import limits
 from stream_nb.batching import MOST_ITEMS, batches
 from stream_nb.cli import options as o
-from stream_nb.cli.files import InputFile, Reading
-from stream_nb.cli.terminal import print_json, say, start_logging, warn
+from stream_nb.cli.file_options import Reading
+from stream_nb.cli.files import InputFile
+from stream_nb.cli.logs import start_logging
+from stream_nb.cli.terminal import print_json, say, warn
 from stream_nb.errors import BadEvent, NoModel, Reason, StreamNBError
 from stream_nb.model.events import EventReader, find
 from stream_nb.serde import Format, unchanged
@@ -23,9 +25,7 @@ def feed(
     file: o.File,
     topic: Annotated[str, o.option("topic", "The topic to write; it is created if missing.")],
     unlabelled: Annotated[bool, o.option("unlabelled", "Leave each event's label out.")] = False,
-    overrule: Annotated[
-        bool, o.option("overrule", "These rows may undo later corrections.")
-    ] = False,
+    overrule: o.Overrule = False,
     format: o.Format = Format.JSON,
     partitions: Annotated[int | None, o.option("partitions", "For a new topic.", min=1)] = None,
     json: o.Json = False,
@@ -78,10 +78,8 @@ def feed(
     if json:
         print_json({"topic": topic, "events": sent, "bad": rows.bad, "backfill": is_backfill})
     else:
-        say(
-            f"Sent {sent:,} events to {topic}"
-            + (f"; left out {rows.bad:,} bad rows." if rows.bad else ".")
-        )
+        left_out = f"; left out {rows.bad:,} bad rows" * bool(rows.bad)
+        say(f"Sent {sent:,} events to {topic}{left_out}.")
         if is_backfill and saw_label and saw_id:
             say("They are a backfill, so later corrections stay; --overrule would undo those.")
 

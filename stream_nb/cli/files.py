@@ -1,20 +1,15 @@
 """Read a file for a command, with a progress bar, and report the rows that cannot be used."""
 
-import io
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-import typer
-
-from stream_nb.cli.groups import Group
-from stream_nb.cli.options import Envelope, Map, option
+from stream_nb.cli.file_options import FileReading
 from stream_nb.cli.terminal import progress, size_of, warn
 from stream_nb.errors import BadEvent, StreamNBError
-from stream_nb.serde import Decoder
 from stream_nb.spec import Spec
-from stream_nb.transport.files import FileOptions, Row, Schema, read_rows
+from stream_nb.transport.files import Row, Schema, read_rows
 from stream_nb.transport.protocol import Record
 from stream_nb.workers.headers import Recipient
 from stream_nb.workers.spec_check import SAMPLE, SpecCheck
@@ -27,49 +22,6 @@ MOST_HELD = 1000  # rows
 class _BadRow(NamedTuple):
     line: int
     problem: object
-
-
-class FileReading(NamedTuple):
-    """How to read a file's rows, and how to make events of them."""
-
-    options: FileOptions
-    decoder: Decoder
-
-
-def _file_options(
-    encoding: Annotated[
-        str | None, option("encoding", "Such as `utf-8` or `cp1250`.", "File")
-    ] = None,
-    delimiter: Annotated[
-        str | None, option("delimiter", "One character, or `tab`.", "File")
-    ] = None,
-    quotechar: Annotated[
-        str | None, option("quotechar", "One character, or `none`.", "File")
-    ] = None,
-) -> FileOptions:
-    try:
-        io.TextIOWrapper(io.BytesIO(), encoding or "utf-8")
-    except LookupError:
-        problem = f"no encoding is called {encoding!r}"
-        raise typer.BadParameter(problem, param_hint="--encoding") from None
-    delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
-    quotechar = "" if quotechar == "none" else quotechar
-    for name, given in (("--delimiter", delimiter), ("--quotechar", quotechar)):
-        if given and (len(given) > 1 or given in "\r\n"):
-            raise typer.BadParameter("give one character, not a line break", param_hint=name)
-    if quotechar and quotechar in (delimiter, " "):
-        raise typer.BadParameter("it cannot be a space or the delimiter", param_hint="--quotechar")
-    return FileOptions(encoding, delimiter, quotechar)
-
-
-Layout = Annotated[FileOptions, Group(_file_options)]
-
-
-def _reading(layout: Layout, envelope: Envelope = None, map: Map = None) -> FileReading:
-    return FileReading(layout, Decoder(envelope, map or ()))
-
-
-Reading = Annotated[FileReading, Group(_reading)]
 
 
 class InputFile:
@@ -106,7 +58,7 @@ class InputFile:
         bad rows is an error too.
         """
         check = SpecCheck(spec, f"rows of {self.name}", self._decoder)
-        held: list[T | _BadRow] = []
+        held: list[T | _BadRow] = []  # rows that wait while the spec is in doubt
 
         def release() -> Iterator[T]:
             for item in held:
@@ -118,7 +70,8 @@ class InputFile:
                     yield instead(f"line {item.line}: {item.problem}")
             held.clear()
 
-        is_cleared = is_checked = False
+        is_cleared = False  # Enough rows fit the spec that it can no longer be refused.
+        is_checked = False  # The check has seen all that it needs, so good rows go straight out.
         with progress(doing, size_of(self.path)) as advance:
             for row in self.rows(spec, advance):
                 error = None
@@ -187,7 +140,7 @@ class InputFile:
                 if row.event is None:
                     yield row
                 elif (event := self._decoder.reshape(row.event, spec, self._labelled)) is not None:
-                    yield Row(row.line, event, is_cells=row.is_cells)
+                    yield Row(row.line, event, from_table=row.from_table)
             except BadEvent as error:
                 yield Row(row.line, None, str(error))
 

@@ -11,11 +11,13 @@ import msgspec
 from rich.console import Group, RenderableType
 from rich.live import Live
 
-from stream_nb.analysis.overview import Extent, Overview, redis_command
+from stream_nb.analysis.overview import Extent, Overview
+from stream_nb.analysis.redis_cli import redis_command
 from stream_nb.api.model import Model
 from stream_nb.cli import options as o
+from stream_nb.cli.logs import start_logging
 from stream_nb.cli.reports import quality_tables
-from stream_nb.cli.terminal import Rows, out, print_json, printable, say, start_logging, warn
+from stream_nb.cli.terminal import PlainTable, out, print_json, printable, say, warn
 from stream_nb.errors import StreamNBError, Unavailable
 from stream_nb.model.features import TopFeature
 from stream_nb.store.totals import TOP_FEATURES
@@ -34,7 +36,7 @@ def inspect(
     *,
     kafka: o.KafkaOptions,
 ) -> None:
-    """Show a model's classes, sizes, telling tokens, lag and recent quality."""
+    """Show a model's classes, sizes, strongest features, lag and recent quality."""
     start_logging()
     with Model.open(store, model) as opened, ExitStack() as held:
         if token is not None:
@@ -89,8 +91,8 @@ def _look(model: Model, brokers: Kafka | None) -> tuple[Overview | None, str]:
     return overview, ""
 
 
-def _facts(overview: Overview) -> Rows:
-    spec, facts = overview.spec, Rows("", "")
+def _facts(overview: Overview) -> PlainTable:
+    spec, facts = overview.spec, PlainTable("", "")
     facts.show_header = False
     facts.add("model", f"{overview.model}, version {overview.version}, {spec['variant']}")
     fields = (
@@ -134,12 +136,11 @@ def _extent(held: Extent, allowed: str | bool) -> str:
 
 
 def _classes(overview: Overview, tokens: dict[str, list[TopFeature]]) -> Iterator[RenderableType]:
-    table = Rows("class", ">events", "telling tokens")
+    table = PlainTable("class", ">events", "strongest features")
     several = len(overview.spec["fields"]) > 1
     for label, events in overview.classes.items():
-        table.add(
-            label, events, ", ".join(f"{t.field}: " * several + t.feature for t in tokens[label])
-        )
+        features = (f"{t.field}: " * several + t.feature for t in tokens[label])
+        table.add(label, events, ", ".join(features))
     yield from ("", table) if overview.classes else ()
 
 
@@ -156,7 +157,7 @@ def _show_token(model: Model, token: str, json: bool, *, url: str | None) -> Non
     if json:
         return print_json({"token": token, "fields": found})
     for field in filter(lambda field: field.counts, found):
-        table = Rows("class", ">count", title=f"{field.feature!r} in {field.field}")
+        table = PlainTable("class", ">count", title=f"{field.feature!r} in {field.field}")
         for label, count in field.counts.items():
             table.add(label, count)
         out.print(table)

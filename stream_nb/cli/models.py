@@ -7,7 +7,7 @@ import typer
 
 from stream_nb.api.catalog import Catalog, Moved
 from stream_nb.cli import options as o
-from stream_nb.cli.terminal import Rows, out, print_json, say, warn
+from stream_nb.cli.terminal import PlainTable, out, print_json, say, warn
 
 
 def models(json: o.Json = False, store: o.Store = o.STORE) -> None:
@@ -16,7 +16,7 @@ def models(json: o.Json = False, store: o.Store = o.STORE) -> None:
     listed, aliases = catalog.models(), catalog.aliases()
     if json:
         return print_json({"models": listed, "aliases": aliases})
-    table = Rows("model", ">events", ">classes", ">version", "variant", "fields", "topics")
+    table = PlainTable("model", ">events", ">classes", ">version", "variant", "fields", "topics")
     for m in listed:
         if m.problem:
             warn(f"{m.model} cannot be read: {m.problem}")
@@ -24,7 +24,7 @@ def models(json: o.Json = False, store: o.Store = o.STORE) -> None:
             lists = ", ".join(m.fields), ", ".join(m.topics)
             table.add(m.model, m.events, m.classes, m.version, m.variant, *lists)
     out.print(table if listed else "The store holds no model.")
-    table, names = Rows("alias", "model", "before", "since"), {m.model for m in listed}
+    table, names = PlainTable("alias", "model", "before", "since"), {m.model for m in listed}
     for a in aliases:
         since = f"{datetime.fromtimestamp(a.since // 1000, UTC):%Y-%m-%d %H:%M} UTC"
         table.add(a.alias, a.model + " (missing)" * (a.model not in names), a.previous or "", since)

@@ -18,6 +18,7 @@ from stream_nb.transport.kafka import Kafka as KafkaConnection
 from stream_nb.variants import VARIANTS
 
 MODEL, STORE, KAFKA = "default", "redis://localhost:6379/0", "localhost:9092"
+SAMPLE = 10_000
 
 
 def _split_at_commas(context: typer.Context, param: typer.CallbackParam, given: Any) -> Any:
@@ -79,6 +80,9 @@ RegistryConfig = Annotated[
 Json = Annotated[bool, option("json", "Print JSON, for programs.")]
 Format = Annotated[serde.Format, option("format", "The encoding of the records written.")]
 Top = Annotated[int, option("top", "How many classes a prediction lists.", min=1)]
+Overrule = Annotated[bool, option("overrule", "These rows may undo later corrections.")]
+Yes = Annotated[bool, option("yes", "Do not ask first.")]
+Sample = Annotated[int, option("sample", "The most events to draw.", min=1)]
 Explain = Annotated[bool, option("explain", "List the features behind each prediction.")]
 
 

@@ -145,24 +145,20 @@ def _confusions(axes: Axes, report: Report) -> None:
     shares = counts / np.array([max(classes[label].events, 1) for label in labels])[:, None]
 
     image = axes.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1))  # Small shares show too.
-    axes.figure.colorbar(
-        image, format=PercentFormatter(1), shrink=0.4, label="of the label's events"
-    )
+    percent = PercentFormatter(1)
+    axes.figure.colorbar(image, format=percent, shrink=0.4, label="of the label's events")
     few = len(labels) <= MOST_NUMBERED
     names, size = list(map(_shortened, labels)), 9 if few else 7
     axes.set_xticks(range(len(labels)), names, fontsize=size, parse_math=False, rotation=90)
     axes.set_yticks(range(len(labels)), names, fontsize=size, parse_math=False)
-    largest = f", the {len(labels)} largest of {len(classes):,} classes" * (
-        len(labels) < len(classes)
-    )
+    is_part = len(labels) < len(classes)
+    largest = f", the {len(labels)} largest of {len(classes):,} classes" * is_part
     axes.set(title=f"Confusion matrix{largest}", xlabel="predicted as", ylabel="label")
     if few:
         for row, column in np.argwhere(counts):
             colour = "white" if shares[row, column] > 0.4 else "black"
-            size = 10 if len(labels) <= 10 else 6
-            axes.text(
-                column, row, counts[row, column], c=colour, size=size, ha="center", va="center"
-            )
+            count, size = counts[row, column], 10 if len(labels) <= 10 else 6
+            axes.text(column, row, count, c=colour, size=size, ha="center", va="center")
 
 
 def _shortened(label: str) -> str:

@@ -11,7 +11,8 @@ import typer
 from stream_nb.api.model import Model
 from stream_nb.batching import batches, size_of
 from stream_nb.cli import options as o
-from stream_nb.cli.files import InputFile, Reading
+from stream_nb.cli.file_options import Reading
+from stream_nb.cli.files import InputFile
 from stream_nb.cli.terminal import aligned, out, print_json_lines, printable, styled, warn
 from stream_nb.fields import Text
 from stream_nb.model.events import Event, EventReader

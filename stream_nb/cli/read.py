@@ -7,7 +7,8 @@ from time import sleep
 from typing import Annotated, Any
 
 from stream_nb.cli import options as o
-from stream_nb.cli.terminal import print_json, start_logging, warn
+from stream_nb.cli.logs import start_logging
+from stream_nb.cli.terminal import print_json, warn
 from stream_nb.errors import BadEvent, StreamNBError, Unavailable
 from stream_nb.serde import Decoded, Decoder
 from stream_nb.serde.registry.client import LAG_SECONDS

@@ -12,7 +12,8 @@ from msgspec.structs import asdict
 
 from stream_nb.api.catalog import Catalog
 from stream_nb.cli import options as o
-from stream_nb.cli.terminal import print_json, progress, say, start_logging, warn
+from stream_nb.cli.logs import start_logging
+from stream_nb.cli.terminal import print_json, progress, say, warn
 from stream_nb.errors import StreamNBError
 from stream_nb.learning import forgetting
 from stream_nb.learning.forgetting import Traces
@@ -32,7 +33,6 @@ OUT_OF_REACH = [
 ]
 
 DryRun = Annotated[bool, o.option("dry-run", "Say what would be done, and change nothing.")]
-Yes = Annotated[bool, o.option("yes", "Do not ask first.")]
 
 
 def undo(
@@ -41,7 +41,7 @@ def undo(
     since: Annotated[str | None, o.option("since", SINCE_HELP, metavar="TIME")] = None,
     until: Annotated[str | None, o.option("until", "Before this time.", metavar="TIME")] = None,
     dry_run: DryRun = False,
-    yes: Yes = False,
+    yes: o.Yes = False,
     json: o.Json = False,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,
@@ -79,7 +79,7 @@ def forget(
     id: Annotated[str, o.option("id", "The event's id.")],
     event: Annotated[str | None, o.option("event", EVENT_HELP, metavar="JSON")] = None,
     dry_run: DryRun = False,
-    yes: Yes = False,
+    yes: o.Yes = False,
     json: o.Json = False,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,

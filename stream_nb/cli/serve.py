@@ -9,9 +9,9 @@ from typing import Annotated
 
 from stream_nb.api.live_model import LiveModel
 from stream_nb.cli import options as o
-from stream_nb.cli.terminal import start_logging
+from stream_nb.cli.logs import start_logging
 from stream_nb.console.access import TOKEN_VARIABLE, Access
-from stream_nb.console.scorers import Scorers
+from stream_nb.console.drift import DriftPoller
 from stream_nb.console.status import StatusPoller
 from stream_nb.console.teaching import Teaching
 from stream_nb.errors import StreamNBError
@@ -70,7 +70,7 @@ def serve(
             teaching = Teaching(live, brokers, review_topic=review_topic, labels_topic=labels_topic)
             held.callback(teaching.close)
         if scorer_metrics:
-            scorers = Scorers(scorer_metrics, lambda: (model, live.store.name))
+            scorers = DriftPoller(scorer_metrics, lambda: (model, live.store.name))
             held.callback(scorers.close)
         with live.held() as predictor:
             predictor.warm_up(explain=True)

@@ -1,14 +1,11 @@
-"""Results go to standard output, and logs and progress to standard error.
+"""Results go to standard output, and warnings and progress to standard error.
 
 Labels and tokens are users' text, so they pass through `printable` and are never read as markup.
 """
 
-import json
-import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
@@ -24,7 +21,6 @@ from rich.text import Text
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
-CLIENT_LOGS = ("kafka", "stream_nb.librdkafka")
 _CONTROLS = regex.compile(r"[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]")
 
 
@@ -57,7 +53,7 @@ def styled(text: str, style: str) -> str:
 
 
 def aligned(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    """Give the lines of a plain table whose last column holds numbers, far faster than `Rows`."""
+    """Give the lines of a table whose last column holds numbers, far faster than `PlainTable`."""
     *names, numbers = zip(headings, *rows, strict=True)
     width = max(map(len, numbers))
     columns = [*map(_padded, names), [number.rjust(width) for number in numbers]]
@@ -72,7 +68,7 @@ def _padded(cells: Sequence[str]) -> list[str]:
     return [cell + " " * (widest - width) for cell, width in zip(shown, widths, strict=True)]
 
 
-class Rows(Table):
+class PlainTable(Table):
     """A table of plain text. A heading that starts with `>` puts its column on the right."""
 
     def __init__(self, *headings: str, title: str | None = None) -> None:
@@ -81,9 +77,8 @@ class Rows(Table):
         self.min_width = len(title or "")
         for heading in headings:
             text = Text(printable(heading.removeprefix(">")))
-            self.add_column(
-                text, justify="right" if heading[:1] == ">" else "left", overflow="fold"
-            )
+            is_right = heading.startswith(">")
+            self.add_column(text, justify="right" if is_right else "left", overflow="fold")
 
     def add(self, *cells: object) -> None:
         self.add_row(*(Text(f"{c:,}" if isinstance(c, int) else printable(str(c))) for c in cells))
@@ -94,35 +89,11 @@ def progress(description: str, total: float | None) -> Iterator[Callable[[float]
     """Show a bar on a terminal. Call what this gives with the amount done."""
     columns = *Progress.get_default_columns(), TimeElapsedColumn()
     hidden = not err.is_terminal
-    with Progress(
-        *columns, console=err, transient=True, disable=hidden, redirect_stdout=False
-    ) as bar:
+    bar = Progress(*columns, console=err, transient=True, disable=hidden, redirect_stdout=False)
+    with bar:
         task = bar.add_task(description, total=total)
         yield lambda done: bar.update(task, completed=done)
 
 
 def size_of(path: Path) -> int | None:
     return path.stat().st_size if path.is_file() else None
-
-
-class _Lines(logging.Formatter):
-    def __init__(self, *, as_json: bool) -> None:
-        super().__init__()
-        self._as_json = as_json
-
-    def format(self, record: logging.LogRecord) -> str:
-        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="seconds")
-        level, message = record.levelname.lower(), record.getMessage()
-        if self._as_json:
-            return json.dumps(
-                {"time": time, "level": level, "logger": record.name, "message": message}
-            )
-        return f"{time} {level}: {printable(message)}"
-
-
-def start_logging(*, as_json: bool = False, verbose: bool = False) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Lines(as_json=as_json))
-    if not verbose:  # What the clients report that matters reaches the user as our own errors.
-        handler.addFilter(lambda record: not record.name.startswith(CLIENT_LOGS))
-    logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)

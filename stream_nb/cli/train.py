@@ -7,9 +7,11 @@ from typing import Annotated
 import typer
 
 from stream_nb.cli import options as o
-from stream_nb.cli.files import InputFile, Reading
+from stream_nb.cli.file_options import Reading
+from stream_nb.cli.files import InputFile
+from stream_nb.cli.logs import start_logging
 from stream_nb.cli.reports import merged_rows, warn_of_lookalikes
-from stream_nb.cli.terminal import print_json, progress, say, size_of, start_logging, warn
+from stream_nb.cli.terminal import print_json, progress, say, size_of, warn
 from stream_nb.errors import StreamNBError
 from stream_nb.learning import sample
 from stream_nb.learning.plan import Tally
@@ -20,14 +22,13 @@ from stream_nb.workers.learner.positions import stored_positions
 from stream_nb.workers.loop import run, stop_on_signals
 from stream_nb.workers.monitor import Monitor
 
-Overrule = Annotated[bool, o.option("overrule", "These rows may undo later corrections.")]
 OnlyNew = Annotated[bool, o.option("only-new", "Skip rows with no id that were learned before.")]
 Again = Annotated[bool, o.option("again", "Count such rows again.")]
 
 
 def train(
     file: o.File,
-    overrule: Overrule = False,
+    overrule: o.Overrule = False,
     only_new: OnlyNew = False,
     again: Again = False,
     json: o.Json = False,

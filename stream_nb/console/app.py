@@ -14,11 +14,12 @@ from stream_nb import limits
 from stream_nb.api.live_model import LiveModel
 from stream_nb.console import openapi, predictions
 from stream_nb.console.access import Access
-from stream_nb.console.glossary import Glossary
+from stream_nb.console.drift import DriftPoller
 from stream_nb.console.guard import Guard, json, limited_body, shape_errors
+from stream_nb.console.highlights import HighlightCache
 from stream_nb.console.inspection import Inspection
+from stream_nb.console.lookup import counts_of
 from stream_nb.console.refusal import Problem, Refusal
-from stream_nb.console.scorers import Scorers
 from stream_nb.console.status import StatusPoller
 from stream_nb.console.teaching import Answer, Teaching
 from stream_nb.errors import NoModel
@@ -40,7 +41,7 @@ def create_app(
     poller: StatusPoller,
     access: Access,
     teaching: Teaching | None = None,
-    scorers: Scorers | None = None,
+    scorers: DriftPoller | None = None,
 ) -> ASGIApp:
     """`POST /predict` is answered ahead of FastAPI, whose routing costs more than a prediction."""
     others = _other_routes(model, poller, access, teaching, scorers)
@@ -73,12 +74,12 @@ def _other_routes(
     poller: StatusPoller,
     access: Access,
     teaching: Teaching | None,
-    scorers: Scorers | None,
+    scorers: DriftPoller | None,
 ) -> FastAPI:
     """Routes that may take long are plain functions, which FastAPI runs in threads."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     shape_errors(app)
-    glossary = Glossary(model)
+    ranked = HighlightCache(model)
     described = openapi.description(needs_token=access.token is not None)
 
     @app.get("/healthz", response_class=PlainTextResponse)
@@ -117,8 +118,8 @@ def _other_routes(
         def drift() -> Response:
             return json(scorers.drift())
 
-    @app.post("/api/trial")
-    def trial(body: Body) -> Response:
+    @app.post("/api/inspection")
+    def inspection(body: Body) -> Response:
         with model.held() as predictor:
             if predictor.absent:
                 raise NoModel(predictor.absent)
@@ -126,11 +127,11 @@ def _other_routes(
 
     @app.get("/api/highlights")
     def highlights() -> Response:
-        return json(glossary.highlights())
+        return json(ranked.current())
 
     @app.get("/api/counts")
     def counts(token: Token) -> Response:
-        return json(glossary.look_up(token))
+        return json(counts_of(model, token))
 
     @app.get("/")
     async def page() -> Response:

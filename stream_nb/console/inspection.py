@@ -41,11 +41,10 @@ class Inspection(Struct):
         scores = predictor.scores([event])
         chances = zip(scores.classes, predictor.probabilities(scores)[0].tolist(), strict=True)
         explanation = Explanation.of(scores, 0, int(predictor.choose(scores)[0][0]))
+        contents = zip(predictor.spec.fields.items(), event.content, strict=True)
         texts = {
             name: list(islice(explanation.shade(name, field.tokenizer.pieces(text)), PIECES))
-            for (name, field), text in zip(
-                predictor.spec.fields.items(), event.content, strict=True
-            )
+            for (name, field), text in contents
             if isinstance(field, Text) and text
         }
         likeliest = nlargest(CLASSES, chances, key=lambda c: (c[0] == explanation.winner, c[1]))

@@ -82,9 +82,8 @@ def _each(read: Callable[[T], R], items: Iterable[T], is_batch: bool = True) -> 
 
 
 def _decoded(batch: bytes) -> list[dict[str, Any]]:
-    with suppress(
-        msgspec.DecodeError, ValueError
-    ):  # The usual batch needs none of the checks below.
+    """A small batch of flat events, which is the usual kind, needs no check of each event."""
+    with suppress(msgspec.DecodeError, ValueError):
         if len(batch) <= limits.EVENT_BYTES:
             return list(_decode_flat(batch))
     try:

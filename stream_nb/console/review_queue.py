@@ -33,7 +33,7 @@ class Waiting(Struct):
     doubt: Doubt
 
 
-class Listed(Struct):
+class ReviewItem(Struct):
     key: str
     event: str  # The page sends this back as it is, since JavaScript would round large numbers.
     values: dict[str, str]  # by field, as a person would type them
@@ -64,14 +64,11 @@ class ReviewQueue:
                 if len(self) > MOST_EVENTS or self._bytes > MOST_BYTES:
                     self.discard(oldest.key)
 
-    def least_sure(self, spec: Spec) -> list[Listed]:
+    def least_sure(self, spec: Spec) -> list[ReviewItem]:
         first = nsmallest(LISTED_EVENTS, self._waiting.values(), key=_sureness)
         before = accumulate((len(waiting.event) for waiting in first), initial=0)
-        return [
-            Listed(w.key, w.event.decode(), _as_typed(decode(w.event), spec), w.timestamp, w.doubt)
-            for w, size in zip(first, before, strict=False)
-            if size < LISTED_BYTES
-        ]
+        fitting = (each for each, size in zip(first, before, strict=False) if size < LISTED_BYTES)
+        return [_item(waiting, spec) for waiting in fitting]
 
 
 def split(record: Mapping[str, Any]) -> tuple[dict[str, Any], Doubt]:
@@ -81,6 +78,11 @@ def split(record: Mapping[str, Any]) -> tuple[dict[str, Any], Doubt]:
             event = {other: held for other, held in record.items() if other != name}
             return event, msgspec.convert(value, Doubt)
     return dict(record), Doubt()
+
+
+def _item(waiting: Waiting, spec: Spec) -> ReviewItem:
+    values = _as_typed(decode(waiting.event), spec)
+    return ReviewItem(waiting.key, waiting.event.decode(), values, waiting.timestamp, waiting.doubt)
 
 
 def _sureness(waiting: Waiting) -> tuple[float, int]:

@@ -14,7 +14,7 @@ from stream_nb.api.live_model import LiveModel
 from stream_nb.console import review_queue
 from stream_nb.console.answers import REMEMBERED_LABELS, Answers
 from stream_nb.console.refusal import Refusal
-from stream_nb.console.review_queue import Listed, ReviewQueue, Waiting
+from stream_nb.console.review_queue import ReviewItem, ReviewQueue, Waiting
 from stream_nb.errors import BadEvent, NoModel, StreamNBError
 from stream_nb.learning.labels import LabelReader
 from stream_nb.serde.codecs import check_size, decode
@@ -33,7 +33,7 @@ READING_TIME = 0.2  # the share of the time that may go to reading, once the bac
 
 class Review(Struct):
     waiting: int
-    least_sure: list[Listed]
+    least_sure: list[ReviewItem]
     unreadable: int  # records that are no event of this model
     is_ready: bool  # The topics have been read as far as they went at the start.
     problem: str | None

@@ -15,7 +15,7 @@ from stream_nb.model.predictor import Predictor
 from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import Store, now
-from stream_nb.store.schema import OFFSETS
+from stream_nb.store.schema import OFFSETS, is_partition
 
 MOST_WAITING = 8192
 STALE_SHARE = 0.5  # of unfitted events, past which a caller is made to wait for a new fit
@@ -136,7 +136,7 @@ class LocalModel:
     def _partitions(self) -> list[str]:
         """Name those that learners elsewhere may be behind in, so that no window passes them."""
         names = [] if isinstance(self.store, MemoryStore) else self.store.read_all(OFFSETS)
-        return [name for name in names if not name.startswith(("file:", "pipe:"))]
+        return list(filter(is_partition, names))
 
     def _count_in_advance(self) -> bool:
         """Add the counts of the latest labels, if it is plain that they are of new events."""

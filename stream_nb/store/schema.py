@@ -95,3 +95,8 @@ WAITING = Table("waiting", TEXT, TEXT)  # <topic>:<partition>:<offset> -> a labe
 
 def holds_counts(table: str) -> bool:
     return table.startswith(COUNTS)
+
+
+def is_partition(position: str) -> bool:
+    """Tell an entry of `OFFSETS` that is Kafka's from one that marks a place in a file or pipe."""
+    return not position.startswith(("file:", "pipe:"))

@@ -21,7 +21,7 @@ def where(redis_url, kafka, name):
     return ["--store", redis_url, "--model", name, "--kafka", kafka]
 
 
-def test_it_shows_classes_telling_tokens_quality_and_lag(tmp_path, kafka, name, where):
+def test_it_shows_classes_strongest_features_quality_and_lag(tmp_path, kafka, name, where):
     def feed(events):
         run(
             "feed", written(tmp_path / "f", events), "--overrule", "--kafka", kafka, "--topic", name

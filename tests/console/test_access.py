@@ -8,7 +8,7 @@ TOKEN = "correct-horse-battery"
 PUBLIC = ["/", "/healthz", "/static/main.js"]
 PRIVATE = [
     ("POST", "/predict"),
-    ("POST", "/api/trial"),
+    ("POST", "/api/inspection"),
     ("GET", "/api/status"),
     ("GET", "/api/highlights"),
     ("GET", "/api/counts?token=free"),

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from stream_nb import Classifier
-from stream_nb.analysis.overview import redis_command
-from stream_nb.console import glossary
+from stream_nb.analysis.redis_cli import redis_command
+from stream_nb.console import highlights
 from stream_nb.model.features import top_features
 from tests.cli.running import run
 from tests.console.helpers import client_of, eventually, saved
@@ -18,7 +18,7 @@ def model_of(*events):
     return model
 
 
-def test_a_telling_token_is_common_in_its_class_and_rare_elsewhere():
+def test_a_strong_token_is_common_in_its_class_and_rare_elsewhere():
     predictor = model_of(
         *[(["the", "prize"], "spam")] * 3, (["the", "win"], "spam"), *[(["the"], "ham")] * 9
     ).predictor()
@@ -30,12 +30,17 @@ def test_a_telling_token_is_common_in_its_class_and_rare_elsewhere():
 
 def test_highlights_are_ranked_once_for_a_model_that_stands_still(tmp_path, monkeypatch):
     rankings = []
-    monkeypatch.setattr(glossary, "top_features", lambda *a: rankings.append(a) or top_features(*a))
+
+    def counted(*arguments):
+        rankings.append(arguments)
+        return top_features(*arguments)
+
+    monkeypatch.setattr(highlights, "top_features", counted)
     path = saved(tmp_path / "model.snb", {"hello": "ham"})
     with client_of(path) as client:
 
         def classes():
-            return list(client.get("/api/highlights").json()["telling"])
+            return list(client.get("/api/highlights").json()["strongest"])
 
         assert classes() == classes() == ["ham"]
         assert len(rankings) == 1
@@ -97,7 +102,7 @@ def test_no_command_holds_a_character_that_a_terminal_would_act_on(own_redis, tm
         assert subprocess.check_output(["bash", "-c", command]) == b"1\n"
 
 
-def test_a_trial_takes_every_kind_of_field(tmp_path):
+def test_an_inspection_takes_every_kind_of_field(tmp_path):
     fields = {
         "body": {"type": "text", "rich": True},
         "image": {"type": "vector", "size": 2},
@@ -111,8 +116,8 @@ def test_a_trial_takes_every_kind_of_field(tmp_path):
     model.save(tmp_path / "model.snb")
     typed = {"body": "refunds", "image": "1, 0.1", "amount": "1,5", "plan": "gold"}
     with client_of(tmp_path / "model.snb") as client:
-        trial = client.post("/api/trial", json=typed).json()
-        assert (trial["prediction"]["label"], trial["unknown"]) == ("billing", ["plan"])
-        assert trial["texts"]["body"][0][1] > 0  # by its letters alone
-        trial = client.post("/api/trial", json=typed | {"image": "1", "amount": "a"}).json()
-        assert (trial["prediction"], set(trial["faults"])) == (None, {"image", "amount"})
+        shown = client.post("/api/inspection", json=typed).json()
+        assert (shown["prediction"]["label"], shown["unknown"]) == ("billing", ["plan"])
+        assert shown["texts"]["body"][0][1] > 0  # by its letters alone
+        shown = client.post("/api/inspection", json=typed | {"image": "1", "amount": "a"}).json()
+        assert (shown["prediction"], set(shown["faults"])) == (None, {"image", "amount"})

@@ -15,14 +15,16 @@ import msgspec
 import typer
 
 from stream_nb.analysis import sampling
-from stream_nb.analysis.overview import redis_command
+from stream_nb.analysis.redis_cli import redis_command
 from stream_nb.cli import options as o
 from stream_nb.cli.demo import sample
 from stream_nb.cli.demo.embedded import embedded
 from stream_nb.cli.demo.pipeline import Pipeline
 from stream_nb.cli.demo.processes import Processes, processes
-from stream_nb.cli.files import InputFile, Reading
-from stream_nb.cli.terminal import say, start_logging
+from stream_nb.cli.file_options import Reading
+from stream_nb.cli.files import InputFile
+from stream_nb.cli.logs import start_logging
+from stream_nb.cli.terminal import say
 from stream_nb.errors import BadEvent, StreamNBError
 from stream_nb.model.events import EventReader, as_label, find
 from stream_nb.model.features import top_features
@@ -141,9 +143,8 @@ def _show_learning(
     say("labels fed   accuracy")
     taught, predictions, encode = 0, [], msgspec.json.encode
     for total in _rounds(training):
-        pipeline.teach(
-            [encode(x.event | {reader.spec.label: x.label}) for x in training[taught:total]]
-        )
+        new = training[taught:total]
+        pipeline.teach([encode(x.event | {reader.spec.label: x.label}) for x in new])
         if len(pipeline.store.replica().tables.classes) < 2:  # The scorer would wait for ever.
             raise StreamNBError(
                 f"after {total:,} labels the model holds fewer than two classes; "

@@ -49,7 +49,6 @@ def embedded(model: str, overrides: Overrides) -> Iterator[Pipeline]:
     learner = Learner(trainer, broker.source("labels"), refusals, Monitor("learner", model))
     with closing(Follower(store, overrides)) as follower:
         events, monitor = broker.source("events"), Monitor("scorer", model)
-        scorer = Scorer(
-            follower, events, broker.sink(), Output(OutputTopics("predictions")), monitor
-        )
+        output = Output(OutputTopics("predictions"))
+        scorer = Scorer(follower, events, broker.sink(), output, monitor)
         yield Embedded(learner, scorer, broker, store)

@@ -64,13 +64,7 @@ class Processes:
             scoring = "--topic", f"{name}.questions", "--output", f"{name}.answers", "--spec", spec
             teaching = "--labels-topic", f"{name}.labels", "--scorer-metrics", f"{HOST}:{metrics}"
             self._workers += [
-                self._start(
-                    "score",
-                    *scoring,
-                    *review,
-                    "--metrics-port",
-                    metrics,
-                ),
+                self._start("score", *scoring, *review, "--metrics-port", metrics),
                 self._start("serve", *teaching, *review, "--port", port),
             ]
             self._until(lambda: _is_open(port) and _is_open(metrics))
@@ -82,9 +76,8 @@ class Processes:
         answers: dict[int, dict[str, Any]] = {}
 
         def answered() -> bool:
-            for record in self._predictions.poll(
-                max_records=5000, max_bytes=10**7, timeout=0.1
-            ).records:
+            batch = self._predictions.poll(max_records=5000, max_bytes=10**7, timeout=0.1)
+            for record in batch.records:
                 prediction = decode(record.value)
                 answers[prediction["source"]["offset"]] = prediction
             return all(offset in answers for offset in offsets)

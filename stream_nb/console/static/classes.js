@@ -1,4 +1,4 @@
-// The table of classes, sorted by any column, with the tokens that tell each from the others.
+// The table of classes, sorted by any column, with the tokens that set each apart.
 
 import { chips } from "./chips.js";
 import { bar, byId, hint, html, name, show } from "./dom.js";
@@ -20,7 +20,7 @@ const COLUMNS = {
 };
 
 let overview = null;
-let telling = new Map();
+let strongest = new Map();
 let limit = FIRST_ROWS;
 let sorted = { by: "events", way: -1 };
 
@@ -29,8 +29,8 @@ export function showClasses(current) {
   draw();
 }
 
-export function showTelling(byClass) {
-  telling = new Map(Object.entries(byClass));
+export function showStrongest(byClass) {
+  strongest = new Map(Object.entries(byClass));
   draw();
 }
 
@@ -78,7 +78,7 @@ function table(rows) {
     const button = html("button.sort", { type: "button", "data-sort": column }, title);
     return html(column === "name" ? "th.name" : `th.number.${column}`, { "aria-sort": way }, button);
   };
-  const headings = html("tr", Object.entries(COLUMNS).map(heading), html("th.telling", "Most telling tokens"));
+  const headings = html("tr", Object.entries(COLUMNS).map(heading), html("th.strongest", "Strongest tokens"));
   return html("table.classes", html("thead", headings), html("tbody", rows));
 }
 
@@ -89,7 +89,7 @@ function row({ label, events, recall, precision }, largest) {
     html("td.number.events", whole(events)),
     html("td.number.recall", measured(recall)),
     html("td.number.precision", measured(precision)),
-    html("td.telling", tokensOf(label)),
+    html("td.strongest", tokensOf(label)),
   );
 }
 
@@ -100,7 +100,7 @@ function measured({ right, of }) {
 }
 
 function tokensOf(label) {
-  const tokens = telling.get(label);
+  const tokens = strongest.get(label);
   if (!tokens?.length) return html("span.muted.small", tokens ? "None stands out" : "Ranking…");
   const [first, ...others] = Object.keys(overview.spec.fields);
   return chips(tokens, { label: `Tokens of ${label}`, onlyField: others.length ? null : first });

@@ -1,22 +1,22 @@
 // Follow the model, and hand each part of the page what it shows.
 
 import { ask, forgetToken, heldToken, keepToken, singly } from "./api.js";
-import { showClasses, showTelling } from "./classes.js";
+import { showClasses, showStrongest } from "./classes.js";
 import { byId, show } from "./dom.js";
 import { showDrift } from "./drift.js";
 import { showFigures } from "./figures.js";
+import { focusForm, showChoices, showForm } from "./form.js";
 import { showLookup } from "./lookup.js";
 import { showQuality } from "./quality.js";
 import { showReview } from "./review.js";
 import { showDisconnected, showLocked, showState, showWelcome } from "./state.js";
 import { showClassNames, showTeaching } from "./teach.js";
-import { focusForm, showChoices, showTrial } from "./trial.js";
 
 const POLL_MS = 1000;
 const VIEWS = ["sign-in", "welcome", "model"];
 
 let shown = {}; // the epoch and version that the page holds
-let highlighted = {}; // the same for the telling tokens, which the server refreshes less often
+let highlighted = {}; // the same for the strongest tokens, which the server refreshes less often
 
 const same = (a, b) => a.epoch === b.epoch && a.version === b.version;
 
@@ -52,7 +52,7 @@ function showModel(status) {
     shown = current;
     showClasses(overview);
     showClassNames(Object.keys(overview.classes));
-    showTrial(overview);
+    showForm(overview);
     showLookup(overview);
   }
   showReview(status);
@@ -66,7 +66,7 @@ const highlight = singly(async () => {
   const highlights = await ask("highlights").catch(() => null);
   if (!highlights) return;
   highlighted = { epoch, version: highlights.version };
-  showTelling(highlights.telling);
+  showStrongest(highlights.strongest);
   showChoices(highlights.choices);
 });
 

@@ -4,7 +4,7 @@ import { ask, singly, why } from "./api.js";
 import { byId, hint, html, name, show } from "./dom.js";
 import { counted, roundPercent, sentence, whole } from "./format.js";
 import { onShortcut } from "./teach.js";
-import { isBlank, reviewedItem, tryEvent } from "./trial.js";
+import { isBlank, reviewedItem, tryEvent } from "./form.js";
 
 const PREVIEW = 160; // characters
 const STEPS = { ArrowUp: -1, ArrowDown: 1 };
@@ -81,14 +81,14 @@ async function next() {
   passed.add(current);
   if (others.every(({ key }) => passed.has(key))) passed.clear();
   await choose(others.find(({ key }) => !passed.has(key)));
-  byId("trial-title").focus();
+  byId("try-it-title").focus();
 }
 
 list.addEventListener("click", async ({ target }) => {
   const item = items.find(({ key }) => key === target.closest("[data-key]")?.dataset.key);
   if (!item) return;
   await choose(item);
-  byId("trial-title").focus();
+  byId("try-it-title").focus();
 });
 
 list.addEventListener("keydown", (event) => {
@@ -102,7 +102,7 @@ list.addEventListener("keydown", (event) => {
 
 byId("next").addEventListener("click", next);
 onShortcut((key) => key.toLowerCase() === "n" && next());
-for (const change of ["input", "click"]) byId("trial").addEventListener(change, draw);
+for (const change of ["input", "click"]) byId("try-it").addEventListener(change, draw);
 
 document.addEventListener("taught", async ({ detail: item }) => {
   if (!topic) return;

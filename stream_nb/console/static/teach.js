@@ -10,13 +10,13 @@ const PATIENCE_MS = 10_000;
 
 const box = byId("other-class");
 let status = null;
-let subject = null; // the event on show, with its trial
+let subject = null; // the event on show, with its inspection
 let offered = []; // They keep their places while the event does, so that no key changes its meaning.
 let answer = null; // the latest one about this event
 let isSending = false;
 
 const canTeach = () => Boolean(status?.labels_topic);
-const chanceOf = (label) => new Map(subject.trial.chances).get(label) ?? 0;
+const chanceOf = (label) => new Map(subject.inspection.chances).get(label) ?? 0;
 
 export function showTeaching(current) {
   status = current;
@@ -33,7 +33,7 @@ export function offerClasses(current) {
   if (current && current.event !== subject?.event) [offered, answer] = [[], null];
   subject = current;
   if (subject) {
-    const likeliest = subject.trial.chances.map(([label]) => label);
+    const likeliest = subject.inspection.chances.map(([label]) => label);
     if (!(canTeach() && offered.length)) offered = likeliest.slice(0, OFFERED);
     offer(likeliest[0]);
   }
@@ -59,7 +59,7 @@ function measure(label) {
   return [name(label), html("span.number", chance(probability)), bar(probability)];
 }
 
-const leads = (label) => (label === subject.trial.chances[0]?.[0] ? "li.leader" : "li");
+const leads = (label) => (label === subject.inspection.chances[0]?.[0] ? "li.leader" : "li");
 const share = (label) => html(leads(label), measure(label));
 
 function choice(label, place) {

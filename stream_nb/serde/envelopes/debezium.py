@@ -25,9 +25,8 @@ def unwrap(message: Message) -> Change | None:
         return Change({}, key=key, is_deleted=True)
     if not isinstance(value, dict):
         raise _not_a_change()
-    if "op" in value and (
-        "before" in value or "after" in value or type(value.get("source")) is dict
-    ):
+    is_wrapped = "before" in value or "after" in value or type(value.get("source")) is dict
+    if is_wrapped and "op" in value:
         op, before, after = value["op"], value.get("before") or {}, value.get("after")
     else:
         is_deleted = str(value.get("__deleted")).lower() == "true"

@@ -66,7 +66,7 @@ class Registry:
         try:
             return self._call(path, Schema)
         except _NotFound as missing:
-            self._doubt_miss(id, *missing.args)
+            self._confirm_miss(id, *missing.args)
             return None
 
     def imports(self, schema: Schema) -> dict[str, Schema]:
@@ -101,13 +101,13 @@ class Registry:
         except _NotFound:
             raise Unavailable(f"{self.name} lacks {path}, which a schema refers to") from None
 
-    def _doubt_miss(self, id: int | UUID, code: int) -> None:
+    def _confirm_miss(self, id: int | UUID, code: int) -> None:
         """Rule out a wrong URL, and wait for a registry that is empty or that lags."""
         try:
             is_empty = self._call("subjects?limit=1", list) == []
         except (_NotFound, StreamNBError) as error:  # Listing takes a right of its own.
             if code != _NO_SUCH_SCHEMA and isinstance(error, _NotFound | Unavailable):
-                raise error if isinstance(error, Unavailable) else self._stranger() from None
+                raise error if isinstance(error, Unavailable) else self._not_a_registry() from None
             is_empty = False
         if is_empty:
             raise Unavailable(f"{self.name} holds no schemas at all; restore it, or check the URL")
@@ -135,7 +135,7 @@ class Registry:
         except (OSError, HTTPException) as error:
             raise self._failure(error.reason if isinstance(error, URLError) else error) from None
         except (msgspec.DecodeError, UnicodeDecodeError):
-            raise self._stranger() from None
+            raise self._not_a_registry() from None
         self._has_answered = True
         return result
 
@@ -157,8 +157,8 @@ class Registry:
             return StreamNBError(f"TLS with {self.name} failed: {cause}")
         return Unavailable(f"{self.name} is unavailable: {cause}")
 
-    def _stranger(self) -> StreamNBError:
-        """Once the URL has worked, this is a proxy that has lost the registry behind it."""
+    def _not_a_registry(self) -> StreamNBError:
+        """If the URL has worked before, a proxy has lost its registry, and waiting may help."""
         kind = Unavailable if self._has_answered else StreamNBError
         return kind(
             f"{self.name} does not answer as a Confluent-compatible registry; "

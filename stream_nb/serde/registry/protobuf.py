@@ -45,9 +45,8 @@ def reader(schema: Schema, imports: Mapping[str, Schema]) -> Reader:
             parse, convert = message_at(path)
             return convert(parse(payload if indexes else payload[end:]))
         except (IndexError, DecodeError):
-            raise BadEvent(
-                Reason.UNDECODABLE, "the event does not fit its Protobuf schema"
-            ) from None
+            problem = "the event does not fit its Protobuf schema"
+            raise BadEvent(Reason.UNDECODABLE, problem) from None
 
     return read
 

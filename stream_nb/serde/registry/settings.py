@@ -80,9 +80,8 @@ def _token(values: dict[str, str]) -> oauth.Token:
     try:
         return oauth.client_token(values[_ISSUER], login, scope, tls, TIMEOUT_SECONDS)
     except StreamNBError as error:
-        raise type(error)(
-            f"no token for the schema registry came from {_ISSUER}: {error}"
-        ) from None
+        problem = f"no token for the schema registry came from {_ISSUER}: {error}"
+        raise type(error)(problem) from None
 
 
 def _split(url: str) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from stream_nb.transport.files.cells import Cells
+from stream_nb.transport.files.csv_rows import CsvRow
 from stream_nb.transport.files.row import Unreadable, fold
 
 _TITLE_ROWS = 30
@@ -19,10 +19,10 @@ class Columns(NamedTuple):
 
     names: list[str]  # "" for a column with no name
     header_line: int  # 0 for none
-    doubts: Mapping[int, str]  # By line: why a row is neither read nor passed over.
+    suspects: Mapping[int, str]  # By line: why a row that may be data is reported as bad.
 
 
-def usual_width(rows: Sequence[Cells]) -> int:
+def usual_width(rows: Sequence[CsvRow]) -> int:
     """Give the number of cells, if above one, that accounts for the most lines."""
     lines: Counter[int] = Counter()
     for row in rows:
@@ -31,7 +31,7 @@ def usual_width(rows: Sequence[Cells]) -> int:
     return max(lines, key=lines.__getitem__, default=1)
 
 
-def header_matches(rows: Sequence[Cells], names: Sequence[str]) -> list[int]:
+def header_matches(rows: Sequence[CsvRow], names: Sequence[str]) -> list[int]:
     """Count, for each row that could be the header, the wanted names that it holds."""
     wanted = {fold(name) for name in names if not name.isdecimal()}
     return [
@@ -40,25 +40,25 @@ def header_matches(rows: Sequence[Cells], names: Sequence[str]) -> list[int]:
     ]
 
 
-def find_columns(rows: Sequence[Cells], names: Sequence[str]) -> Columns:
+def find_columns(rows: Sequence[CsvRow], names: Sequence[str]) -> Columns:
     """Name the columns of the table that starts with these rows."""
     width, matches = usual_width(rows), header_matches(rows, names)
     header = _find_header(rows, matches, width)
     by_number = names and names[0].isdecimal() and not any(matches)
     if header is None or by_number:
         titles = takewhile(lambda row: _is_title(row, width), rows[:_TITLE_ROWS])
-        doubt = "the row looks like a title, not like the rows below it"
-        doubts = {row.line: doubt for row in titles if not _recurring(row, rows)}
+        reason = "the row looks like a title, not like the rows below it"
+        suspects = {row.line: reason for row in titles if not _recurring(row, rows)}
         if header:
-            doubts[header.line] = "the row looks like a header, but the label is given by number"
-        return Columns(_made_up_names(rows, names), 0, doubts)
+            suspects[header.line] = "the row looks like a header, but the label is given by number"
+        return Columns(_made_up_names(rows, names), 0, suspects)
     above = [row for row in rows[: rows.index(header)] if not _is_title(row, width)]
     are_data = any(len(row.values) == width and _recurring(row, rows) for row in above)
-    doubts = {row.line: f"the row is above the header on line {header.line}" for row in above}
-    return Columns(_header_names(header, names), header.line, doubts if are_data else {})
+    suspects = {row.line: f"the row is above the header on line {header.line}" for row in above}
+    return Columns(_header_names(header, names), header.line, suspects if are_data else {})
 
 
-def _header_names(header: Cells, names: Sequence[str]) -> list[str]:
+def _header_names(header: CsvRow, names: Sequence[str]) -> list[str]:
     if header.problem:
         raise Unreadable(f"the header on line {header.line} is broken: {header.problem}")
     spellings = {fold(name): name for name in names}
@@ -72,7 +72,7 @@ def _header_names(header: Cells, names: Sequence[str]) -> list[str]:
     return [name if first[name] == index else "" for index, name in enumerate(found)]
 
 
-def _find_header(rows: Sequence[Cells], matches: list[int], width: int) -> Cells | None:
+def _find_header(rows: Sequence[CsvRow], matches: list[int], width: int) -> CsvRow | None:
     """Take the row with the wanted names, or else the fullest row of names above the data."""
     if max(matches) > 1:
         return rows[matches.index(max(matches))]
@@ -93,15 +93,15 @@ def _find_header(rows: Sequence[Cells], matches: list[int], width: int) -> Cells
     return header
 
 
-def _filled(row: Cells) -> list[str]:
+def _filled(row: CsvRow) -> list[str]:
     return [value.strip() for value in row.values if value.strip()]
 
 
-def _is_title(row: Cells, width: int) -> bool:
+def _is_title(row: CsvRow, width: int) -> bool:
     return width > 1 and (len(_filled(row)) == 1 or 2 * len(row.values) <= width)
 
 
-def _recurring(row: Cells, others: Sequence[Cells]) -> bool:
+def _recurring(row: CsvRow, others: Sequence[CsvRow]) -> bool:
     """Tell whether a value comes back in its own column, as a header's names do not."""
     return any(
         value == other_value and value.strip()
@@ -111,7 +111,7 @@ def _recurring(row: Cells, others: Sequence[Cells]) -> bool:
     )
 
 
-def _made_up_names(rows: Sequence[Cells], names: Sequence[str]) -> list[str]:
+def _made_up_names(rows: Sequence[CsvRow], names: Sequence[str]) -> list[str]:
     width = usual_width(rows)
     columns = list(zip(*(row.values for row in rows if len(row.values) == width), strict=True))
     filled = max((n for n, cells in enumerate(columns, 1) if "".join(cells).strip()), default=1)

@@ -43,16 +43,18 @@ def opened(path: Path) -> Iterator[tuple[io.BufferedReader, Callable[[], int]]]:
         # Standard input's own buffer would wait for a slow pipe to fill ours.
         with io.BufferedReader(getattr(raw, "raw", raw), _HEAD_BYTES) as file:
             is_gzip = file.peek().startswith(b"\x1f\x8b")
-            content = (
-                io.BufferedReader(gzip.GzipFile(fileobj=file), _HEAD_BYTES) if is_gzip else file
-            )
-            yield content, file.tell if file.seekable() else int
+            content = _gunzipped(file) if is_gzip else file
+            yield content, file.tell if file.seekable() else lambda: 0
     except EOFError:
         raise Unreadable("the gzip data is truncated") from None
     except (gzip.BadGzipFile, zlib.error):
         raise Unreadable("the gzip data is damaged") from None
     except OSError as error:
         raise Unreadable((error.strerror or str(error)).lower()) from None
+
+
+def _gunzipped(file: io.BufferedReader) -> io.BufferedReader:
+    return io.BufferedReader(gzip.GzipFile(fileobj=file), _HEAD_BYTES)
 
 
 def detect_encoding(content: io.BufferedReader) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import islice, product, takewhile
 
-from stream_nb.transport.files.cells import Cells, Dialect, split_cells
 from stream_nb.transport.files.columns import header_matches, usual_width
+from stream_nb.transport.files.csv_rows import CsvRow, Dialect, split_rows
 
 _ROWS_COMPARED = 50
 _ONE_COLUMN = "\x1f"  # A delimiter that text does not hold.
@@ -22,7 +22,7 @@ def find_dialect(
     if not dialects:
         dialects = [Dialect(delimiter or ",", "")]
     best = max(dialects, key=lambda dialect: _fit(dialect, sample, names))
-    rows = list(split_cells(sample, Dialect(best.delimiter, best.quotechar)))
+    rows = list(split_rows(sample, Dialect(best.delimiter, best.quotechar)))
     # These two are often written with no quoting at all.
     lenient = quotechar is None and best.delimiter in ("\t", _ONE_COLUMN)
     quote = "" if lenient and _has_stray_quotes(rows) else best.quotechar
@@ -31,7 +31,7 @@ def find_dialect(
 
 def _fit(dialect: Dialect, sample: Sequence[str], names: Sequence[str]) -> tuple[int, float]:
     """Give the names found in a header, and the share of lines in rows of the usual width."""
-    rows = list(islice(split_cells(sample, dialect), _ROWS_COMPARED))
+    rows = list(islice(split_rows(sample, dialect), _ROWS_COMPARED))
     matches = header_matches(rows, names) or [0]
     if dialect.delimiter == _ONE_COLUMN:
         return matches[0], 0.49  # It wins where no delimiter splits half of the lines evenly.
@@ -43,13 +43,13 @@ def _fit(dialect: Dialect, sample: Sequence[str], names: Sequence[str]) -> tuple
     return max(matches), even_lines / sum(row.height for row in rows)
 
 
-def _has_stray_quotes(rows: list[Cells]) -> bool:
+def _has_stray_quotes(rows: list[CsvRow]) -> bool:
     whole_rows = rows[:-1] or rows  # The sample may end inside the last one.
     broken = sum(row.problem is not None for row in whole_rows)
     return broken > sum(row.height > 1 for row in rows)
 
 
-def _is_spaced(rows: list[Cells], names: Sequence[str]) -> bool:
+def _is_spaced(rows: list[CsvRow], names: Sequence[str]) -> bool:
     """Tell whether a space follows each delimiter in the header, and most of those below it."""
     matches = header_matches(rows, names)
     header = rows[matches.index(max(matches))].values[1:] if rows else []

@@ -29,11 +29,8 @@ def parquet_rows(
             shutil.copyfileobj(content, source := stack.enter_context(tempfile.TemporaryFile()))
         try:
             file = pyarrow.parquet.ParquetFile(source, buffer_size=1 << 20)
-            keys, count, size = (
-                respelled(file.schema_arrow.names, names),
-                0,
-                os.fstat(source.fileno()).st_size,
-            )
+            keys = respelled(file.schema_arrow.names, names)
+            count, size = 0, os.fstat(source.fileno()).st_size
             for number in range(file.num_row_groups):
                 group = file.metadata.row_group(number)
                 fitting = MOST_BYTES * group.num_rows // (group.total_byte_size + 1)

@@ -31,7 +31,7 @@ class Row(Struct, gc=False):
     line: int
     event: dict[str, Any] | None
     problem: str | None = None
-    is_cells: bool = False  # It comes from a table, so its values are all strings.
+    from_table: bool = False  # Its values are then all strings.
 
 
 class Unreadable(Exception):

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from stream_nb.transport.files.cells import split_cells
 from stream_nb.transport.files.columns import find_columns
+from stream_nb.transport.files.csv_rows import split_rows
 from stream_nb.transport.files.dialect import find_dialect
 from stream_nb.transport.files.row import FileOptions, Row, Schema, Unreadable, composed, fold
 
@@ -25,24 +25,24 @@ def table_rows(
     if declared := _DECLARED.fullmatch(sample[0]):
         delimiter, sample, start = delimiter or declared[1], sample[1:], start + 1
     dialect = find_dialect(sample, names, delimiter, options.quotechar)
-    rows, first_rows = split_cells(chain(sample, rest), dialect, start), []
-    for cells in rows:  # The sample may end inside a cell, so its last row is read to the end.
-        first_rows.append(cells)
-        if cells.line + cells.height >= start + len(sample):
+    rows, first_rows = split_rows(chain(sample, rest), dialect, start), []
+    for row in rows:  # The sample may end inside a cell, so its last row is read to the end.
+        first_rows.append(row)
+        if row.line + row.height >= start + len(sample):
             break
     if not first_rows:
         return
-    columns, header_line, doubts = find_columns(first_rows, names)
+    columns, header_line, suspects = find_columns(first_rows, names)
     keys = [name or str(number) for number, name in enumerate(columns, 1)]
     unnamed = set(keys).difference(columns)
     identifiers = [key for key in keys if key in (names[0], schema.id)]
     required = max((number for number, name in enumerate(columns, 1) if name), default=1)
     header = [fold(name) for name in columns if name]
     header_starts = {"", *header} if header_line and len(header) > 1 else set()
-    for cells in chain(first_rows, rows):
-        line, values, problem = cells.line, cells.values, cells.problem
-        if line in doubts:
-            problem = problem or doubts[line]
+    for row in chain(first_rows, rows):
+        line, values, problem = row.line, row.values, row.problem
+        if line in suspects:
+            problem = problem or suspects[line]
         elif line <= header_line:
             continue
         elif fold(values[0]) in header_starts and _repeats_header(line, values, header):

@@ -56,7 +56,7 @@ class Selection:
         return matches
 
     def _mapped(self, record: Record, decoder: Decoder) -> dict[str, Any]:
-        self._lookups = self._lookups or decoder.but(map=[f"{p}={p}" for p in self._values])
+        self._lookups = self._lookups or decoder.replace(map=[f"{p}={p}" for p in self._values])
         [found] = self._lookups.decode([record])
         return found if isinstance(found, dict) else {}
 

@@ -89,7 +89,7 @@ def test_a_byte_order_mark_does_not_hide_a_bad_first_line(read):
 def test_only_line_ends_end_lines(read):
     text = "a\x0cb\x85c\u2028d"
     assert read(f"label,text\nham,{text}".encode()) == [
-        Row(2, EVENT | {"text": text}, is_cells=True)
+        Row(2, EVENT | {"text": text}, from_table=True)
     ]
 
 

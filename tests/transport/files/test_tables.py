@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from stream_nb import limits
 from stream_nb.errors import StreamNBError
 from stream_nb.transport.files import FileOptions, Row, Schema, read_rows
-from stream_nb.transport.files.cells import Dialect, split_cells
+from stream_nb.transport.files.csv_rows import Dialect, split_rows
 
 TABLE = [
     ["ham", "See you, at noon"],
@@ -211,7 +211,7 @@ def test_a_header_of_other_names_is_kept(read):
     ],
 )
 def test_a_first_row_of_data_is_not_a_header(read, text, names, first):
-    assert read(text, names)[0] == Row(1, first, is_cells=True)
+    assert read(text, names)[0] == Row(1, first, from_table=True)
 
 
 def test_a_title_with_no_header_below_is_reported(read):
@@ -282,7 +282,7 @@ def test_lines_that_each_leave_a_quote_open_are_not_read_over_and_over():
             looks += 1
             return super().__len__()
 
-    rows = list(split_cells([Watched('ham","hi\n')] * 300, Dialect(",", '"'), 0))
+    rows = list(split_rows([Watched('ham","hi\n')] * 300, Dialect(",", '"'), 0))
     assert [row.line for row in rows if row.problem] == list(range(300))
     assert looks < 10 * 300
 

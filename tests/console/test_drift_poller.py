@@ -7,8 +7,7 @@ import pytest
 from prometheus_client import Counter
 
 from deploy.local import free_port
-from stream_nb.console import scorers
-from stream_nb.console.scorers import Scorers
+from stream_nb.console.drift import DriftPoller
 from stream_nb.errors import StreamNBError
 from stream_nb.workers.endpoints import serving
 from stream_nb.workers.monitor import Monitor
@@ -17,7 +16,7 @@ from tests.console.helpers import eventually
 
 
 def test_drift_is_that_of_the_latest_events(monkeypatch):
-    monkeypatch.setattr(scorers, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr("stream_nb.console.drift.POLL_SECONDS", 0.02)
     monitor, labels = Monitor("scorer", "live"), {"role": "scorer", "model": "live"}
     novelty = Histogram("stream_nb_novelty", "", NOVELTIES)
     made = Counter("stream_nb_predictions", "", [*labels, "class"], registry=monitor.registry)
@@ -41,7 +40,7 @@ def test_drift_is_that_of_the_latest_events(monkeypatch):
     port, away = free_port(), f"127.0.0.1:{free_port()}"
     with (
         serving(monitor, "127.0.0.1", port),
-        closing(Scorers([f"127.0.0.1:{port}", away], lambda: ["live"])) as watched,
+        closing(DriftPoller([f"127.0.0.1:{port}", away], lambda: ["live"])) as watched,
     ):
         drift = eventually(watched.drift, lambda drift: drift.events)
         assert (drift.events, drift.seconds, drift.silent) == (1000, None, [away])
@@ -54,4 +53,4 @@ def test_drift_is_that_of_the_latest_events(monkeypatch):
 @pytest.mark.parametrize("address", ["ftp://127.0.0.1", "http://me:secret@127.0.0.1:1", ""])
 def test_an_address_must_be_plain_http(address):
     with pytest.raises(StreamNBError, match="HOST:PORT"):
-        Scorers([address], list)
+        DriftPoller([address], list)

@@ -38,7 +38,7 @@ class Drift(Struct):
     fields: dict[str, float]
 
 
-class Scorers:
+class DriftPoller:
     """Each scorer has a thread of its own. `names` gives those that the model may go by."""
 
     def __init__(self, addresses: Sequence[str], names: Callable[[], Collection[str]]) -> None:
@@ -56,7 +56,8 @@ class Scorers:
         recent = _sum([increase for _, increase in steps])
         seconds = time.monotonic() - min(began for began, _ in steps) if steps else None
         counts = recent if steps else _sum(latest.values())
-        classes, fields = _by_label(counts, "predictions_total"), "field_events_total"
+        classes = _by_label(counts, "predictions_total")
+        fields = _by_label(counts, "field_events_total")
         labelled, abstained = sum(classes.values()), counts["abstentions_total", ""]
         measured = counts["novelty_count", ""]
         novel = _share(measured - counts["novelty_bucket", NOVEL], measured)
@@ -71,10 +72,7 @@ class Scorers:
             is_drifting=(novel or 0) > TOO_MANY_NOVEL if measured >= LEAST_EVENTS else None,
             is_calibrated=all(each.get(("calibrated", "")) != 0 for each in latest.values()),
             classes={label: n / labelled for label, n in classes.items() if n},
-            fields={
-                name: _share(n, labelled + abstained) or 0
-                for name, n in _by_label(counts, fields).items()
-            },
+            fields={name: _share(n, labelled + abstained) or 0 for name, n in fields.items()},
         )
 
     def close(self) -> None:
@@ -125,9 +123,8 @@ def _increase(before: Reading, after: Reading) -> Reading:
 
 
 def _scored(reading: Reading) -> float:
-    return sum(_by_label(reading, "predictions_total").values()) + reading.get(
-        ("abstentions_total", ""), 0
-    )
+    labelled = sum(_by_label(reading, "predictions_total").values())
+    return labelled + reading.get(("abstentions_total", ""), 0)
 
 
 def _sum(readings: Collection[Reading]) -> Reading:

@@ -1,4 +1,4 @@
-"""Lines to cells, as Python's strict `csv` reads them. A broken quote costs only its own line."""
+"""Lines to rows, as Python's strict `csv` reads them. A broken quote costs only its own line."""
 
 import csv
 from collections import deque
@@ -23,7 +23,7 @@ class Dialect(Struct, frozen=True):
     spaced: bool = False  # A space follows each delimiter.
 
 
-class Cells(Struct, gc=False):
+class CsvRow(Struct, gc=False):
     """One row of a table, which starts at `line` and takes `height` lines."""
 
     line: int
@@ -32,13 +32,13 @@ class Cells(Struct, gc=False):
     height: int
 
 
-def split_cells(lines: Iterable[str], dialect: Dialect, number: int = 1) -> Iterator[Cells]:
+def split_rows(lines: Iterable[str], dialect: Dialect, number: int = 1) -> Iterator[CsvRow]:
     """Yield each row that holds something. After a broken one, go on from its second line."""
     unread = iter(lines)
     again: deque[str] = deque()
     taken: list[str] = []  # the lines of the row being read
 
-    def feed() -> Iterator[str]:
+    def next_lines() -> Iterator[str]:
         size = 0
         while line := again.popleft() if again else next(unread, ""):
             size = size + len(line) if taken else len(line)
@@ -52,7 +52,7 @@ def split_cells(lines: Iterable[str], dialect: Dialect, number: int = 1) -> Iter
     while True:
         try:
             for values in csv.reader(
-                feed(),
+                next_lines(),
                 delimiter=dialect.delimiter,
                 quotechar=dialect.quotechar or None,
                 quoting=csv.QUOTE_MINIMAL if dialect.quotechar else csv.QUOTE_NONE,
@@ -64,13 +64,13 @@ def split_cells(lines: Iterable[str], dialect: Dialect, number: int = 1) -> Iter
                     if type(line) is BadLine:
                         problem = line.problem
                 if problem or any(map(str.strip, values)):
-                    yield Cells(number, values, problem, len(taken))
+                    yield CsvRow(number, values, problem, len(taken))
                 number += len(taken)
                 taken.clear()
             return
         except csv.Error:
             problem = getattr(taken[0], "problem", None if dialect.lenient else _BROKEN)
-            yield Cells(number, taken[0].rstrip("\r\n").split(dialect.delimiter), problem, 1)
+            yield CsvRow(number, taken[0].rstrip("\r\n").split(dialect.delimiter), problem, 1)
             number += 1
             again.extendleft(reversed(taken[1:]))
             taken.clear()

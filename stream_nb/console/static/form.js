@@ -21,7 +21,7 @@ let fields = [];
 let classes = [];
 let reviewed = null; // the item of the review list that the form shows, until it is edited
 
-export function showTrial(overview) {
+export function showForm(overview) {
   const isWide = ([, { type }]) => Number(WIDE.includes(type));
   const wanted = Object.entries(overview.spec.fields).sort((a, b) => isWide(b) - isWide(a));
   if (JSON.stringify(wanted) !== JSON.stringify(fields)) {
@@ -102,7 +102,7 @@ const currentEvent = () => reviewed?.event ?? typedEvent();
 
 const predict = singly(async () => {
   const event = currentEvent();
-  show(byId("trial-title"), reviewed ? "Review this event" : "Try it");
+  show(byId("try-it-title"), reviewed ? "Review this event" : "Try it");
   byId("clear").hidden = !event;
   if (!event) {
     markFields({});
@@ -111,11 +111,11 @@ const predict = singly(async () => {
   }
   const item = reviewed;
   try {
-    const trial = await ask("trial", event);
-    markFields(trial);
-    if (trial.prediction) showOutcome(trial, fields);
+    const inspection = await ask("inspection", event);
+    markFields(inspection);
+    if (inspection.prediction) showOutcome(inspection, fields);
     else showNoPrediction("correct the marked field first");
-    offerClasses(trial.prediction && { event, item, trial, isCurrent: () => event === currentEvent() });
+    offerClasses(inspection.prediction && { event, item, inspection, isCurrent: () => event === currentEvent() });
   } catch (error) {
     showNoPrediction(why(error));
     offerClasses(null);
