@@ -2,9 +2,7 @@
 
 import json
 import random
-import threading
 from collections import Counter
-from contextlib import contextmanager
 
 import pytest
 from scipy.stats import binomtest
@@ -29,26 +27,8 @@ def noise(count, *, start=0, ids=True):
     return events
 
 
-@contextmanager
-def traffic(pipeline):
-    """Send events until the block ends, and give the list of their ids."""
-    sent, stop = [], threading.Event()
-
-    def send():
-        while not stop.wait(0.01):
-            events = oracle.unlabelled(noise(10, start=10_000 + len(sent)))
-            for event in events:
-                pipeline.broker.queue(pipeline.events, event, key=str(event["id"]))
-            pipeline.broker.flush()
-            sent.extend(str(event["id"]) for event in events)
-
-    thread = threading.Thread(target=send)
-    thread.start()
-    try:
-        yield sent
-    finally:
-        stop.set()
-        thread.join()
+def unlabelled_noise(sent):
+    return oracle.unlabelled(noise(20, start=10_000 + sent))
 
 
 def test_a_wider_candidate_is_compared_promoted_and_rolled_back_under_traffic(pipeline):
@@ -67,7 +47,7 @@ def test_a_wider_candidate_is_compared_promoted_and_rolled_back_under_traffic(pi
         [found] = lines(*arguments, "--store", pipeline.store, "--json")
         return found
 
-    with traffic(pipeline) as sent:
+    with pipeline.traffic(pipeline.events, unlabelled_noise) as sent:
         scores_more()
         found = ask("compare", serving, candidate, "--kafka", pipeline.broker.address)
         assert (found["events"], found["better"], found["b"]["accuracy"]) == (300, candidate, 1)
@@ -79,7 +59,7 @@ def test_a_wider_candidate_is_compared_promoted_and_rolled_back_under_traffic(pi
     pipeline.until_scored()
 
     predictions = sorted(pipeline.predictions(), key=lambda p: p["source"]["offset"])
-    assert Counter(p["id"] for p in predictions) == Counter(sent)
+    assert Counter(p["id"] for p in predictions) == Counter(str(event["id"]) for event in sent)
     epochs = {m["model"]: m["epoch"] for m in ask("models")["models"]}
     assert all(p["epoch"] == epochs[p["model"]] for p in predictions)
     models = [p["model"] for p in predictions if p["source"]["partition"] == 0]

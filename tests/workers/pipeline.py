@@ -111,6 +111,24 @@ class Pipeline:
                 done.set()
             staying.result()
 
+    @contextmanager
+    def traffic(self, topic: str, more: Callable[[int], list[dict]]) -> Iterator[list[dict]]:
+        """Keep sending `more(events sent so far)`, and give the list that collects them."""
+        sent, stop = [], Event()
+
+        def send() -> None:
+            while not stop.wait(0.02):
+                self.broker.send(topic, events := more(len(sent)))
+                sent.extend(events)
+
+        with ThreadPoolExecutor(1) as pool:
+            sending = pool.submit(send)
+            try:
+                yield sent
+            finally:
+                stop.set()
+            sending.result()
+
     def until(self, condition: Callable[[], object], what: str) -> None:
         """Wait, but fail at once if a worker exits unasked."""
 

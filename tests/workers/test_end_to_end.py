@@ -1,9 +1,5 @@
 """From `feed` to the output topic, with workers that share the work, die and join."""
 
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from threading import Event
-
 import pytest
 
 from stream_nb import Classifier
@@ -40,24 +36,8 @@ def go_through(pipeline, train_file, test_file):
     return pipeline.predictions()
 
 
-@contextmanager
 def labels_flowing(pipeline):
-    """Send labels without a pause, and give the list that collects them."""
-    sent, stop = [], Event()
-
-    def send():
-        while not stop.wait(0.02):
-            events = synthetic(40, start=len(sent))
-            pipeline.broker.send(pipeline.labels, events)
-            sent.extend(events)
-
-    with ThreadPoolExecutor(1) as pool:
-        sending = pool.submit(send)
-        try:
-            yield sent
-        finally:
-            stop.set()
-        sending.result()
+    return pipeline.traffic(pipeline.labels, lambda sent: synthetic(40, start=sent))
 
 
 def until_more_is_learned(pipeline):
