@@ -1,6 +1,9 @@
+from contextlib import nullcontext
+
 import pytest
 
 from stream_nb.console.access import Access
+from stream_nb.console.refusal import Refusal
 from stream_nb.errors import StreamNBError
 from tests.console.helpers import client_of
 
@@ -64,6 +67,29 @@ def test_the_model_is_behind_the_token(locked, method, path):
         refused = ask(wrong)
         assert (refused.status_code, refused.headers["WWW-Authenticate"]) == (401, "Bearer")
     assert ask(f"Bearer {TOKEN}").status_code == 200
+
+
+@pytest.mark.parametrize("path", ["/api/drift", "/api/review", "/api/labels", "/anything"])
+def test_a_path_needs_the_token_unless_it_is_known_to_be_public(locked, path):
+    assert locked.get(path).status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("token", "headers", "may_write"),
+    [
+        (None, {}, True),
+        (None, {"origin": "http://LOCALHOST:8000"}, True),
+        (None, {"origin": "http://localhost:8001"}, False),
+        (None, {"origin": "http://localhost:8000.example"}, False),
+        (None, {"origin": "https://proxy.example"}, False),
+        (None, {"origin": "https://proxy.example", "sec-fetch-site": "same-origin"}, True),
+        (TOKEN, {"origin": "https://proxy.example"}, True),
+    ],
+)
+def test_a_page_may_write_only_from_the_consoles_own_origin(token, headers, may_write):
+    usual = {"host": "localhost:8000", "content-type": "application/json; charset=utf-8"}
+    with nullcontext() if may_write else pytest.raises(Refusal, match="other sites"):
+        Access("127.0.0.1", token).check_write(usual | headers)
 
 
 @pytest.mark.parametrize("path", PUBLIC)

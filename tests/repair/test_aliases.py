@@ -3,6 +3,7 @@
 from contextlib import closing
 
 import pytest
+import redis
 
 import stream_nb
 from deploy.local.ports import HOST
@@ -13,6 +14,7 @@ from stream_nb.model.events import EventReader
 from stream_nb.spec import Overrides
 from stream_nb.store import open_store
 from stream_nb.store.protocol import now
+from stream_nb.store.retention import Retention, stamped
 from stream_nb.workers.follower import Follower
 from stream_nb.workers.scorer.pending import PendingEvents
 from tests.cli.running import EVENTS, lines, run, written
@@ -96,6 +98,19 @@ def test_what_alias_refuses(shell, tmp_path):
     assert file.events() == {"solo": 6}
     with pytest.raises(StreamNBError, match="aliases need Redis"):
         file("alias", "live", "solo")
+
+
+def test_alias_warns_of_a_model_that_is_not_ready_to_take_over(shell):
+    assert shell("alias", "live", "default")["warnings"] == []
+    with closing(open_store(shell.url, "default", writable=True)) as store:
+        store.remember({"1": stamped("{}", now())}, Retention(0, 10**6))
+    with redis.Redis.from_url(shell.url) as server:
+        server.hset("snb:{next}:offsets", "labels:0", 5)
+        server.hdel("snb:{next}:meta", "caught_up")
+
+    behind, forgetful = shell("alias", "live", "next")["warnings"]
+    assert "next has not caught up" in behind
+    assert "remembers none of the events that default has scored" in forgetful
 
 
 def test_a_model_that_serves_cannot_be_dropped_and_a_retired_one_can(shell):

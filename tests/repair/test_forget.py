@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 import redis
@@ -135,6 +136,27 @@ def test_an_unreadable_model_is_named_and_one_of_other_topics_is_left(own_redis)
     assert [each["model"] for each in found["models"]] == ["a"]
     assert found["out_of_reach"][0].startswith("the model damaged, which cannot be read")
     assert holders(server.url, under="snb:{other}:*")
+
+
+def test_it_goes_from_a_model_and_from_the_one_that_serves_under_its_name(redis_url, name):
+    for model in (name, f"{name}-next"):
+        teach(redis_url, model, [*oracle.synthetic(6, ids=True), SECRET])
+    run("alias", name, f"{name}-next", "--store", redis_url)
+    run("forget", "--id=secret", "--model", name, "--store", redis_url)
+
+    assert holders(redis_url, under=f"snb:{{{name}*") == set()
+
+
+def test_on_a_terminal_it_asks_first(redis_url, name, monkeypatch):
+    terminal = SimpleNamespace(stdin=SimpleNamespace(isatty=lambda: True))
+    monkeypatch.setattr("stream_nb.cli.repair.sys", terminal)
+    teach(redis_url, name, [*oracle.synthetic(6, ids=True), SECRET])
+    forget, under = ("forget", "--id=secret", "--model", name, "--store", redis_url), f"*{name}*"
+
+    assert run(*forget, input="n\n").exit_code == 1
+    assert holders(redis_url, under=under)
+    assert run(*forget, input="y\n").exit_code == 0
+    assert holders(redis_url, under=under) == set()
 
 
 def test_a_dry_run_leaves_a_model_of_format_1_as_it_is(own_redis):
