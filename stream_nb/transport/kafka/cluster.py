@@ -1,11 +1,18 @@
 """Questions about topics and groups, each answered or refused within a few seconds."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from threading import Lock
 from typing import Any, NamedTuple, TypeVar
 
-from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_exponential
+from tenacity import (
+    RetryCallState,
+    retry,
+    retry_if_exception_type,
+    stop_after_delay,
+    wait_exponential,
+)
 
 from stream_nb.errors import StreamNBError, Unavailable
 from stream_nb.transport.kafka.adapter import (
@@ -23,6 +30,8 @@ from stream_nb.transport.kafka.deadline import close_promptly, within
 from stream_nb.transport.kafka.settings import Settings
 
 T = TypeVar("T")
+
+COORDINATOR_SECONDS = 30.0
 
 
 class Span(NamedTuple):
@@ -111,6 +120,19 @@ class Cluster:
     def group_state(self, group: str) -> GroupState:
         return self._ask(lambda admin: admin.group_state(group))
 
+    def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """Wait for the group's coordinator, which a broker that has just started has yet to load.
+
+        This takes a consumer: librdkafka's admin client crashes if the coordinator has moved.
+        """
+
+        @_retrying(COORDINATOR_SECONDS)
+        def ask() -> dict[Partition, int]:
+            with closing(self.consumer(group)) as consumer:
+                return consumer.committed(partitions)
+
+        return ask()
+
     def create(self, topic: str, partitions: int | None) -> None:
         """Create the topic if it is missing, and wait until the brokers know it."""
 
@@ -132,13 +154,7 @@ class Cluster:
     def _ask(self, question: Callable[[Admin], T]) -> T:
         """Ask again for a few seconds, which outlasts a change of leader."""
         failures: list[Any] = []
-        retrying = retry(
-            retry=retry_if_exception_type(Unavailable),
-            stop=stop_after_delay(REQUEST_SECONDS),
-            wait=wait_exponential(0.05, max=0.5),
-            reraise=True,
-            before_sleep=lambda state: failures.append(state.outcome),
-        )
+        retrying = _retrying(REQUEST_SECONDS, lambda state: failures.append(state.outcome))
         return self._in_time(retrying(lambda: self._ask_once(question)), failures)
 
     def _ask_once(self, question: Callable[[Admin], T]) -> T:
@@ -176,3 +192,15 @@ class Cluster:
             if failures:
                 raise failures[-1].exception() from None
             raise self.settings.unavailable("it did not answer") from None
+
+
+def _retrying(
+    seconds: float, on_failure: Callable[[RetryCallState], None] | None = None
+) -> Callable[[Callable[[], T]], Callable[[], T]]:
+    return retry(
+        retry=retry_if_exception_type(Unavailable),
+        stop=stop_after_delay(seconds),
+        wait=wait_exponential(0.05, max=0.5),
+        reraise=True,
+        before_sleep=on_failure,
+    )

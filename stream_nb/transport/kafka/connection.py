@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from enum import StrEnum
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -120,14 +119,10 @@ class Kafka:
         return self._cluster.ends(topics)
 
     def committed(self, topics: Sequence[str], group: str) -> Positions:
-        """Ask for a group's offsets, without joining it.
-
-        This takes a consumer: librdkafka's admin client crashes if the coordinator has moved.
-        """
+        """Ask for a group's offsets, without joining it."""
         _check_names(*topics)
-        partitions = partitions_of(self._cluster.describe(topics))
-        with closing(self._cluster.consumer(group)) as consumer:
-            return {str(p): offset for p, offset in consumer.committed(partitions).items()}
+        found = self._cluster.committed(group, partitions_of(self._cluster.describe(topics)))
+        return {str(partition): offset for partition, offset in found.items()}
 
     def was_written(self, topic: str) -> bool:
         """Tell whether the topic has ever held a record."""

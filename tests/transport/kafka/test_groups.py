@@ -2,7 +2,9 @@
 
 import pytest
 
+from stream_nb.errors import Unavailable
 from stream_nb.transport.kafka import CLIENTS
+from stream_nb.transport.kafka.cluster import Cluster
 from tests.transport.kafka.helpers import Worker, together, until
 
 
@@ -73,3 +75,19 @@ def test_a_consumer_that_is_stuck_is_replaced_and_an_idle_one_is_not(
     for _ in range(10):
         worker.step()
     assert source._consumer is consumer
+
+
+def test_asking_for_a_groups_offsets_outlasts_a_coordinator_that_is_loading(
+    cluster, new_topic, name, monkeypatch
+):
+    """A new broker answers so only by chance, so its first answers are staged."""
+    real, answers = Cluster.consumer, ["Not coordinator", "Coordinator load in progress"]
+
+    def consumer(*arguments):
+        if answers:
+            raise Unavailable(answers.pop())
+        return real(*arguments)
+
+    monkeypatch.setattr(Cluster, "consumer", consumer)
+    assert cluster.committed([new_topic()], name) == {}
+    assert not answers
