@@ -57,7 +57,7 @@ class InputFile:
         Nothing is yielded while the first rows suggest a mistake in the spec. A file that has only
         bad rows is an error too.
         """
-        check = SpecCheck(spec, f"rows of {self.name}", self._decoder)
+        check = SpecCheck(spec, f"rows of {self.name}", self._decoder, labelled=self._labelled)
         held: list[T | _BadRow] = []  # rows that wait while the spec is in doubt
 
         def release() -> Iterator[T]:

@@ -41,13 +41,14 @@ class _Listed:
 class SpecCheck:
     """Finds two kinds of mistake, and one thing that is only worth a warning.
 
-    - A mismatch: no event fits, since all are undecodable or lack the fields or the label. A
-      hundred of them prove it, and one event that fits disproves it for good.
+    - A mismatch: no event fits, since all are undecodable or lack the fields, the label or the
+      `order`. A hundred of them prove it, and one event that fits disproves it for good.
     - A typo: the sample lacks a name of the spec, or a value that it lists, and has a near one.
     - A name or value that no event has had.
 
     `classes` are those that the model has already. `what` is the plural that messages use. A
-    check that never `stops` only warns, as suits a source that the model has read before.
+    check that never `stops` only warns, as suits a source that the model has read before. Events
+    that are not `labelled` are checked only for the fields and the id.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class SpecCheck:
         decoder: Decoder,
         classes: Collection[str] = (),
         *,
+        labelled: bool,
         stops: bool = True,
     ) -> None:
         self.spec, self._what, self.stops = spec, what, stops
@@ -65,9 +67,11 @@ class SpecCheck:
         self._mismatches: set[Hashable] = set()  # by place, since an event may come twice
         self._last_error: BadEvent | None = None
         self._sources = dict(zip(spec.names, decoder.names(spec), strict=True))
-        self._unseen = [name for name in spec.names if name != spec.label]
-        self._listed = [_Listed(key, spec.label, t, classes) for key, t in spec.by_class.items()]
-        if authority := spec.authority:
+        needed = spec.names if labelled else [*spec.fields, spec.id_path]
+        self._unseen = [name for name in spec.names if name in needed and name != spec.label]
+        by_class = spec.by_class if labelled else {}
+        self._listed = [_Listed(key, spec.label, table, classes) for key, table in by_class.items()]
+        if labelled and (authority := spec.authority):
             self._listed.append(_Listed("authority", authority.path, authority.order))
         self._names: dict[str, None] = {}  # the sample's own, as an ordered set
 
@@ -84,11 +88,16 @@ class SpecCheck:
         if error is None:
             self.has_fitted = True
             self._mismatches.clear()
-        elif self.stops and not self.has_fitted and error.reason in MISMATCHES:
+        elif self.stops and not self.has_fitted and self.blames_the_spec(error):
             self._mismatches.add(place)
             self._last_error = error
             if len(self._mismatches) >= SAMPLE:
                 raise StreamNBError(self.mismatch)
+
+    def blames_the_spec(self, error: BadEvent) -> bool:
+        """Tell whether a refusal is of a kind that a mismatch causes."""
+        lacks_order = error.reason == Reason.BAD_FIELD and self.spec.order in self._unseen
+        return error.reason in MISMATCHES or lacks_order
 
     @property
     def mismatch(self) -> str | None:

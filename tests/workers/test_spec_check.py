@@ -107,6 +107,18 @@ def test_a_rare_field_with_a_near_name_can_be_declared(tmp_path, spec, store):
     assert summary["events"] == len(EVENTS)
 
 
+def test_only_labels_need_the_order(tmp_path, spec, store):
+    path, ordered = written(tmp_path / "f.jsonl", EVENTS), 'id = "ticket"\norder = "{}"\n' + FIELDS
+    with pytest.raises(StreamNBError, match=r"none of the first 100 .*'source\.lsn' is missing"):
+        run("train", path, store, spec(ordered.format("source.lsn")))
+    run("train", path, store, spec(ordered.format("version")))
+
+    events = written(
+        tmp_path / "g.jsonl", [{"ticket": 1, "subject": "a", "body": "b", "versions": 2}]
+    )
+    assert not run("predict", "--file", events, store).stderr
+
+
 def test_a_variable_may_name_a_field_with_a_space(tmp_path, store, monkeypatch):
     path = written(tmp_path / "f.jsonl", [{"Message Body": "hi", "to": "you", "label": "a"}])
     monkeypatch.setenv("STREAM_NB_TEXT", "Message Body, to")
@@ -115,7 +127,12 @@ def test_a_variable_may_name_a_field_with_a_space(tmp_path, store, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "typo", [TYPOS["body"], 'remember = "1h"\nid = "ticket"\n[fields]\nbodyy = "text"']
+    "typo",
+    [
+        TYPOS["body"],
+        'remember = "1h"\nid = "ticket"\n[fields]\nbodyy = "text"',
+        'id = "ticket"\norder = "bodyy"\n[fields]\nsubject = "text"',
+    ],
 )
 def test_a_learner_stops_at_a_typo_with_nothing_consumed(pipeline, typo):
     pipeline.create_topics()
