@@ -136,8 +136,9 @@ def _effects(preview: Preview) -> Iterator[str]:
 
 def _holdings(found: Traces) -> Iterator[str]:
     if found.counts:
-        yield f"its counts in {' and '.join(found.counts)}"
+        yield f"its counts in {' and '.join(dict.fromkeys(found.counts))}"
     places = {
+        "counts that only --event can find": found.unknown_content,
         "a ledger entry": found.ledger,
         "a copy in the sample": found.sample,
         "an outcome for live quality": found.outcomes,

@@ -6,8 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 import redis
+from typer.testing import CliRunner
 
 import stream_nb
+from stream_nb.cli import app
 from stream_nb.errors import StreamNBError
 from stream_nb.learning import slices
 from stream_nb.store import open_store
@@ -106,6 +108,8 @@ def test_an_event_that_the_model_does_not_store_must_be_given(redis_url, name):
     teach(redis_url, name, [*oracle.synthetic(6, ids=True), SECRET], sample=False)
     forget = "forget", "--id=secret", "--model", name, "--store", redis_url
 
+    preview = CliRunner().invoke(app, [*forget, "--dry-run"])
+    assert "holds counts that only --event can find" in preview.output
     with pytest.raises(StreamNBError, match="content that it does not store"):
         run(*forget)
     with pytest.raises(StreamNBError, match="content that --event does not match"):
