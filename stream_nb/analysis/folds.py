@@ -10,7 +10,7 @@ from stream_nb.learning.labels import Labelled
 from stream_nb.learning.local import LocalModel
 from stream_nb.model import fitting, stacking
 from stream_nb.model.events import Event
-from stream_nb.model.examples import Examples
+from stream_nb.model.examples import Example, Examples
 from stream_nb.model.scores import Scorer, Scores, Weights
 from stream_nb.model.tables import Tables
 from stream_nb.spec import Overrides, Spec
@@ -87,12 +87,12 @@ class _Counted:
             self._fits[spec.variant, spec.smoothing] = places, weights
         return weights
 
-    def _examples(self, places: list[int], rest: list[int]) -> list[fitting.Example]:
+    def _examples(self, places: list[int], rest: list[int]) -> list[Example]:
         keys = list(zip(self.tables.fingerprints(self._bag).tolist(), self._labels, strict=True))
         copies = Counter(keys[place] for place in rest)
         distinct = list({keys[place]: place for place in places}.values())
         return [
-            fitting.Example(content, self._labels[place], copies[keys[place]])
+            Example(content, self._labels[place], copies[keys[place]])
             for place, content in zip(distinct, self.tables.pack(self._bag, distinct), strict=True)
         ]
 

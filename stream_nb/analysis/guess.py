@@ -12,7 +12,7 @@ import numpy as np
 from stream_nb import limits
 from stream_nb.errors import BadEvent
 from stream_nb.fields import Text
-from stream_nb.fields.numbers import Decimal, parse_number
+from stream_nb.fields.numerals import Decimal, parse_number
 from stream_nb.fields.vector import as_floats
 
 _TEXT_NAMES = {"text", "body", "message", "subject", "description", "comment", "review"}

@@ -12,7 +12,7 @@ from stream_nb.analysis.columns import Column, columns_of, missing_spellings
 from stream_nb.analysis.guess import Guess, as_numbers, decimal_mark, guess, has_text_name
 from stream_nb.analysis.roles import find_id, find_label, gives_away, is_id
 from stream_nb.errors import SpecError
-from stream_nb.fields.numbers import Decimal
+from stream_nb.fields.numerals import Decimal
 from stream_nb.spec import Spec
 
 _RARE = 0.02  # A column that fewer events fill counts as empty.

@@ -11,7 +11,7 @@ from stream_nb.api.verbs import Verbs
 from stream_nb.learning.local import LocalModel
 from stream_nb.model.predictor import Predictor
 from stream_nb.spec import Overrides
-from stream_nb.store import format1, modelfile
+from stream_nb.store import format_1, modelfile
 from stream_nb.store.changes import Changes
 from stream_nb.store.memory import MemoryStore
 
@@ -52,7 +52,7 @@ class Classifier(Verbs):
             self._restore(*modelfile.loads(state[0]), state[1])
         else:  # Format 1 pickled a name and its tables.
             tables = ((table, values.items()) for table, values in state[1].items())
-            self._restore(state[0], format1.pages(tables), Labels())
+            self._restore(state[0], format_1.pages(tables), Labels())
 
     def _export(self) -> tuple[str, Iterable[Changes]]:
         self._learner.settle()

@@ -22,8 +22,8 @@ from stream_nb.serde.formats.json import encode
 from stream_nb.spec import Spec
 from stream_nb.transport.kafka import Kafka
 from stream_nb.transport.protocol import Positions, Record, Sink
-from stream_nb.workers.learner.origin import HANDPICKED
-from stream_nb.workers.monitor import Complaints
+from stream_nb.workers.headers import HANDPICKED
+from stream_nb.workers.throttle import ThrottledLog
 
 log = logging.getLogger(__name__)
 
@@ -124,7 +124,7 @@ class Teaching:
         self._sink.flush()
 
     def _follow(self) -> None:
-        complaints = Complaints(30.0)
+        problems = ThrottledLog(30.0)
         while not self._stop.is_set():
             try:
                 if spec := self._spec():
@@ -132,7 +132,7 @@ class Teaching:
                     continue
             except StreamNBError as error:
                 self._problem = str(error)
-                complaints.warn(error, "the console cannot read its topics")
+                problems.warn(error, "the console cannot read its topics")
             self._stop.wait(RETRY_SECONDS)
 
     def _spec(self) -> Spec | None:

@@ -28,9 +28,9 @@ class Covariance(NamedTuple):
 
     @classmethod
     def measured(cls, residuals: Floats, events: Floats) -> Generator[None, None, Self]:
-        """Measure examples, less their classes' means. `events` are those of each one's class.
+        """Measure examples, less their classes' means. `events` is the size of each one's class.
 
-        The fewer they are, the nearer the result is to a sphere.
+        The fewer the examples are, the more the result is shrunk towards a sphere.
         """
         count, size = residuals.shape
         rank = min(size, MOST_AXES)
@@ -56,9 +56,8 @@ class Covariance(NamedTuple):
         if not len(tried):
             return found
         yield
-        apart = (
-            found.whitened(residuals[tried]) * np.sqrt(events / (events - 1).clip(1))[tried, None]
-        )
+        unbiasing = np.sqrt(events / (events - 1).clip(1))
+        apart = found.whitened(residuals[tried]) * unbiasing[tried, None]
         along = ((apart @ found.axes.T) ** 2).sum(axis=1)
         unseen = (apart**2).sum(axis=1) + along**2 * found.downdate(along)
         return found._replace(noise=float(unseen.mean()))

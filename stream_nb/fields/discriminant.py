@@ -133,7 +133,9 @@ class Discriminants(Evidence):
             parts[present, :, field] = np.take_along_axis(terms, classes[present], axis=1)
         return parts
 
-    def study(self, sample: Dense, classes: Ints, weights: Floats) -> Generator[None, None, bytes]:
+    def measure_spread(
+        self, sample: Dense, classes: Ints, weights: Floats
+    ) -> Generator[None, None, bytes]:
         """Measure each field's covariance. Every example counts once, so one can be left out."""
         measures = []
         for field, vectors in zip(self._fields, sample.vectors, strict=True):

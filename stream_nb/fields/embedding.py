@@ -13,8 +13,10 @@ MOST_CHARACTERS = 40_000  # which is more than an encoder's own limit on tokens 
 
 
 class Embedding(Vector, tag="embedding", frozen=True):
-    """An encoder's output varies a little with the batch and the machine. So a vector is known by
-    its text, and the store keeps each one that may have to be taken out again.
+    """An encoder's output varies a little with the batch and the machine.
+
+    So a vector is identified by its text, and the store keeps each one that a correction may have
+    to take out again.
     """
 
     source: str

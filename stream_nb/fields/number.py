@@ -14,7 +14,7 @@ from stream_nb.counts import Bag, Counts, Table
 from stream_nb.counts.gathering import NOBODY
 from stream_nb.counts.table import escaped
 from stream_nb.fields.field import Dense, Derived, Evidence, Field, Fitted, Part, Stream
-from stream_nb.fields.numbers import Decimal, parse_number, parse_numbers
+from stream_nb.fields.numerals import Decimal, parse_number, parse_numbers
 from stream_nb.kernels import gaussians, moments
 from stream_nb.kernels.types import Floats, Ints
 from stream_nb.variants import Variant
@@ -68,20 +68,20 @@ class Gaussians(Evidence):
         lost = gaussians.left_out_of_precision(self._model, numbers, own, classes)
         return np.dstack([terms[..., 0], terms[..., 1].sum(axis=2) - lost])
 
-    def study(self, sample: Dense, classes: Ints, weights: Floats) -> Generator[None, None, bytes]:
+    def measure_spread(
+        self, sample: Dense, classes: Ints, weights: Floats
+    ) -> Generator[None, None, bytes]:
         """Invert the covariance, within classes, of the standardised numbers.
 
-        One event's share in that covariance goes first.
+        The bytes start with one event's share in that covariance, for leaving an event out.
         """
         self._follow_counts()
         held, size, numbers = self._model.moments, len(self._tables), sample.numbers
         with np.errstate(all="ignore"):
-            apart = (numbers[self._part.numbers] - held["mean"][:, classes]) / np.sqrt(
-                held["variance"][:, -1:]
-            )
-        apart = np.nan_to_num(apart, posinf=0, neginf=0).clip(
-            -gaussians.FARTHEST, gaussians.FARTHEST
-        )
+            deviation = np.sqrt(held["variance"][:, -1:])
+            apart = (numbers[self._part.numbers] - held["mean"][:, classes]) / deviation
+        apart = np.nan_to_num(apart, posinf=0, neginf=0)
+        apart = apart.clip(-gaussians.FARTHEST, gaussians.FARTHEST)
         yield
         scatter = (apart * weights) @ apart.T / weights.sum()
         shrinkage = 0.001 + size / weights.sum()
@@ -91,9 +91,8 @@ class Gaussians(Evidence):
 
     def _terms(self, bag: Bag, own: Ints, classes: Ints) -> Floats:
         self._follow_counts()
-        return gaussians.terms_of(
-            self._model, bag.numbers[self._part.numbers], own, self._floor, classes
-        )
+        numbers = bag.numbers[self._part.numbers]
+        return gaussians.terms_of(self._model, numbers, own, self._floor, classes)
 
     def _follow_counts(self) -> None:
         if self._revision != (counts := self._counts).revision:

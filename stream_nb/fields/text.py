@@ -101,9 +101,8 @@ class Text(Field, tag="text", frozen=True, dict=True):
         return (tokens, *rich(tokens)) if self.rich else (tokens,)
 
     def feature(self, typed: str) -> str:
-        parts = (
-            [part] if _is_shape(part) else self.tokenizer.tokens(part) for part in typed.split()
-        )
+        tokens = self.tokenizer.tokens
+        parts = ([part] if _is_shape(part) else tokens(part) for part in typed.split())
         return " ".join(word for part in parts for word in part)
 
 

@@ -29,12 +29,10 @@ class Tokens(Field, tag="tokens", frozen=True):
             raise BadEvent(Reason.BAD_FIELD, f"is {kind(value)}, not a list or a map of tokens")
         check_number_of_tokens(len(value))
         counts: Counter[str] = Counter()
-        for token, count in (
-            value.items() if isinstance(value, Mapping) else ((t, 1) for t in value)
-        ):
-            if not (
-                is_number(count) and 0 <= plain(count) <= limits.TOKEN_COUNT and count % 1 == 0
-            ):
+        given = value.items() if isinstance(value, Mapping) else ((token, 1) for token in value)
+        for token, count in given:
+            is_in_range = is_number(count) and 0 <= plain(count) <= limits.TOKEN_COUNT
+            if not is_in_range or count % 1:
                 whole = f"a whole number from 0 to {limits.TOKEN_COUNT:,}"
                 raise BadEvent(Reason.BAD_FIELD, f"has a count that is not {whole}")
             try:

@@ -35,7 +35,7 @@ def start_round(commit: Commit) -> None:
 class Births:
     """The rounds in which some counts appeared. Any other is as old as the model."""
 
-    cells: Ints  # sorted, and ending with one that no delta has
+    cells: Ints  # each count's column and row in one number; sorted, and ending with NEVER
     rounds: Ints
 
     @classmethod

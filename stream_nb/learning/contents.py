@@ -85,7 +85,7 @@ def place_by_id(
     partial, remembers = [], contents.tables.spec.remember
     for i, labelled in enumerate(labels):
         if labelled.action in (CANCEL, RESET) and (labelled.unchanged or remembers):
-            places[i] = HELD  # The content is not its alone, so it stays for what is restored.
+            places[i] = HELD  # Other records may rely on this content, so an undo keeps it.
         elif labelled.label is None and not labelled.may_return:
             places[i] = NOTHING
         elif labelled.bare:
@@ -124,7 +124,7 @@ def first_alike(contents: Contents, slots: Ints, places: Ints, held: Ints) -> In
 
 
 def write(commit: Commit, contents: Contents, keys: Ints, before: Ints, after: Ints) -> int:
-    """Store what each entry holds now, given by place. Tell by how many bytes the table grows."""
+    """Store each key's content where its place has changed. Give the table's growth in bytes."""
     fingerprints = contents.fingerprints
     both = (before >= 0) & (after >= 0)
     same = both & (fingerprints[before * both] == fingerprints[after * both])

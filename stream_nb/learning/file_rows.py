@@ -21,7 +21,7 @@ from stream_nb.store.schema import BINARY, NATURAL, Table
 ENTRY = np.dtype(
     [
         ("key", "<u8"),
-        ("run", "<i8"),  # the last that read the row
+        ("run", "<i8"),  # the last run, or reading of a file, that had the row
         ("read", "<u4"),  # copies that this run has read
         ("earlier", "<u4"),  # copies that were learned before this run
         ("learned", "<u4"),  # copies that are learned now
@@ -41,7 +41,7 @@ class Rows(NamedTuple):
 
     @property
     def shared(self) -> Ints:
-        """The places of those that were learned before: each earlier copy matches one row."""
+        """The places of the rows that were learned before. Each earlier copy matches one row."""
         order = np.argsort(self.slots, kind="stable")
         slots = self.slots[order]
         nth = self.entries["read"][slots] + np.arange(len(slots)) - np.searchsorted(slots, slots)
@@ -105,7 +105,7 @@ class Overlap(NamedTuple):
         return Overlap(self.rows + len(rows.places), shared, self.repeats + repeats)
 
     def is_more_than_chance(self, learned: int) -> bool:
-        """Judge it against a model of so many events.
+        """Tell whether the overlap is too large for chance, in a model of `learned` events.
 
         Unrelated files share their commonest rows, as often as one file's own repeats suggest.
         """

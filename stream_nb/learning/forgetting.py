@@ -146,7 +146,7 @@ class _Forgetting:
         return [name for name, text in stored.items() if read(text).id == self._id]
 
     def _last_step(self, replica: Replica) -> Commit:
-        """Delete its retracted entries, its waiting labels and the history of commits."""
+        """Delete the event's retracted entries and waiting labels, and the history of commits."""
         commit, tables = Commit(replica), replica.tables
         commit.erases = commit.frees = True
         commit.put(WAITING, dict.fromkeys(self._waiting()))

@@ -26,7 +26,7 @@ class Labelled(Struct, gc=False):
     topic: str = ""
     partition: int = 0
     offset: int = 0
-    run: int = 0  # For a row of a file or a pipe: a random name for that reading of it.
+    run: int = 0  # For a row of a file or a pipe: a random number for that reading of the file.
     backfill: bool = False  # It is a row of a named file, which never undoes a correction.
     version: float | None = None  # the event's own `order`; an int stays exact
     rank: int = 0  # of the label's source, under `authority`
@@ -37,7 +37,7 @@ class Labelled(Struct, gc=False):
     record: Record | None = None  # for a dead letter
     handpicked: bool = False  # It was chosen for being hard, so it is no fair test of the model.
     action: int = LEARN  # or a step of an undo, or an erasure
-    packed: bytes | None = None  # its stored features, in place of the event's; for a whole batch
+    packed: bytes | None = None  # stored features, in place of the event's: all of a batch or none
 
     def key(self, spec: Spec) -> str | None:
         """Give what it shares with its exact repeats and corrections, if it can have any."""
@@ -123,7 +123,7 @@ class LabelReader:
         if spec.authority:
             try:
                 labelled.rank = self._ranks.get(as_label(find(data, spec.authority.path)), 0)
-            except BadEvent:  # It names no source. A deletion then holds against every one.
+            except BadEvent:  # With no source, a bare deletion outranks every source.
                 labelled.rank = len(self._ranks) if retracts and labelled.bare else 0
 
 
@@ -144,6 +144,5 @@ def _version(value: object, name: str) -> float:
                 return int(value) if value == int(value) else float(value)  # type: ignore
     if value in (None, ""):
         raise BadEvent(Reason.BAD_FIELD, f"{name!r} is missing, and the spec's `order` needs it")
-    raise BadEvent(
-        Reason.BAD_FIELD, f"{name!r}, the spec's `order`, is not a number or an ISO time"
-    )
+    problem = f"{name!r}, the spec's `order`, is not a number or an ISO time"
+    raise BadEvent(Reason.BAD_FIELD, problem)

@@ -50,13 +50,10 @@ class Ledger:
         slots, all_ids = np.full(len(events), -1), np.zeros(len(events), np.uint32)
         slots[followed], all_ids[followed] = inverse, ids
         positions = self.positions(keys)
-        span = LEDGER.span(self._replica.meta)
-        blocks = LEDGER.read(
-            self._store, span if len(keys) else range(0), positions[positions >= 0]
-        )
-        return Lookup(
-            slots, all_ids, keys, followed[first], positions, blocks.at(positions), blocks
-        )
+        span = LEDGER.span(self._replica.meta) if len(keys) else range(0)
+        blocks = LEDGER.read(self._store, span, positions[positions >= 0])
+        entries = blocks.at(positions)
+        return Lookup(slots, all_ids, keys, followed[first], positions, entries, blocks)
 
     def keys_of(self, events: Sequence[Event], fingerprints: Ints) -> tuple[Ints, Ints, Ints]:
         """Give the places of the events that the ledger follows, their keys and their `id`s."""
@@ -85,7 +82,7 @@ class Ledger:
         return LEDGER.read(self._store, LEDGER.span(self._replica.meta), positions).at(positions)
 
     def unlist(self, commit: Commit, keys: Ints) -> None:
-        """Leave nothing by which to find some entries that hold no counts. Replicas must reload."""
+        """Blank the keys of some entries that hold no counts. Other learners must then reload."""
         positions = self.positions(keys)
         blocks = LEDGER.read(self._store, LEDGER.span(self._replica.meta), positions)
         entries = blocks.at(positions)
@@ -101,7 +98,7 @@ class Ledger:
         return max(self.positions(keys).tolist(), default=-1) >= 0
 
     def has_ids(self, ids: Ints) -> Mask:
-        """Tell whether there is an entry with each id, whatever its content. Call it last."""
+        """Tell whether each id has an entry, whatever its content, as of the last `look_up`."""
         return self._index.has_tags(ids)
 
 

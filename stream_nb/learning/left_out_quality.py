@@ -16,7 +16,8 @@ from stream_nb.store.protocol import Commit, Store
 from stream_nb.store.replica import Replica
 from stream_nb.store.schema import TEXT, Table, as_json
 
-QUALITY = Table("sample:quality", TEXT, as_json(Quality))  # `meta` holds its `changes` likewise.
+# Under the table's name, `meta` holds what its `changes` was when the quality was measured.
+QUALITY = Table("sample:quality", TEXT, as_json(Quality))
 MOST_EXAMPLES = 5000
 ENOUGH_LIVE = 100  # outcomes. Fewer leave an accuracy uncertain by more than ten points.
 
@@ -29,15 +30,15 @@ def is_due(meta: Mapping[str, str]) -> bool:
 def measure(replica: Replica, examples: Sequence[Example]) -> Generator[None, None, Quality | None]:
     """Yield every few tens of milliseconds, as a fit does."""
     sample, outcomes = Examples(replica.tables, examples[:MOST_EXAMPLES]), []
-    times = np.diff(np.rint(np.cumsum(sample.weights)), prepend=0).astype(int)  # as each weighs
+    # Each outcome is repeated as often as its weight says, rounded so that the total is kept.
+    times = np.diff(np.rint(np.cumsum(sample.weights)), prepend=0).astype(int)
     for places, bag, own, labels in sample.chunks():
         predictor = replica.predictor()
         scores = predictor.scorer.scores(bag, own)
         guesses, confidence = predictor.choose(scores)
         names = [scores.classes[guess] for guess in guesses.tolist()]
-        for outcome, n in zip(
-            map(Outcome, labels, names, confidence.tolist()), times[places], strict=True
-        ):
+        found = map(Outcome, labels, names, confidence.tolist())
+        for outcome, n in zip(found, times[places], strict=True):
             outcomes += [outcome] * n
         yield
     return Quality.of(outcomes) if outcomes else None

@@ -19,7 +19,7 @@ from stream_nb.store.schema import OFFSETS, is_partition
 
 MOST_WAITING = 8192
 STALE_SHARE = 0.5  # of unfitted events, past which a caller is made to wait for a new fit
-OUTGROWN_SHARE = 0.1  # which is enough where there is no fit, or it is for other classes
+OUTGROWN_SHARE = 0.1  # the same, where there is no fit or the model has outgrown it
 
 _PLACES, _ADDING = np.arange(MOST_WAITING), np.ones(MOST_WAITING, np.int64)
 
@@ -44,8 +44,9 @@ class LocalModel:
         self._bytes = 0
         self._advanced: list[Delta] = []  # the counts of the first `_in_advance` waiting labels
         self._in_advance = 0
-        self._ids: set[str] = set()  # of those
-        self._fit_holds: tuple[int, int] = -1, 0  # for so many classes, until so many are waiting
+        self._ids: set[str] = set()  # of those labels
+        # The fit needs no new check while there are so many classes, and fewer labels waiting.
+        self._fit_holds: tuple[int, int] = -1, 0
 
     @property
     def labels(self) -> LabelReader:
@@ -134,7 +135,7 @@ class LocalModel:
         return [labels[place] for place in np.flatnonzero(is_new).tolist()]
 
     def _partitions(self) -> list[str]:
-        """Name those that learners elsewhere may be behind in, so that no window passes them."""
+        """Name the Kafka partitions, in which learners may be behind: no window may pass them."""
         names = [] if isinstance(self.store, MemoryStore) else self.store.read_all(OFFSETS)
         return list(filter(is_partition, names))
 

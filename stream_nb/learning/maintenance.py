@@ -63,13 +63,15 @@ class Maintenance:
         return slices.next_step(self._writer.store, replica, int(replica.meta.get("horizon", 0)))
 
     def _prune(self, deadline: float) -> bool:
-        replica, (steps, self._pruning) = self._writer.replica, (self._pruning, None)
+        replica, steps = self._writer.replica, self._pruning
+        self._pruning = None  # If a step raises, the next call starts again.
         budget = replica.spec.budget
         if not steps and replica.tables.size <= budget:
             return True
         if not steps:
             steps, self._pruned = pruning.steps(self._writer, int(budget * PRUNE_TO)), Pruned()
-        for self._pruned in steps:
+        for pruned in steps:
+            self._pruned = pruned
             if time.monotonic() >= deadline:
                 self._pruning = steps
                 return False

@@ -1,7 +1,7 @@
 """Fit a model for a reader that overrides its variant, α, prior or balance.
 
 The stored fit holds only for the stored settings, so such a reader makes its own from the stored
-sample, and keeps it with its replica. It does so whenever a learner has stored a new one.
+sample, and keeps it with its replica. The reader fits again whenever a learner stores a new fit.
 """
 
 from collections.abc import Iterator

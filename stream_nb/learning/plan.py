@@ -34,14 +34,14 @@ NO_CONTENT = "the label leaves out its event's fields, and the model holds nothi
 class Tally:
     """What labels turned out to be, beyond new events."""
 
-    repeated: int = 0  # They said what the model knew.
-    corrected: int = 0  # They changed an event's label or content, or retracted it.
-    overruled: int = 0  # They differed from a record that outranks them.
+    repeated: int = 0  # labels that said what the model knew
+    corrected: int = 0  # labels that changed an event's class or content, or retracted it
+    overruled: int = 0  # labels that differed from a record which outranks them
     left_out: int = 0  # rows with no id that an earlier file had, under `only_new`
 
     @property
     def merged(self) -> int:
-        """Those that were about an event whose id the model knew."""
+        """The labels that were about an event whose id the model knew."""
         return self.repeated + self.corrected + self.overruled
 
     def add(self, other: "Tally") -> None:
@@ -92,9 +92,9 @@ def plan(
     if seen != window.seen:
         horizon = window.horizon_at(seen)
         commit.meta |= {"horizon": str(horizon), "seen": str(seen)}
-    in_slices = (
-        window.unwrapped(moves["slice"]) if window.length else np.zeros(len(moves), np.int64)
-    )
+    in_slices = np.zeros(len(moves), np.int64)
+    if window.length:
+        in_slices = window.unwrapped(moves["slice"])
     moves, in_slices = moves.compress(in_slices >= horizon), in_slices[in_slices >= horizon]
     trials = None
     if len(moves):
@@ -106,8 +106,8 @@ def plan(
 
     sampled, judged = state.sample, state.outcomes
     if sampled is not None and (len(moves) or horizon != window.horizon):
-        changes = moves["place"], moves["label"], in_slices, moves["sign"]
-        sampled = sample.update(commit, sampled, horizon, sample.Changes(state.contents, *changes))
+        columns = moves["place"], moves["label"], in_slices, moves["sign"]
+        sampled = sample.update(commit, sampled, horizon, sample.Moves(state.contents, *columns))
     if judged is not None:
         new = np.flatnonzero((outcomes == rules.NEW) & (judges and _are_tests(state, labels)))
         keys = np.append(lookup.keys, np.uint64(0))[lookup.slots]
@@ -116,9 +116,8 @@ def plan(
         judged = live_quality.update(commit, judged, fresh, lookup.keys, entries["label"])
 
     kinds = np.bincount(outcomes, minlength=rules.UNKNOWN + 1).tolist()
-    tally = Tally(
-        kinds[rules.REPEATED], kinds[rules.CHANGED], kinds[rules.OVERRULED], len(left_out)
-    )
+    merged = kinds[rules.REPEATED], kinds[rules.CHANGED], kinds[rules.OVERRULED]
+    tally = Tally(*merged, left_out=len(left_out))
     refusals = _refusals(state, labels, outcomes)
     return Plan(commit, tally, refusals, excess, state, trials, sampled, judged)
 
@@ -175,9 +174,10 @@ def _count(commit: Commit, state: State, moves: Records, in_slices: Ints) -> Del
 
 
 def _are_tests(state: State, labels: Sequence[Labelled]) -> Mask:
-    """Leave out handpicked labels, and a backlog that is still building the model.
+    """Tell which labels are fair tests: not handpicked ones, nor a backlog that builds the model.
 
-    That would be tested on a smaller, uncalibrated model. The sample describes the model then.
+    Such a backlog would be tested on a smaller, uncalibrated model than the one that it leaves.
+    `left_out_quality` measures that model instead.
     """
     fit, events = state.replica.calibration, sum(state.replica.tables.classes.values())
     if state.sample is None or (fit and events < 2 * fit.events):
@@ -202,10 +202,9 @@ def _descend(commit: Commit, state: State, moves: Records) -> Trials | None:
 def _refusals(
     state: State, labels: Sequence[Labelled], outcomes: Ints
 ) -> list[tuple[Labelled, BadEvent]]:
-    no_content = (
-        (outcomes == rules.UNKNOWN) & (state.labels != NO_LABEL) & (state.ledger.slots >= 0)
-    )
-    other_content = state.misses & (outcomes == rules.UNKNOWN)
+    is_unknown = outcomes == rules.UNKNOWN
+    no_content = is_unknown & (state.labels != NO_LABEL) & (state.ledger.slots >= 0)
+    other_content = is_unknown & state.misses
     return [
         (labels[i], BadEvent(Reason.UNMATCHED, NO_CONTENT if no_content[i] else OTHER_CONTENT))
         for i in np.flatnonzero(no_content | other_content).tolist()

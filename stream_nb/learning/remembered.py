@@ -1,7 +1,6 @@
 """Scored events, kept for labels that carry only an id."""
 
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from typing import Any
 
 import msgspec
@@ -11,8 +10,6 @@ from stream_nb.spec import Spec, milliseconds
 from stream_nb.store.protocol import Store
 from stream_nb.store.retention import Retention, stamped, stamped_at, unstamped
 from stream_nb.store.schema import REMEMBERED, damaged
-
-ENTRIES_PER_WRITE = 2000
 
 
 class Remembered(Struct, array_like=True):
@@ -31,9 +28,7 @@ def retention(spec: Spec, now: int) -> Retention:
 
 def remember(store: Store, spec: Spec, texts: Mapping[str, str], now: int) -> None:
     """Store events by id, as `Remembered.text` gives them. Repeating this is harmless."""
-    entries = iter(texts.items())
-    while page := dict(islice(entries, ENTRIES_PER_WRITE)):
-        store.remember(page, retention(spec, now))
+    store.remember(texts, retention(spec, now))
 
 
 def recall(store: Store, spec: Spec, ids: Sequence[str], now: int) -> dict[str, Remembered]:

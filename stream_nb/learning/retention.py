@@ -45,7 +45,7 @@ class Excess(NamedTuple):
 class Usage(NamedTuple):
     events: int
     bytes: int
-    oldest: int | None  # when the entry that was heard of longest ago was, as far as probes tell
+    oldest: int | None  # the earliest time at which an entry was last learned, among those probed
     fill: float  # what must still be kept, as a share of the tighter cap
 
 
@@ -66,7 +66,7 @@ def usage(store: Store, replica: Replica, now: int) -> Usage:
 def make_room(store: Store, replica: Replica, excess: Excess, now: int) -> Commit:
     """Plan one step of dropping expired entries from the old end, or raise `LedgerFull`.
 
-    Entries on the way that were heard of lately move to the young end.
+    Entries among them that were learned again lately have not expired, and move to the young end.
     """
     spec, span = replica.spec, LEDGER.span(replica.meta)
     positions = np.arange(span.start, min(span.stop, span.start + STEP))

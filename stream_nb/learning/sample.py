@@ -17,7 +17,7 @@ from stream_nb.learning.buckets import Buckets
 from stream_nb.learning.contents import Contents
 from stream_nb.learning.keys import as_names
 from stream_nb.learning.label_numbers import LabelNumbers
-from stream_nb.model.fitting import Example
+from stream_nb.model.examples import Example
 from stream_nb.spec import Spec
 from stream_nb.store.protocol import Commit, Store
 from stream_nb.store.schema import BINARY, NATURAL, Table
@@ -38,7 +38,7 @@ EVENTS = Table("sample:events", BINARY, BINARY)  # fingerprint -> packed content
 PARTIAL = "sample:partial"  # in `meta`: the model held events before it had a sample
 
 
-class Changes(NamedTuple):
+class Moves(NamedTuple):
     """Events that enter or leave classes."""
 
     contents: Contents
@@ -53,14 +53,14 @@ def is_kept(spec: Spec) -> bool:
     return spec.sample and spec.formula.reversible
 
 
-def update(commit: Commit, rows: Records, horizon: int, changes: Changes | None = None) -> Records:
-    """Add to a commit what these changes and this horizon do to the sample. Give its new rows."""
-    merged, changed = merge(np.require(rows, requirements="W"), _as_rows(changes))
+def update(commit: Commit, rows: Records, horizon: int, moves: Moves | None = None) -> Records:
+    """Add to a commit what these moves and this horizon do to the sample. Give its new rows."""
+    merged, changed = merge(np.require(rows, requirements="W"), _as_rows(moves))
     merged["copies"][merged["slice"] < horizon] = 0
     packed: dict[int, bytes] = {}
     kept = _lowest(merged, RESERVE)[0]
-    while changes and (unpacked := kept & (merged["size"] == 0)).any():
-        packed |= _pack(merged, unpacked, changes)
+    while moves and (unpacked := kept & (merged["size"] == 0)).any():
+        packed |= _pack(merged, unpacked, moves)
         kept = _lowest(merged, RESERVE)[0]
     after = merged.compress(kept)
     was_stored = _among(merged, rows)
@@ -85,9 +85,8 @@ def examples(store: Store) -> list[Example]:
     if not len(rows):
         return []
     fingerprints, labels = rows["fingerprint"], rows["label"]
-    is_first = np.append(
-        True, (fingerprints[1:] != fingerprints[:-1]) | (labels[1:] != labels[:-1])
-    )
+    differs = (fingerprints[1:] != fingerprints[:-1]) | (labels[1:] != labels[:-1])
+    is_first = np.append(True, differs)
     copies = np.add.reduceat(rows["copies"], np.flatnonzero(is_first))
     # The floor takes a rare class's events at a higher rate than others', and weights undo that.
     rates = np.where(cutoffs > 0, cutoffs / 2.0**64, 1.0)
@@ -108,7 +107,7 @@ def is_stored(meta: Mapping[str, str]) -> bool:
 
 
 def is_whole(meta: Mapping[str, str]) -> bool:
-    """Tell whether it was drawn from all of the model's events."""
+    """Tell whether the sample was drawn from all of the model's events."""
     return is_stored(meta) and PARTIAL not in meta
 
 
@@ -134,22 +133,22 @@ def _lowest(rows: Records, scale: float) -> tuple[Mask, Ints]:
     return lowest(rows, len(by_label), *limits)
 
 
-def _as_rows(changes: Changes | None) -> Records:
-    if changes is None:
+def _as_rows(moves: Moves | None) -> Records:
+    if moves is None:
         return np.zeros(0, ROW)
-    fingerprints = changes.contents.fingerprints[changes.places]
-    order = np.lexsort((changes.slices, changes.labels, fingerprints))
+    fingerprints = moves.contents.fingerprints[moves.places]
+    order = np.lexsort((moves.slices, moves.labels, fingerprints))
     rows = np.zeros(len(order), ROW)
-    rows["fingerprint"], rows["label"] = fingerprints[order], changes.labels[order]
-    rows["slice"], rows["copies"] = changes.slices[order], changes.signs[order]
+    rows["fingerprint"], rows["label"] = fingerprints[order], moves.labels[order]
+    rows["slice"], rows["copies"] = moves.slices[order], moves.signs[order]
     return rows
 
 
-def _pack(rows: Records, which: Mask, changes: Changes) -> dict[int, bytes]:
-    """Give the contents of some new rows, and note their sizes. One that is too large loses out."""
+def _pack(rows: Records, which: Mask, moves: Moves) -> dict[int, bytes]:
+    """Give the contents of some new rows, and note their sizes. Drop any that is too large."""
     wanted, of_row = np.unique(rows["fingerprint"][which], return_inverse=True)
-    known, places = np.unique(changes.contents.fingerprints, return_index=True)
-    packed = changes.contents.pack(places[np.searchsorted(known, wanted)])
+    known, places = np.unique(moves.contents.fingerprints, return_index=True)
+    packed = moves.contents.pack(places[np.searchsorted(known, wanted)])
     sizes = np.fromiter(map(len, packed), np.int64, len(packed))[of_row]
     rows["size"][which] = sizes
     rows["copies"][which] *= sizes <= LARGEST_EVENT

@@ -30,9 +30,8 @@ def open_model(store: Store, overrides: Overrides) -> Replica:
             replica = store.replica()
         except NoModel:
             with suppress(Conflict):  # Another process got there first.
-                store.create(
-                    overrides.fresh(), dict.fromkeys(("epoch", LINEAGE, UNCLAIMED), new_stamp())
-                )
+                meta = dict.fromkeys(("epoch", LINEAGE, UNCLAIMED), new_stamp())
+                store.create(overrides.fresh(), meta)
                 return store.replica()
             continue
         stored, commit = replica.spec, Commit(replica)

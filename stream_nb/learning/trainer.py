@@ -94,8 +94,8 @@ class Trainer:
         """Learn a batch in one commit, and give the plan that was carried out.
 
         `before_commit` may add what the commit should also expect and put, or raise to stop it.
-        It is called again for each new plan, as when another process has committed first. So
-        `Conflict` means that what it expects does not hold, or that the model was replaced.
+        It is called again for each new plan, as when another process has committed first. So a
+        `Conflict` means that an expected value does not hold, or that the model was replaced.
         """
         plans: list[Plan] = []
 
@@ -126,7 +126,7 @@ class Trainer:
             is_done = self._maintenance.step(behind)
         except Conflict:
             return False
-        if not self._maintenance.is_pruning:  # It holds row numbers.
+        if not self._maintenance.is_pruning:  # Pruning holds row numbers, which compacting changes.
             with self.replica.lock:
                 self.replica.tables.compact()
         return is_done

@@ -1,7 +1,7 @@
 """Decide which events are recent enough to count.
 
-The window is cut into slices, and `horizon`, in `meta`, is the oldest that still counts. It moves
-first, so nothing touches a slice while it is being subtracted.
+The window is cut into slices, and `horizon`, in `meta`, is the oldest that still counts. The
+horizon moves before a slice is subtracted, so that nothing is added to that slice meanwhile.
 """
 
 from collections import defaultdict

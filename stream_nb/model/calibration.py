@@ -2,11 +2,13 @@
 
 1. A temperature τ softens the scores: `softmax(score · scale / τ)`.
 2. An isotonic curve maps the chosen class's probability to how often such a choice was right. Its
-   steps lean towards the temperature's answer, as strongly as cross-validation finds best.
+   steps are smoothed towards the temperature's answer, as strongly as cross-validation finds best.
 3. Each class shifts the log-odds of that, so that a rare class is not judged by the common ones.
+
+All three are fitted on *trials*: labelled events, each scored by a model that had not learned it.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -14,24 +16,22 @@ import numpy as np
 from msgspec import Struct
 
 from stream_nb.kernels import posteriors
-from stream_nb.kernels.types import Floats, Ints, Mask
+from stream_nb.kernels.types import Floats, Ints
+from stream_nb.model.confidence_curve import Curve
 from stream_nb.model.scores import Scores, Weights
 from stream_nb.spec import Spec
 
-LEANS = (10, 30, 100, 300, 1000, 3000)  # how many trials the temperature's answer is worth
-FOLDS = 5
-SHIFT_PENALTY = 4.0  # A class's shift is thought to be about ±0.5 until its trials say otherwise.
 EXACT, SAMPLED = 24, 8  # A trial keeps so many leading classes, and so many for all the others.
 QUANTILES = np.linspace(0, 1, 201)
 
 
 class Trials(NamedTuple):
-    """By event: scores from a model that had not learned it, beside its true label."""
+    """The first four arrays are trials × kept classes, and the others are by trial."""
 
-    gaps: Floats  # × some classes: how far each is behind the best, scaled
-    stands_for: Floats  # × the same: how many classes each stands for
-    handicaps: Floats  # × the same: what `balance` takes from each
-    labels: Any  # × the same
+    gaps: Floats  # how far each class is behind the best, scaled for the amount of evidence
+    stands_for: Floats  # how many classes each kept one stands for
+    handicaps: Floats  # what `balance` takes from each
+    labels: Any
     truth: Any
     true_gap: Floats
     familiarity: Floats
@@ -58,21 +58,18 @@ class Trials(NamedTuple):
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        """If classes came or went between parts, the narrower get some that stand for none."""
+        """Parts with fewer classes than others are padded with classes that have no chance."""
         width = max(part.gaps.shape[1] for part in parts)
 
         def widened(array: Any, fill: float) -> Any:
             missing = width - array.shape[1] if array.ndim == 2 else 0
             return np.pad(array, ((0, 0), (0, missing)), constant_values=fill) if missing else array
 
-        columns = zip(*parts, strict=True)
-        fills = [-np.inf] + [0] * (len(cls._fields) - 1)
-        return cls(
-            *(
-                np.concatenate([widened(a, f) for a in c])
-                for c, f in zip(columns, fills, strict=True)
-            )
-        )
+        def joined(name: str) -> Any:
+            fill = -np.inf if name == "gaps" else 0
+            return np.concatenate([widened(getattr(part, name), fill) for part in parts])
+
+        return cls(*map(joined, cls._fields))
 
 
 class Fit(Struct, frozen=True, dict=True):
@@ -101,16 +98,16 @@ class Fit(Struct, frozen=True, dict=True):
         chances = np.exp(soft[chosen]) / (np.exp(soft) * trials.stands_for).sum(axis=1)
         guesses, w = trials.labels[chosen], trials.weights
         right = guesses == trials.truth
-        top, accuracy = _Steps.fit(chances, right, w).leaning(_best_lean(chances, right, w))
+        curve = Curve.fit(chances, right, w)
         return cls(
             spec.fit_settings,
             round(w.sum()),
             sum(classes.values()),
             temperature,
-            top.tolist(),
-            accuracy.tolist(),
+            list(curve.top),
+            list(curve.accuracy),
             dict(classes),
-            _shifts(_on_curve(chances, top, accuracy), guesses, right, w),
+            curve.shifts(chances, guesses, right, w),
             np.quantile(trials.familiarity, QUANTILES, weights=w, method="inverted_cdf").tolist(),
             weights,
         )
@@ -136,7 +133,7 @@ class Fit(Struct, frozen=True, dict=True):
         return posteriors.novelty(familiarity(scores), scores.known, self._novelties)
 
     def _odds(self, classes: list[str]) -> Floats:
-        """Give the factor of each class's shift. They are kept until the classes change."""
+        """Give each class's shift as a factor of the odds, cached until the classes change."""
         kept: tuple[list[str], Floats] | None = self.__dict__.get("odds")
         if not kept or kept[0] is not classes:
             kept = self.__dict__["odds"] = classes, np.exp([self.shifts.get(c, 0) for c in classes])
@@ -144,7 +141,7 @@ class Fit(Struct, frozen=True, dict=True):
 
     @cached_property
     def _knots(self) -> Floats:
-        return np.array([[0, *self.top], [0, *self.accuracy]])
+        return Curve(self.top, self.accuracy).knots
 
     @cached_property
     def _novelties(self) -> Floats:
@@ -152,9 +149,10 @@ class Fit(Struct, frozen=True, dict=True):
 
 
 def familiarity(scores: Scores) -> Floats:
-    """An event like those learned has one class that stands well above the average.
+    """Measure how like the learned events each is: how far its best class is above the average.
 
-    Vectors tell better: one class is probable, and the event points the way of its mean.
+    A model with vectors has a better measure: the best class's probability, times the cosine
+    between the event and that class's mean.
     """
     for kind in scores.scorer.evidence:
         if (resemblance := kind.resemblance(scores.bag, scores.own, scores.best)) is not None:
@@ -181,62 +179,6 @@ def losses(
     return np.asarray(-np.log(p + 1e-6))
 
 
-class _Steps(NamedTuple):
-    """The flat stretches of an isotonic regression."""
-
-    top: Floats  # the mean probability of each step's trials
-    right: Floats
-    size: Floats
-
-    @classmethod
-    def fit(cls, chances: Floats, right: Mask, weights: Floats) -> Self:
-        from scipy.optimize import isotonic_regression  # slow to import
-
-        top, place = np.unique(chances.round(9), return_inverse=True)
-        size, hits = np.bincount(place, weights), np.bincount(place, right * weights)
-        starts = isotonic_regression(hits / size, weights=size).blocks[:-1]
-        top, hits, size = (np.add.reduceat(x, starts) for x in (top * size, hits, size))
-        return cls(top / size, np.asarray(hits, float), np.asarray(size, float))
-
-    def leaning(self, lean: int) -> tuple[Floats, Floats]:
-        """Give the curve's knots, as if each step had `lean` more trials that bore out its top."""
-        return self.top, np.maximum.accumulate((self.right + lean * self.top) / (self.size + lean))
-
-
-def _best_lean(chances: Floats, right: Mask, weights: Floats) -> int:
-    """Choose by Brier score. Where the temperature is enough, the steps add only noise."""
-    fold = np.arange(len(chances)) % FOLDS
-    errors = np.zeros(len(LEANS))
-    for held in (fold == number for number in range(FOLDS) if len(chances) > 1):
-        steps = _Steps.fit(chances[~held], right[~held], weights[~held])
-        confidence = np.array([_on_curve(chances[held], *steps.leaning(lean)) for lean in LEANS])
-        errors += (confidence - right[held]) ** 2 @ weights[held]
-    return LEANS[errors.argmin()]
-
-
-def _shifts(confidence: Floats, guesses: Any, right: Mask, weights: Floats) -> dict[str, float]:
-    """Fit each class's shift by Newton's method, in steps of at most 1."""
-    numbers: dict[str, int] = {}
-    classes = np.array([numbers.setdefault(label, len(numbers)) for label in guesses])
-    shifts = np.zeros(len(numbers))
-    for _ in range(8):
-        p = _shifted(confidence, shifts[classes])
-        slope = np.bincount(classes, weights * (right - p)) - SHIFT_PENALTY * shifts
-        shifts += (slope / (np.bincount(classes, weights * p * (1 - p)) + SHIFT_PENALTY)).clip(
-            -1, 1
-        )
-    return dict(sorted(zip(numbers, shifts.round(4).tolist(), strict=True)))
-
-
-def _shifted(p: Floats, shifts: Floats) -> Floats:
-    raised = p * np.exp(shifts)
-    return np.asarray(raised / (raised + (1 - p)))
-
-
-def _on_curve(chances: Floats, knots: Iterable[float], accuracy: Iterable[float]) -> Floats:
-    return np.asarray(np.interp(chances, [0, *knots], [0, *accuracy]))
-
-
 def _gaps(scores: Scores) -> Floats:
     """Give how far each class is behind the best, scaled for the amount of evidence."""
     return np.asarray(
@@ -248,7 +190,6 @@ def _kept_ranks(classes: int) -> tuple[Ints, Floats]:
     """Give the ranks of the classes that a trial keeps, and how many each stands for."""
     if classes <= EXACT + SAMPLED:
         return np.arange(classes), np.ones(classes)
-    edges = np.unique(
-        np.append(np.arange(EXACT), np.geomspace(EXACT, classes, SAMPLED + 1).round())
-    )
+    sampled = np.geomspace(EXACT, classes, SAMPLED + 1).round()
+    edges = np.unique(np.append(np.arange(EXACT), sampled))
     return ((edges[:-1] + edges[1:] - 1) // 2).astype(np.int64), np.diff(edges)

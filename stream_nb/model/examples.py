@@ -77,15 +77,12 @@ class Examples:
                 bag = self._tables.unpack([self.all[place].content for place in taken], learn=False)
                 own = np.column_stack([[ranks[label] for label in labels], self._left_out[taken]])
                 yield Chunk(np.array(taken), bag, own, labels)
-            size = (
-                min(2 * size, 512)
-                if time.thread_time() - started < STEP_SECONDS
-                else max(size // 2, 8)
-            )
+            was_quick = time.thread_time() - started < STEP_SECONDS
+            size = min(2 * size, 512) if was_quick else max(size // 2, 8)
 
 
 def _dealt(example: Example, digest: int, folds: int) -> list[tuple[int, Example]]:
-    """Share an example's copies among so many folds, lest one fold have all of a common row."""
+    """Share an example's copies among so many folds, so that no fold has all of a common row."""
     if folds == 1 or example.copies == 1:
         return [(digest % FOLDS, example)]
     shares = [(example.copies + i) // folds for i in range(folds)]

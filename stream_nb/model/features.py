@@ -40,10 +40,8 @@ def top_features(tables: Tables, most: int) -> dict[str, list[TopFeature]]:
     for label in tables.labels:
         held = best[tables.columns[label]]
         held = held[held["strength"] > 0]
-        names, owners = (
-            tables.vocabulary.names(held["row"]),
-            tables.vocabulary.tables_of(held["row"]),
-        )
+        names = tables.vocabulary.names(held["row"])
+        owners = tables.vocabulary.tables_of(held["row"])
         found[label] = [
             TopFeature(tables.tables[table].field, name, count, strength)
             for name, table, (_, count, strength) in zip(names, owners, held.tolist(), strict=True)
@@ -59,9 +57,8 @@ def commonest(tables: Tables, fields: list[str], most: int) -> dict[str, list[st
     owners, found = tables.vocabulary.tables_of(np.arange(len(totals))), {}
     for field in fields:
         rows = np.flatnonzero((owners == own[field]) & (totals > 0))
-        found[field] = tables.vocabulary.names(
-            rows[np.argsort(-totals[rows], kind="stable")[:most]]
-        )
+        order = np.argsort(-totals[rows], kind="stable")
+        found[field] = tables.vocabulary.names(rows[order[:most]])
     return found
 
 
@@ -74,15 +71,13 @@ def look_up(
         if fields is not None and field not in fields:
             continue
         feature = _feature(tables, field, typed)
-        rows = tables.vocabulary.rows(
-            padded(stream_of([feature])), 0, np.array([table], np.int32), False
-        )
+        stream = padded(stream_of([feature]))
+        rows = tables.vocabulary.rows(stream, 0, np.array([table], np.int32), False)
         cells = tables.cells(rows)
         cells = cells.only(cells.columns % LAYERS == COUNTS)
         counts = zip(cells.amounts.tolist(), (cells.columns // LAYERS).tolist(), strict=True)
-        found.append(
-            FeatureCounts(field, feature, {labels[c]: n for n, c in sorted(counts, reverse=True)})
-        )
+        by_class = {labels[column]: count for count, column in sorted(counts, reverse=True)}
+        found.append(FeatureCounts(field, feature, by_class))
     return found
 
 

@@ -10,8 +10,6 @@ from stream_nb.model.scores import Scorer
 from stream_nb.model.tables import Tables
 from stream_nb.spec import Spec
 
-__all__ = ["Example", "Fit", "finished", "fit"]
-
 T = TypeVar("T")
 
 

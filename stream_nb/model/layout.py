@@ -21,7 +21,7 @@ class VectorPlace(NamedTuple):
 
 
 class Layout:
-    """Fields are taken kind by kind, and a field may be of several. The tables come in this order:
+    """Groups fields by their kind of evidence; a field may give several. Tables come in this order:
 
     1. `stored`: those of the fields' own features, which an event is packed with;
     2. up to `scored`: those derived from them that scoring needs;

@@ -48,9 +48,10 @@ class Scores:
         self.plain = self._place_newcomers(scorer.plain) if scorer.plain else None
 
     def _place_newcomers(self, scorer: "Scorer") -> "Scores":
-        """Weights that were fitted on large classes say nothing of a small one.
+        """Rescore the *newcomers*: classes that the fit did not see, or saw too little of.
 
-        So a newcomer stands as far from the best of the others as the plain formula puts it.
+        Weights that were fitted on large classes say nothing of a small one. So a newcomer is put
+        as far from the best of the other classes as the plain formula puts it.
         """
         plain, joint, is_new = scorer.scores(self.bag, self.own), self.joint, self.scorer.is_new
         ours, theirs = (each[:, ~is_new].max(axis=1)[:, None] for each in (joint, plain.joint))
@@ -70,7 +71,10 @@ class Scores:
 
     @property
     def scale(self) -> Floats:
-        """What makes each event's scores comparable with those of events with less evidence."""
+        """What makes each event's scores comparable with those of events with less evidence.
+
+        This is the kernels' `scale_of`, for a whole batch.
+        """
         if self.scorer.is_fitted:
             return np.ones(self.bag.events)
         return 1 / np.sqrt(np.maximum(1, self.known[:, 1]))
@@ -125,7 +129,7 @@ class Scorer:
         return Scores(self, bag, own)
 
     def priors(self) -> Floats:
-        """Give the log prior, and under it what a fit makes of that."""
+        """Give two rows by class: the log prior, and the same with a fit's power and biases."""
         tables = self.tables
         if self._labels is not tables.labels:
             self._labels, self._order = tables.labels, tables.order[: len(tables.labels)]
@@ -134,11 +138,8 @@ class Scorer:
                 self._biases = np.array([self.weights.biases.get(c, 0.0) for c in self._labels])
                 self._find_newcomers(self.weights.classes)
         if self._revision != tables.revision:
-            added, power = (
-                self.spec.formula.prior_events,
-                self.weights.prior if self.weights else 1.0,
-            )
-            totals = tables.matrix.totals
+            totals, added = tables.matrix.totals, self.spec.formula.prior_events
+            power = self.weights.prior if self.weights else 1.0
             self._priors = posteriors.priors(
                 totals, self._order, self._given, added, power, self._biases
             )

@@ -26,19 +26,19 @@ CANDIDATES = 12  # for each example: its own class, and its strongest rivals
 ALL_CANDIDATES = 60_000
 MOST_TERMS = 25_000_000  # examples × candidates × weights
 LEAST_FOR_BIAS = 10  # examples of a class
-TOLL = 0.25  # the loss that each weight can seem to save by chance, as all folds share the counts
-FAR_SMALLER = 4  # times
+CHANCE_SAVING = 0.25  # the loss that a weight can seem to save by chance, as folds share the counts
+FAR_SMALLER = 4  # A class so many times smaller than those that the fit saw is a newcomer.
 PRIOR_PENALTY = Penalty(0, 3)
 BIAS_PENALTIES = {False: Penalty(0, 3), True: Penalty(0, 0.1)}  # by whether events are tabular
 
 
 class Stack(NamedTuple):
     weights: Weights
-    without: list[Weights]  # each fold
+    without: list[Weights]  # by fold: the weights that were fitted without it
 
 
 def fit(spec: Spec, tables: Tables, sample: Examples) -> Generator[None, None, Stack | None]:
-    """Where there are no weights, vectors still get what the sample says of their spread."""
+    """Give None if the plain formula stays. A model with vectors always gets their covariance."""
     classes, has_vectors = len(tables.labels), bool(tables.layout.vectors)
     least = LEAST_TRIALS if classes < MANY_CLASSES else 0
     least = max(least, LEAST_BESIDE_VECTORS * classes * has_vectors)
@@ -58,24 +58,20 @@ def fit(spec: Spec, tables: Tables, sample: Examples) -> Generator[None, None, S
 def _stack(
     plain: Scorer, sample: Examples, spreads: dict[str, bytes]
 ) -> Generator[None, None, Stack | None]:
-    penalties = {evidence.name: evidence.penalties() for evidence in _fitted(plain, spreads)}
-    sizes = Counter(
-        example.label for example in sample.all for _ in range(min(example.copies, LEAST_FOR_BIAS))
-    )
+    fitted = _fitted(plain, spreads)
+    penalties = {evidence.name: evidence.penalties() for evidence in fitted}
+    sizes = Counter[str]()
+    for example in sample.all:
+        sizes[example.label] += min(example.copies, LEAST_FOR_BIAS)
     biased = sorted(label for label, size in sizes.items() if size >= LEAST_FOR_BIAS)
     all_penalties = [*(p for each in penalties.values() for p in each), PRIOR_PENALTY]
-    measured = yield from _measure(
-        plain, _fitted(plain, spreads), sample, biased, len(all_penalties)
-    )
+    measured = yield from _measure(plain, fitted, sample, biased, len(all_penalties))
     if not measured:
         return None
     places, gaps, terms, biases = measured
     all_penalties += [BIAS_PENALTIES[plain.tables.layout.is_tabular]] * len(biased)
-    regression, weights, folds = (
-        Regression(terms, biases, all_penalties),
-        sample.weights[places],
-        sample.folds[places],
-    )
+    regression = Regression(terms, biases, all_penalties)
+    weights, folds = sample.weights[places], sample.folds[places]
 
     whole = yield from regression.solve(weights)
     without, held_out = [], np.empty(gaps.shape)
@@ -83,7 +79,7 @@ def _stack(
         without.append((yield from regression.solve(weights * (folds != fold), start=whole)))
         held_out[folds == fold] = regression.scores(without[-1])[folds == fold]
     held_out -= held_out.max(axis=1, keepdims=True)
-    if not _is_better(held_out, gaps, weights, TOLL * terms.shape[2]):
+    if not _is_better(held_out, gaps, weights, CHANCE_SAVING * terms.shape[2]):
         return None
 
     established = _established(plain.tables.classes, sizes)
@@ -100,11 +96,15 @@ def _stack(
 
 
 def _established(classes: Mapping[str, int], examples: Mapping[str, int]) -> list[str]:
-    """List the classes that are not far smaller than any for which enough examples speak."""
+    """List the classes that fitted weights can be trusted for. Any other is a *newcomer*.
+
+    Going up from the smallest class, find the size by which the sample has enough examples.
+    Classes that are far smaller than that are left out.
+    """
     by_size = sorted(classes, key=classes.__getitem__)
     so_far = accumulate(examples.get(label, 0) for label in by_size)
-    spoken = (classes[c] for c, n in zip(by_size, so_far, strict=True) if n >= LEAST_FOR_BIAS)
-    smallest = next(spoken, 0)
+    covered = (classes[c] for c, n in zip(by_size, so_far, strict=True) if n >= LEAST_FOR_BIAS)
+    smallest = next(covered, 0)
     return sorted(label for label, events in classes.items() if FAR_SMALLER * events >= smallest)
 
 
@@ -113,7 +113,7 @@ def _spreads(plain: Scorer, sample: Examples) -> Generator[None, None, dict[str,
     for evidence in plain.evidence:
         ranks = {label: rank for rank, label in enumerate(plain.tables.labels)}  # as they now are
         classes = np.array([ranks.get(example.label, 0) for example in sample.all])
-        spreads[evidence.name] = yield from evidence.study(dense, classes, sample.weights)
+        spreads[evidence.name] = yield from evidence.measure_spread(dense, classes, sample.weights)
     return spreads
 
 
@@ -140,9 +140,8 @@ def _measure(
         candidates = np.ascontiguousarray(np.argsort(ranking, axis=1, kind="stable")[:, :size])
         gaps = (joint[rows, candidates] - joint.max(axis=1, keepdims=True)) * scores.scale[:, None]
         parts = [evidence.parts(bag, own, candidates) for evidence in fitted]
-        terms = np.concatenate(
-            [*parts, scores.priors[0][candidates, None]], axis=2, dtype=np.float32
-        )
+        parts.append(scores.priors[0][candidates, None])
+        terms = np.concatenate(parts, axis=2, dtype=np.float32)
         terms -= terms[:, :1].copy()  # Only differences matter, and small ones keep more digits.
         biases = np.array([numbers.get(label, len(biased)) for label in scores.classes])[candidates]
         found.append([array[scores.evidence > 0] for array in (places, gaps, terms, biases)])
@@ -152,9 +151,9 @@ def _measure(
     return measured if measured and len(measured[0]) else None
 
 
-def _is_better(fitted: Floats, plain: Floats, weights: Floats, toll: float) -> bool:
-    """It must save more loss than the toll, and be no less accurate than chance can explain."""
+def _is_better(fitted: Floats, plain: Floats, weights: Floats, by_chance: float) -> bool:
+    """Tell whether the weights save more loss than chance would, and lose no real accuracy."""
     temperature = best_temperature(plain, 1.0, plain[:, 0], weights)
     saved = losses(plain, 1.0, plain[:, 0], temperature) - losses(fitted, 1.0, fitted[:, 0], 1.0)
     gained = (fitted[:, 0] == 0).astype(float) - (plain[:, 0] == 0)
-    return bool(weights @ saved > toll and weights @ gained >= -np.sqrt(weights @ gained**2))
+    return bool(weights @ saved > by_chance and weights @ gained >= -np.sqrt(weights @ gained**2))

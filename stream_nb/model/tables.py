@@ -15,7 +15,7 @@ from stream_nb.kernels import bags
 from stream_nb.kernels.matrix import COUNTS
 from stream_nb.kernels.streams import MISSING, VALUE_END, padded
 from stream_nb.kernels.types import Ints
-from stream_nb.model.events import Event
+from stream_nb.model.events import Event, columns_of
 from stream_nb.model.layout import Layout
 from stream_nb.model.tails import Tails
 from stream_nb.spec import Spec
@@ -38,10 +38,7 @@ class Tables(NamedCounts):
 
     def encode(self, events: Sequence[Event], learn: bool = False) -> Bag:
         """Find the events' features. Only a bag to `learn` can be counted, packed or hashed."""
-        contents = [event.content for event in events]
-        return self.encode_columns(
-            list(zip(*contents, strict=True)) or [()] * len(self.spec.fields), learn
-        )
+        return self.encode_columns(columns_of(events) or [()] * len(self.spec.fields), learn)
 
     def encode_columns(self, columns: Sequence[Sequence[Any]], learn: bool = False) -> Bag:
         """Do the same from each field's values, as its `read` gave them."""
@@ -51,16 +48,14 @@ class Tables(NamedCounts):
         if tables > layout.stored:
             streams += layout.derive(streams, numbers, learn=learn)
         stream = padded(*streams)
-        bag = whole = Bag(
-            events, *self.vocabulary.bag(stream, tables, events, learn), NONE, numbers
-        )
+        found = self.vocabulary.bag(stream, tables, events, learn)
+        bag = whole = Bag(events, *found, NONE, numbers)
         if layout.vectors:
             bag.vectors = layout.read_vectors(columns)
         if self._variant.weighs:
             if not learn:
-                whole = Bag(
-                    events, *self._scratch().bag(stream, tables, events, True), NONE, numbers
-                )
+                found = self._scratch().bag(stream, tables, events, True)
+                whole = Bag(events, *found, NONE, numbers)
             bag.weights = self._variant.weigh(bag, whole, self)
         return bag
 
@@ -151,17 +146,15 @@ class Tables(NamedCounts):
         takes what its features hold when it is yielded, and after a `compact` there are no more.
         """
         features = self.vocabulary.index.features[: len(self.vocabulary)]
-        ranks = np.minimum(self.row_counts(), _COMMONEST).astype(np.int32) * 2 + (
-            features["second"] >= 0
-        )
+        totals = np.minimum(self.row_counts(), _COMMONEST).astype(np.int32)
+        ranks = 2 * totals + (features["second"] >= 0)
         sizes = self.matrix.rows["length"][: len(ranks)] * self.prunable[features["table"]]
         freed, excess = np.cumsum(np.bincount(ranks, sizes)), self.size - target
         last = np.searchsorted(freed, excess)
         tied = np.flatnonzero((ranks == last) & (sizes > 0))
         before_each = (freed[last - 1] if last else 0) + np.cumsum(sizes[tied]) - sizes[tied]
-        rows = np.concatenate(
-            [np.flatnonzero((ranks < last) & (sizes > 0)), tied[before_each < excess]]
-        )
+        rarer = np.flatnonzero((ranks < last) & (sizes > 0))
+        rows = np.concatenate([rarer, tied[before_each < excess]])
         return (-cells for cells in self.pieces(rows, most))
 
     def _values(self, packed: bytes) -> list[bytes]:

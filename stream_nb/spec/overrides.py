@@ -34,7 +34,7 @@ class Overrides(Struct, frozen=True):
         return cls(whole, {key: value for key, value in settings.items() if value is not None})
 
     def mirroring(self) -> "Overrides":
-        """Suit a table's changes, in which a row replaces its old version, unless the spec says."""
+        """Default to `identity = "id"`, since a table's changed row replaces its old version."""
         asked = (self.whole or {}) | self.settings
         return Overrides(self.whole, self.settings | {"identity": asked.get("identity", "id")})
 
@@ -45,11 +45,8 @@ class Overrides(Struct, frozen=True):
     def replacing(self, stored: Spec) -> Spec:
         """Give the spec for a model that holds no counts yet."""
         settings = self._settings_over(stored, RETENTION)
-        if (
-            self.whole is None
-            and "fields" not in self.settings
-            and settings["variant"] != stored.variant
-        ):
+        inherits_fields = self.whole is None and "fields" not in self.settings
+        if inherits_fields and settings["variant"] != stored.variant:
             for options in settings["fields"].values():
                 options.pop("ngrams", None)  # The variant sets it.
         return Spec.parse(settings)
@@ -65,7 +62,7 @@ class Overrides(Struct, frozen=True):
         return spec
 
     def fitting(self, stored: Spec) -> tuple["Overrides", list[str]]:
-        """Keep the settings that suit a model which they were not written for. Name the others."""
+        """Keep the settings that another model, as an alias names, can take. List the others."""
         asked, kept = (self.whole or {}) | self.settings, dict[str, Any]()
         for key, value in asked.items():
             with suppress(SpecError):

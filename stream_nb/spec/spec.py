@@ -73,7 +73,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
         if settings.get("remember") is False:
             del settings["remember"]
         if settings.get("remember") and settings.get("corrections", True):
-            settings.setdefault("identity", "id")  # A label that is only an id can mean no other.
+            settings.setdefault("identity", "id")  # A label that is only an id has no content.
         try:
             spec = msgspec.convert(_with_class_names(settings), cls)
             spec._check_variant()
@@ -93,10 +93,9 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
     @classmethod
     def stored(cls, settings: Mapping[str, Any]) -> Self:
         """Read what `settings` gave. Format 1 lacks the later options, and had none of them on."""
+        all_off = {"fold": False, "mask": []}
         fields = {
-            name: {"fold": False, "mask": [], **options}
-            if options.get("type") == "text"
-            else options
+            name: (all_off if options.get("type") == "text" else {}) | options
             for name, options in _by_name(settings.get("fields")).items()
         }
         return cls.parse({"missing": [], "identity": "id+content", **settings, "fields": fields})
@@ -174,7 +173,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
 
     @cached_property
     def fit_settings(self) -> list[Any]:
-        """Those on which a fit depends."""
+        """The settings on which a fit depends."""
         balance = [self.balance] if self.balance else []
         return [self.variant, self.smoothing, self.class_prior, *balance]
 
@@ -236,9 +235,8 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
         for duration in (self.window, self.corrections, self.remember, self.label_wait):
             if isinstance(duration, str):
                 milliseconds(duration)
-        if (self.identity == "id" or self.order or self.authority) and not (
-            self.id and self.corrections
-        ):
+        needs_the_ledger = self.identity == "id" or self.order or self.authority
+        if needs_the_ledger and not (self.id and self.corrections):
             raise ValueError(
                 '`identity = "id"`, `order` and `authority` need an `id`, and `corrections`'
             )

@@ -13,7 +13,7 @@ class Alias(Struct):
 
 
 class Directory:
-    """This is a file's, which holds one model under whatever name it is opened."""
+    """The directory of a file, which holds one model and no aliases. Redis has a subclass."""
 
     def models(self) -> list[str]:
         return ["default"]

@@ -18,7 +18,7 @@ _Tables = dict[str, dict[bytes, bytes]]
 
 
 class MemoryStore(Store):
-    """Its replica is the model itself. The tables that scoring does not need are plain dicts."""
+    """The replica is the model itself. The tables that scoring does not need are plain dicts."""
 
     address = "memory"
     _replica: Replica | None

@@ -39,7 +39,7 @@ class Commit:
         self.replica, self.version = replica, replica.version
         self.delta = delta  # of the replica's tables
         self.meta: dict[str, str | None] = {}  # None deletes. A new "epoch" starts a new replica.
-        self.frees = False  # It makes room, so a full store must take it.
+        self.frees = False  # The commit makes room, so even a full store must take it.
         self.erases = False  # No history of earlier values may stay, so other replicas reload.
         self.expected: Stored = {}
         self.puts: Stored = {}
@@ -51,7 +51,7 @@ class Commit:
         return not (self.delta or self.meta or self.puts or self.cleared or self.erases)
 
     def expect(self, table: Table[K, V], values: Mapping[K, V | None]) -> None:
-        """Make it depend on values that were not read at its version, as a batch's start is not."""
+        """Require stored values that were read before planning, such as a batch's start offsets."""
         _add(self.expected, table, values)
 
     def put(self, table: Table[K, V], values: Mapping[K, V | None]) -> None:
@@ -71,7 +71,7 @@ class Store(ABC):
     alias: str | None = None  # the name that led here, if it is not the model's own
 
     def target(self) -> str:
-        """Name the model to which the name that this was opened by leads now."""
+        """Look up the name that this store was opened by, which may be an alias that has moved."""
         return self.name
 
     def sibling(self, name: str) -> "Store":

@@ -24,7 +24,8 @@ class Replica:
         self.meta = dict(meta)
         self.tables, self._scorers = Tables(self.spec), ScorerCache()
         self.lock = threading.RLock()
-        # For a reader that overrides the spec: the stored fit when it last made its own, and that.
+        # For a reader that overrides the spec: the stored fit at the time that the reader last made
+        # a fit of its own, and that own fit. See `learning.own_fit`.
         self.own_fit: tuple[Fit | None, Fit | None] = None, None
 
     @property

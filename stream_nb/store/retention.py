@@ -38,7 +38,7 @@ def retained_bytes(entries: Mapping[str, str]) -> int:
 
 
 class Retained:
-    """Such entries in this process's memory."""
+    """Remembered events in this process's memory, oldest first."""
 
     def __init__(self, entries: Mapping[str, str]) -> None:
         self.entries = OrderedDict(sorted(entries.items(), key=lambda entry: stamped_at(entry[1])))

@@ -27,7 +27,7 @@ class Total(NamedTuple):
 
     @classmethod
     def parse(cls, stored: bytes | None) -> "Total":
-        """What cannot be read is nothing, and so differs from any table that exists."""
+        """An unreadable total is taken as zero, which differs from any table that exists."""
         with suppress(ValueError):
             entries, total = map(int, (stored or b"").split())
             return cls(entries, total)
@@ -49,7 +49,7 @@ def of(tables: Tables, position: int = 0) -> dict[bytes, bytes | None]:
 
 
 def top(tables: Tables) -> dict[bytes, bytes | None]:
-    """It takes a pass over the model."""
+    """Spell a large model's top features, which takes a pass over it."""
     is_large = tables.size >= LARGE
     return {TOP: msgspec.json.encode(top_features(tables, TOP_FEATURES)) if is_large else None}
 

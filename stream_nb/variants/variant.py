@@ -55,7 +55,7 @@ class Variant(ABC):
         """
 
     def weigh(self, bag: Bag, whole: Bag, counts: Counts) -> Ints:
-        """If it has a second layer: give what each use adds there, which it is scored by too.
+        """Give the weight of each use of a feature, for a variant that sums and scores by those.
 
         `whole` is the same batch, with the features that the model does not know.
         """
@@ -64,5 +64,5 @@ class Variant(ABC):
     def step(
         self, block: Block, uses: Ints, bag: Bag, errors: Floats, alpha: float, counts: Counts
     ) -> Delta:
-        """If it is not reversible, learn from each event's error, by class, in probability."""
+        """If the variant is not reversible, learn from the errors in each class's probability."""
         raise NotImplementedError

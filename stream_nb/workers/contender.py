@@ -16,8 +16,8 @@ from stream_nb.model.scores import batches
 from stream_nb.store.protocol import Store, now
 from stream_nb.store.schema import OFFSETS
 from stream_nb.transport.protocol import Record
+from stream_nb.workers.learner.cancellations import FIRST_OFFSETS
 from stream_nb.workers.learner.origin import note_origin
-from stream_nb.workers.learner.undone import FIRST_OFFSETS
 
 NO_RUN = -1  # No file was read under this name, so all the rows that are stored came earlier.
 
@@ -26,7 +26,7 @@ Test = tuple[int, str | None]
 
 
 class Contender:
-    """One version of a model, while learners go on. It writes nothing."""
+    """One of the models that `compare` judges, held at one version. It writes nothing."""
 
     def __init__(self, store: Store) -> None:
         self._first, self._before = store.read_all(FIRST_OFFSETS), store.read_all(OFFSETS)
@@ -39,7 +39,7 @@ class Contender:
         self._reader = LabelReader(self.spec, (), remembers=True)
 
     def read(self, data: dict[str, Any], record: Record | None = None) -> Labelled | None:
-        """Read a topic's record, or with none a file's row. None: this model cannot."""
+        """Read a topic's record or, with no `record`, a file's row. Give None for a bad one."""
         events = self._reader.events
         try:
             if record:
@@ -99,7 +99,7 @@ class Contender:
         return offset < self._before.get(name, 0) or None
 
     def _learned_from_files(self, state: State) -> set[int]:
-        """A few rows with no id equal learned ones by chance, as live events would."""
+        """Find the rows with no id that were learned, unless they match only by chance."""
         overlap, events = Overlap().including(state.file_rows), self._predictor.tables.classes
         if state.file_rows and overlap.is_more_than_chance(sum(events.values())):
             return set(state.file_rows.shared.tolist())

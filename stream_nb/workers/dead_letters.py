@@ -23,7 +23,7 @@ class Refusals(Protocol):
     def send(
         self, record: Record, error: BadEvent, by: Recipient, *, provisional: bool = False
     ) -> None:
-        """While a refusal is provisional, no position has passed the record."""
+        """Keep a refused record. With `provisional`, no position passes it yet; see `Intake`."""
 
     def flush(self) -> None:
         """Return once every record sent is safe."""
@@ -51,7 +51,7 @@ class DeadLetters:
         elif size <= TRUNCATED_BYTES:
             self._send(record, error, by, *marks)
         else:
-            self._sink.flush()  # It travels alone, so that a refusal loses no other record.
+            self._sink.flush()  # It is sent alone, so that a refusal can only be about it.
             try:
                 self._send(record, error, by, *marks)
                 self._sink.flush()

@@ -12,7 +12,7 @@ from stream_nb.model.predictor import Predictor
 from stream_nb.spec import Overrides, Spec
 from stream_nb.store.protocol import Store
 from stream_nb.store.replica import Replica
-from stream_nb.workers.monitor import Complaints, Every
+from stream_nb.workers.throttle import Throttle, ThrottledLog
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Follower:
         self._overrides = overrides
         self._specs: tuple[Spec, Spec] | None = None  # the stored one, and ours on top of it
         self._refreshed_at = time.monotonic()
-        self._complaints = Complaints(30.0)
+        self._problems = ThrottledLog(30.0)
         self._stop, self._refreshing = threading.Event(), threading.Lock()
         try:
             self._refresh()
@@ -63,7 +63,7 @@ class Follower:
 
     @contextmanager
     def predictor(self, replica: Replica | None = None) -> Iterator[Predictor | None]:
-        """Hold the replica, or an earlier one, at one version. None: no model has been seen yet."""
+        """Lock the current replica, or the one given. Yield None until a model has been seen."""
         if not self._thread.is_alive():
             raise StreamNBError("the replica is no longer being refreshed")
         if (replica := replica or self.replica) is None:
@@ -118,7 +118,7 @@ class Follower:
 
     def _refit(self) -> None:
         """The last fit stays in use meanwhile. Each pause lets predictions have the replica."""
-        store, replica, refreshing = self.store, self.replica, Every(REFRESH_SECONDS)
+        store, replica, refreshing = self.store, self.replica, Throttle(REFRESH_SECONDS)
         with suppress(StreamNBError):  # The next refresh reports it.
             if replica and not self.problem and own_fit.is_due(replica, self._spec(replica)):
                 for _ in own_fit.steps(store, replica, self._spec(replica)):
@@ -131,12 +131,12 @@ class Follower:
         self.problem = str(error).rstrip(".")
         self.store_answers = not isinstance(error, Unavailable | NoModel)
         if self.replica:
-            self._complaints.warn(error, f"scoring from a replica {self.age:.0f} s old")
+            self._problems.warn(error, f"scoring from a replica {self.age:.0f} s old")
         elif isinstance(error, NoModel):
             self.problem += "; a learner creates it"
 
     def _refresh(self) -> None:
-        """The model in use stays current for as long as another cannot take over."""
+        """Follow any alias. If its model cannot take over yet, keep the old one current."""
         was_stale = self.problem and self.replica
         try:
             if (name := self._first.target()) != self.store.name:

@@ -1,4 +1,4 @@
-"""The Kafka headers that workers pass on, and those that they put on a re-sent record."""
+"""The Kafka headers that workers read, pass on, or put on a re-sent record."""
 
 import re
 from typing import NamedTuple, Self
@@ -7,6 +7,8 @@ from stream_nb import limits
 from stream_nb.serde.wire import VALUE_SCHEMA
 from stream_nb.transport.protocol import Headers, Record
 
+BACKFILL = "backfill"  # The record is a row of a named file. The value names the run that read it.
+HANDPICKED = "handpicked"  # A person chose this event to label, as in the console.
 FIRST_PLACE = "first-place"  # the original's timestamp, partition and offset
 RESENT_FROM = "resent-from"  # the id of the dead letter
 RESENT_FOR = "resent-for"  # one for each `Recipient`
@@ -16,7 +18,7 @@ TRACES = (
     *("traceparent", "tracestate", "baggage", "b3", "x-b3-", "uber-trace-id", "sentry-trace"),
     *("x-datadog-", "x-amzn-trace-id", "x-request-id", "x-correlation-id"),
 )
-READ_BY_WORKERS = (FIRST_PLACE, UNDO, "backfill", "handpicked", "content-type", "ce_", "__")
+READ_BY_WORKERS = (FIRST_PLACE, UNDO, BACKFILL, HANDPICKED, "content-type", "ce_", "__")
 
 _PLACE = re.compile(rb"-?\d{1,18}:\d{1,6}:\d{1,18}")  # Larger numbers would overflow a learner's.
 
@@ -66,7 +68,7 @@ def traces(headers: Headers) -> Headers:
 
 
 def essential(headers: Headers) -> Headers:
-    """Give the traces, and the headers that reading the record needs. Others may hold secrets."""
+    """Keep the traces and what reading the record needs. Other headers may hold secrets."""
     return [*traces(headers), *(h for h in headers if h[0].startswith(READ_BY_WORKERS))]
 
 
@@ -74,7 +76,7 @@ def size_of(headers: Headers) -> int:
     return sum(len(name) + len(value or b"") for name, value in headers)
 
 
-def still_true(headers: Headers, content_type: str) -> Headers:
+def for_new_value(headers: Headers, content_type: str) -> Headers:
     """Give a record's headers for another value, less those that describe the old one."""
     return [
         (name, value)

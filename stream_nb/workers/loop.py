@@ -9,7 +9,8 @@ from typing import Protocol
 
 from stream_nb.errors import Unavailable
 from stream_nb.workers import memory
-from stream_nb.workers.monitor import Every, Monitor
+from stream_nb.workers.monitor import Monitor
+from stream_nb.workers.throttle import Throttle
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ class Worker(Protocol):
     def caught_up(self) -> bool: ...
 
     def recover(self) -> None:
-        """Go back to the last safe point, after a step that a server's absence cut short."""
+        """Go back to the last safe point, after a step failed because a server was away."""
 
     def finish(self) -> None:
         """Make the work done so far safe, before exiting."""
@@ -33,7 +34,7 @@ class Worker(Protocol):
 @memory.rare_collections()
 def run(worker: Worker, monitor: Monitor, stop: threading.Event, *, exit_when_idle: bool) -> None:
     pause, failed, in_doubt = FIRST_PAUSE, False, False
-    reclaiming = Every(RECLAIM_SECONDS)
+    reclaiming = Throttle(RECLAIM_SECONDS)
     while not stop.is_set():
         if reclaiming.due():
             memory.reclaim()

@@ -9,42 +9,13 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from stream_nb.errors import Reason, StreamNBError
 from stream_nb.store.replica import Replica
 from stream_nb.transport.protocol import Record
+from stream_nb.workers.throttle import Throttle, ThrottledLog
 
 log = logging.getLogger(__name__)
 
 PROGRESS_SECONDS = 10.0
 STUCK_SECONDS = 300.0  # A loop that has not come round for this long is stuck.
 LATENCIES = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 3600)
-
-
-class Every:
-    """True at most once in so many seconds, and the first time."""
-
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
-        self._last = -float("inf")
-
-    def due(self) -> bool:
-        if is_due := time.monotonic() - self._last >= self.seconds:
-            self._last = time.monotonic()
-        return is_due
-
-
-class Complaints:
-    """Logs a problem when it first appears, and again every so often while it lasts."""
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self._recent: dict[str, float] = {}
-
-    def warn(self, problem: object, remedy: str) -> bool:
-        """Tell whether it was logged."""
-        text, now = str(problem).rstrip("."), time.monotonic()
-        self._recent = {seen: at for seen, at in self._recent.items() if now - at < self._seconds}
-        if is_news := text not in self._recent:
-            self._recent[text] = now
-            log.warning("%s; %s", text, remedy)
-        return is_news
 
 
 class Monitor:
@@ -57,8 +28,8 @@ class Monitor:
         self._labels = {"role": role, "model": model}
         self._verb = {"learner": "read", "scorer": "scored"}[role]
         self.logs_progress = logs_progress
-        self._progress = Every(PROGRESS_SECONDS if logs_progress else float("inf"))
-        self._complaints = Complaints(PROGRESS_SECONDS)
+        self._progress = Throttle(PROGRESS_SECONDS if logs_progress else float("inf"))
+        self._problems = ThrottledLog(PROGRESS_SECONDS)
         self._progress.due()
         self._beat = self._reported_at = time.monotonic()
         self._reported = 0
@@ -68,9 +39,8 @@ class Monitor:
 
         ProcessCollector(registry=self.registry)
         self._events = self._counter("events", "Records consumed").labels(**self._labels)
-        self._retries = self._counter("retries", "Steps cut short by a server").labels(
-            **self._labels
-        )
+        retries = self._counter("retries", "Steps cut short by a server")
+        self._retries = retries.labels(**self._labels)
         self._dead_letters = self._counter("dead_letters", "Records refused", "reason")
         for reason in Reason:
             self._dead_letters.labels(**self._labels, reason=reason)
@@ -126,7 +96,7 @@ class Monitor:
     def failed(self, error: StreamNBError) -> None:
         self._beat, self._failing = time.monotonic(), True
         self._retries.inc()
-        self._complained |= self._complaints.warn(error, "trying again")
+        self._complained |= self._problems.warn(error, "trying again")
 
     def report(self) -> None:
         rate = (self.events - self._reported) / (time.monotonic() - self._reported_at)

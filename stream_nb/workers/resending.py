@@ -56,9 +56,8 @@ class Letter(Struct, frozen=True, gc=False):
             topic, why = about["topic"], (about["reason"], about["detail"])
         except (KeyError, ValueError):
             return None
-        return cls(
-            id, topic, partition, offset, *by, *why, TRUNCATED in about, PROVISIONAL in about
-        )
+        marks = TRUNCATED in about, PROVISIONAL in about
+        return cls(id, topic, partition, offset, *by, *why, *marks)
 
     @property
     def recipient(self) -> Recipient:
@@ -95,9 +94,7 @@ class DeadLetterQueue:
         self._check_topics()
         self.letters: dict[str, Letter] = {}
         self.foreign = 0  # records that no worker wrote
-        self._examples: dict[str, deque[tuple[str, Record]]] = defaultdict(
-            partial(deque, (), EXAMPLES)
-        )
+        self._examples = defaultdict[str, deque[tuple[str, Record]]](partial(deque, (), EXAMPLES))
         marked: dict[Marker, set[str]] = {marker: set() for marker in Marker}
         for record in brokers.read(self.letters_topic):
             if letter := Letter.of(record):
@@ -167,6 +164,7 @@ class DeadLetterQueue:
         return not (letter.truncated or letter.provisional or self._was_resent(letter))
 
     def _arrived(self, keys: set[str]) -> set[str]:
+        """Tell which of the letters that a crash left half-marked did reach the topic."""
         found: set[str] = set()
         for record in self._brokers.read(self._topic) if keys else ():
             if id := _headers(record).get(RESENT_FROM):

@@ -10,8 +10,8 @@ from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore
 from stream_nb.transport.protocol import Batch, Record
 from stream_nb.workers.headers import first_place
+from stream_nb.workers.learner import cancellations
 from stream_nb.workers.learner.origin import backfill_headers, note_origin
-from stream_nb.workers.learner.undone import sift
 from stream_nb.workers.undo.history import History
 
 NOW = 1_800_000_000_000
@@ -77,7 +77,8 @@ def learned(settings, records, dice):
     while records:
         size = dice.choice([1, 7, 200])
         labels, records = [read(trainer, record) for record in records[:size]], records[size:]
-        trainer.learn(sift(labels, trainer.replica.spec, trainer.store, Batch([], {}, {})))
+        spec, batch = trainer.replica.spec, Batch([], {}, {})
+        trainer.learn(cancellations.resolved(labels, spec, trainer.store, batch))
     return trainer.replica.tables.flat()
 
 

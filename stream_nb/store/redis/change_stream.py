@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from stream_nb.errors import Unavailable
-from stream_nb.store import format1
+from stream_nb.store import format_1
 from stream_nb.store.changes import Changes
 from stream_nb.store.redis.keys import CHANGES, JOURNAL, Damaged, Keys, as_dict
 from stream_nb.store.schema import META
@@ -23,70 +23,70 @@ LEAST_BYTES, USUAL_BYTES, MOST_BYTES = 1_000_000, 32_000_000, 256_000_000
 LEAST_SECONDS = 5.0
 
 
-class Broken(Exception):
+class BrokenStream(Exception):
     """The streams do not continue from the version in hand."""
 
 
-class Mark(NamedTuple):
-    """One version of a model."""
+class CommitId(NamedTuple):
+    """Identifies one version of a model, even where Redis has lost writes."""
 
     position: int
     stamp: str
 
     @classmethod
-    def of(cls, meta: Mapping[str, str | None]) -> "Mark":
+    def of(cls, meta: Mapping[str, str | None]) -> "CommitId":
         """Format 1 numbered its entries by version."""
         return cls(int(meta.get("feed") or meta.get("version") or ""), meta.get("stamp") or "")
 
 
 class ChangeStream:
-    """Reads the commits that follow one version."""
+    """Reads the commits that follow one version. `last` is the one that it has read up to."""
 
     def __init__(self, keys: Keys, meta: Mapping[str, str], *, with_journal: bool = False) -> None:
-        self._keys, self._epoch, self.mark = keys, meta["epoch"], Mark.of(meta)
+        self._keys, self._epoch, self.last = keys, meta["epoch"], CommitId.of(meta)
         self._is_old = is_old = meta["format"] == "1"
-        self._decode = format1.stream_entry if is_old else Changes.decode
+        self._decode = format_1.stream_entry if is_old else Changes.decode
         self._streams = [CHANGES, JOURNAL] if with_journal and not is_old else [CHANGES]
 
-    def head(self) -> Mark:
+    def head(self) -> CommitId:
         names = "feed", "version", "stamp"
         values = self._keys.call("HMGET", META, *names)
         try:
-            return Mark.of({n: v and v.decode() for n, v in zip(names, values, strict=True)})
+            return CommitId.of({n: v and v.decode() for n, v in zip(names, values, strict=True)})
         except ValueError:
-            raise Broken from None
+            raise BrokenStream from None
 
     def drain(self) -> Iterator[Changes]:
         """Give each commit up to the one that is current now."""
         head = self.head()
         yield from self.until(head.position)
-        if self.mark != head:
-            raise Broken
+        if self.last != head:
+            raise BrokenStream
 
     def until(self, position: int) -> Iterator[Changes]:
-        while self.mark.position < position:
-            span = self.mark.position + 1, position, "COUNT", ENTRIES_AT_ONCE
+        while self.last.position < position:
+            span = self.last.position + 1, position, "COUNT", ENTRIES_AT_ONCE
             try:
                 pages = self._keys.pipeline([("XRANGE", name, *span) for name in self._streams])
             except Damaged:
-                raise Broken from None
+                raise BrokenStream from None
             if not all(pages):
-                raise Broken
+                raise BrokenStream
             for entries in zip(*pages, strict=False):
                 yield self._take(entries[0][0], [as_dict(fields) for _, fields in entries])
 
     def _take(self, id: bytes, entries: list[dict[bytes, bytes]]) -> Changes:
-        if any(entry.get(b"parent") != self.mark.stamp.encode() for entry in entries):
-            raise Broken
+        if any(entry.get(b"parent") != self.last.stamp.encode() for entry in entries):
+            raise BrokenStream
         try:
             changes, *journal = (self._decode(entry[b"changes"]) for entry in entries)
             if not self._is_old:
                 changes.meta["feed"] = id.decode().partition("-")[0]
-            self.mark = Mark.of(changes.meta)
+            self.last = CommitId.of(changes.meta)
         except (ValueError, KeyError):  # Someone edited a stream.
-            raise Broken from None
+            raise BrokenStream from None
         if changes.meta.get("epoch", self._epoch) != self._epoch:
-            raise Broken
+            raise BrokenStream
         for rest in journal:
             changes.cleared, changes.tables = rest.cleared, rest.tables
         return changes
@@ -95,8 +95,8 @@ class ChangeStream:
 class Trimming:
     """Tells a writer the oldest position to keep in the streams.
 
-    They keep a size that suits the model's budget. Under a backlog they keep the last few seconds
-    too, so that a replica can keep up however fast the learners are.
+    The streams keep a size that suits the model's budget. Under a backlog they keep the last few
+    seconds too, so that a replica can keep up however fast the learners are.
     """
 
     def __init__(self) -> None:
@@ -105,7 +105,7 @@ class Trimming:
 
     def floor(self, position: int, budget: int, *, at_rest: bool = False) -> int:
         now, seen = time.monotonic(), self._seen
-        if seen and position < seen[-1][1]:  # It is another model, or Redis lost some commits.
+        if seen and position < seen[-1][1]:  # The model was replaced, or Redis lost commits.
             seen.clear()
         if not seen or position > seen[-1][1]:
             seen.append((now, position))

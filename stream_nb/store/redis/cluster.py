@@ -83,11 +83,12 @@ class Nodes:
 
     def _ranges(self, host: tuple[str, int]) -> list[tuple[range, list[tuple[str, int]]]]:
         """List each range of slots with its nodes, the master first."""
+
+        def address(node: Any) -> tuple[str, int]:
+            return node[0].decode() if node[0] else host[0], node[1]
+
         with self._client(host) as node:
             return [
-                (
-                    range(first, last + 1),
-                    [(n[0].decode() if n[0] else host[0], n[1]) for n in nodes],
-                )
+                (range(first, last + 1), list(map(address, nodes)))
                 for first, last, *nodes in node.execute_command("CLUSTER", "SLOTS")
             ]

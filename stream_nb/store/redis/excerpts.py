@@ -14,7 +14,7 @@ from stream_nb.store import totals
 from stream_nb.store.changes import Changes
 from stream_nb.store.protocol import Features
 from stream_nb.store.redis import reading
-from stream_nb.store.redis.change_stream import Broken, ChangeStream
+from stream_nb.store.redis.change_stream import BrokenStream, ChangeStream
 from stream_nb.store.redis.keys import Keys, as_dict, in_chunks
 from stream_nb.store.redis.transaction import Writes
 from stream_nb.store.replica import Replica
@@ -42,7 +42,7 @@ def read(keys: Keys, wanted: Features) -> Replica | None:
         return None
     small = [table for table in sizes if not table.startswith(_PER_FEATURE)]
     pages = (Changes(counts=entries) for entries in reading.scan_counts(keys, small, sizes))
-    with suppress(Broken, KeyError, ValueError):  # A whole load says what is wrong, if anything is.
+    with suppress(BrokenStream, KeyError, ValueError):  # A whole load will report any fault.
         stored = reading.follow(keys, stream, chain(pages, _looked_up(keys, names)), replica)
         summary = msgspec.json.decode(stored[totals.FEATURES], type=list[int])
         replica.tables.impose(summary, totals.parse(stored))
@@ -51,7 +51,7 @@ def read(keys: Keys, wanted: Features) -> Replica | None:
 
 
 def top_features(keys: Keys, most: int) -> dict[str, list[TopFeature]] | None:
-    """Give those that a writer stored, if the model is large."""
+    """Give the top features that a writer stored, as it does for a large model."""
     [stored] = keys.read(TOTALS, [totals.TOP]) if most <= totals.TOP_FEATURES else [None]
     with suppress(ValueError):
         found = msgspec.json.decode(stored or b"", type=dict[str, list[TopFeature]])

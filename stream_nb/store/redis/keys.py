@@ -28,8 +28,8 @@ TABLES = "tables"  # the set of the model's hashes
 CHANGES, JOURNAL = "changes", "journal"
 LEASE = "lease"
 DROPPED = "dropped"
-ALIAS = "alias"  # It belongs to the name, and not to a model that has the name.
-ABSENT = "absent"  # It never exists.
+ALIAS = "alias"  # Dropping or importing a model of the same name leaves this key alone.
+ABSENT = "absent"  # a key that never exists, for `guarded.lua`
 
 
 class Damaged(StreamNBError):
@@ -50,16 +50,15 @@ class Keys:
 
     def on_each(self, verb: str, names: Sequence[str]) -> list[Command]:
         """Give the commands that apply a verb of many keys to all of these."""
-        chunks = (
-            names[at : at + NAMES_PER_COMMAND] for at in range(0, len(names), NAMES_PER_COMMAND)
-        )
+        starts = range(0, len(names), NAMES_PER_COMMAND)
+        chunks = (names[start : start + NAMES_PER_COMMAND] for start in starts)
         return [(verb, first, *(self.prefix + name for name in rest)) for first, *rest in chunks]
 
     def call(self, *command: Any) -> Any:
         return self.pipeline([command])[0]
 
     def pipeline(self, commands: Sequence[Command]) -> list[Any]:
-        """Send commands together, and give their replies. They must be harmless to repeat."""
+        """Send commands that are harmless to repeat, all together, and give their replies."""
         packed = b"".join(map(self.pack, commands))
         with translated(self.address):
             return self._following_the_slot(packed, commands) if commands else []
@@ -105,7 +104,7 @@ class Keys:
         return replies
 
     def read(self, table: str, names: Sequence[bytes]) -> list[bytes | None]:
-        return [value for page in self.pipeline(reading(table, names)) for value in page]
+        return [value for page in self.pipeline(read_commands(table, names)) for value in page]
 
     def scan(self, table: str) -> Iterator[dict[bytes, bytes]]:
         """Read a hash in pages, which start small in case its values are large."""
@@ -147,7 +146,7 @@ def in_chunks(verb: str, table: str, names: Sequence[Any]) -> list[Command]:
     return [(verb, table, *names[start : start + NAMES_PER_COMMAND]) for start in starts]
 
 
-def reading(table: str, names: Sequence[bytes]) -> list[Command]:
+def read_commands(table: str, names: Sequence[bytes]) -> list[Command]:
     return in_chunks("HMGET", table, names)
 
 

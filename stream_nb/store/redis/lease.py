@@ -16,10 +16,10 @@ POLL_SECONDS = 0.004
 
 
 class Lease:
-    """Nothing depends on it for safety, so a writer that cannot have it goes ahead anyway.
+    """The lease is for speed, not safety, so a writer that cannot have it goes ahead anyway.
 
-    A writer asks for twice the time that its last turn took. If a slow one's lease always ran out,
-    the others' commits would make every plan of its own stale.
+    A writer asks for twice the time that its last turn took. If a slow writer's lease always ran
+    out, the others' commits would make all its plans stale.
     """
 
     def __init__(self, keys: Keys) -> None:
@@ -45,7 +45,7 @@ class Lease:
                         self._keys.call("UNLINK", LEASE)
 
     def _take(self) -> float:
-        """Give the time until which it is ours."""
+        """Wait for the lease, and give the time at which it ends: 0 if it could not be had."""
         deadline = time.monotonic() + SECONDS + MOST_SECONDS
         with suppress(Full):
             while (asked_at := time.monotonic()) < deadline:

@@ -5,20 +5,19 @@ absolute values, so whatever comes last for a count is right for the last commit
 """
 
 import logging
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from itertools import chain
 
 from stream_nb.counts import CLASSES, Entries
 from stream_nb.errors import NoModel, StreamNBError
-from stream_nb.store import format1, totals
-from stream_nb.store.changes import Changes, parse_counts, sums
+from stream_nb.store import totals
+from stream_nb.store.changes import Changes, parse_counts
 from stream_nb.store.checks import check_format, check_meta, check_tables
-from stream_nb.store.redis.change_stream import Broken, ChangeStream, too_fast
+from stream_nb.store.redis.change_stream import BrokenStream, ChangeStream, too_fast
 from stream_nb.store.redis.keys import TABLES, Command, Keys, as_dict
 from stream_nb.store.replica import Replica
-from stream_nb.store.schema import META, REMEMBERED, TOTALS, holds_counts
+from stream_nb.store.schema import META, TOTALS, holds_counts
 from stream_nb.store.totals import Total
 
 log = logging.getLogger(__name__)
@@ -37,7 +36,7 @@ def refreshed(keys: Keys, replica: Replica | None) -> Replica:
             for changes in ChangeStream(keys, replica.meta).drain():
                 replica.apply(changes)
             return replica
-        except Broken:
+        except BrokenStream:
             read_meta(keys)  # If the model is gone, there is nothing to load and nothing to log.
             level = logging.INFO if replica or not attempt else logging.WARNING
             log.log(level, "the change stream does not continue from this version; reloading")
@@ -48,7 +47,7 @@ def refreshed(keys: Keys, replica: Replica | None) -> Replica:
 def load(keys: Keys) -> Replica:
     meta = read_meta(keys)
     replica, stream = Replica(keys.name, meta), ChangeStream(keys, meta)
-    tables = list(filter(holds_counts, _tables(keys, stream)))
+    tables = list(filter(holds_counts, listed_tables(keys, stream)))
     try:
         check_tables(replica.tables, tables)
     except ValueError as error:
@@ -70,16 +69,9 @@ def follow(
 ) -> dict[bytes, bytes]:
     """Fill a replica, and give the totals of the version that it reaches, if there are any."""
     stored: dict[bytes, bytes] = {}
-    for changes in _one_version(keys, stream, pages, stored):
+    for changes in one_version(keys, stream, pages, stored):
         replica.apply(changes)
     return stored
-
-
-def export(keys: Keys) -> Iterator[Changes]:
-    try:
-        yield from _export(keys)
-    except Broken:
-        raise too_fast(keys) from None
 
 
 def read_meta(keys: Keys) -> dict[str, str]:
@@ -111,10 +103,11 @@ def parsed(keys: Keys, tables: Mapping[str, tuple[Sequence[bytes], Sequence[byte
 
 
 def edited(keys: Keys, table: str, found: Total | int, expected: Total) -> StreamNBError:
-    held = f"{found:,} counts, not {expected.entries:,}" if isinstance(found, int) else (
-        f"{found.entries:,} counts with a sum of {found.sum:,}, "
-        f"not {expected.entries:,} with a sum of {expected.sum:,}"
-    )  # fmt: skip
+    if isinstance(found, int):
+        held = f"{found:,} counts, not {expected.entries:,}"
+    else:
+        held = f"{found.entries:,} counts with a sum of {found.sum:,}, "
+        held += f"not {expected.entries:,} with a sum of {expected.sum:,}"
     return StreamNBError(
         f"the Redis key {keys.prefix}{table} was changed outside stream-nb: it holds {held}. Undo "
         "that change, or restore a backup with `stream-nb import --overwrite`. To keep it instead, "
@@ -122,69 +115,37 @@ def edited(keys: Keys, table: str, found: Total | int, expected: Total) -> Strea
     )
 
 
-def _one_version(
+def one_version(
     keys: Keys, stream: ChangeStream, pages: Iterable[Changes], stored: dict[bytes, bytes]
 ) -> Iterator[Changes]:
-    """Give the pages with the commits between them, and leave the last one's totals in `stored`."""
+    """Give the pages with the commits between them. Put the last commit's totals in `stored`."""
     for page in pages:
         yield page
         yield from stream.drain()
     found = read_totals(keys)
     position, head = found.get(totals.POSITION, b""), stream.head()
-    if position.isdigit() and stream.mark.position <= int(position) <= head.position:
+    if position.isdigit() and stream.last.position <= int(position) <= head.position:
         yield from stream.until(int(position))
-        if stream.mark.position == head.position and stream.mark != head:
-            raise Broken
-        next(copy(stream).until(head.position), None)  # They are this model's, not a successor's.
+        if stream.last.position == head.position and stream.last != head:
+            raise BrokenStream
+        # This raises if the model was replaced, in which case the totals may be the new one's.
+        next(copy(stream).until(head.position), None)
         stored.update(found)
     else:
         yield from stream.drain()
 
 
-def _export(keys: Keys) -> Iterator[Changes]:
-    meta = read_meta(keys)
-    stream = ChangeStream(keys, meta, with_journal=True)
-    tables = _tables(keys, stream) - {META, REMEMBERED}
-    entries, amounts = Counter[str](), Counter[str]()
-    changed: set[str] = set()
-
-    def count_pages() -> Iterator[Changes]:
-        sizes = totals.parse(read_totals(keys))
-        for page in scan_counts(keys, filter(holds_counts, tables), sizes):
-            entries.update(dict(zip(page.keys, sums(page, page.values != 0), strict=True)))
-            amounts.update(dict(zip(page.keys, sums(page, page.values), strict=True)))
-            yield Changes(counts=page)
-
-    yield Changes(meta=format1.upgraded(meta))
-    stored: dict[bytes, bytes] = {}
-    others = _table_pages(keys, (table for table in tables if not holds_counts(table)))
-    for changes in _one_version(keys, stream, chain(count_pages(), others), stored):
-        if changes.meta and changes.counts:
-            changed.update(changes.counts.keys)
-        yield changes
-    expected = totals.parse(stored)
-    quiet = {*expected, *entries} - changed if stored else ()
-    if any(expected.get(table) != (entries[table], amounts[table]) for table in quiet):
-        load(keys)  # It raises for an edit. A scan may also have given some counts twice.
-    yield Changes(tables={TOTALS: {**stored}})
-    yield from _table_pages(keys, [REMEMBERED])
-
-
-def _tables(keys: Keys, stream: ChangeStream) -> set[str]:
+def listed_tables(keys: Keys, stream: ChangeStream) -> set[str]:
     if not (tables := keys.tables()):
         list(stream.drain())  # The whole model may have been dropped.
         raise keys.damaged(f"{TABLES} is gone, but the model's other keys are not")
     return tables
 
 
-def _table_pages(keys: Keys, tables: Iterable[str]) -> Iterator[Changes]:
-    return (Changes(tables={table: {**page}}) for table in tables for page in keys.scan(table))
-
-
 def scan_counts(keys: Keys, tables: Iterable[str], sizes: Mapping[str, Total]) -> Iterator[Entries]:
     """Read several tables in each round trip, since a model may have thousands of small ones.
 
-    The classes come last. Until then they are met in order, so a replica only appends to its rows.
+    Tables come in order, and `classes` last, so that a replica only ever appends to its rows.
     """
     cursors = deque((table, b"0") for table in sorted(tables, key=lambda t: (t == CLASSES, t)))
     small = {table: size.entries for table, size in sizes.items() if size.entries <= WHOLE_TABLE}

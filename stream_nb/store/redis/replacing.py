@@ -42,7 +42,7 @@ def restore(keys: Keys, pages: Iterable[Changes], *, overwrite: bool) -> None:
             with suppress(Stale):
                 return staged.swap(overwrite)
     finally:
-        with suppress(Unavailable):  # They expire anyway, and the import may have succeeded.
+        with suppress(Unavailable):  # The staged keys expire anyway, and the import may be done.
             staged.discard()
 
 
@@ -58,13 +58,17 @@ def drop(keys: Keys) -> bool:
                 commands += keys.on_each("UNLINK", [META, *names, *remembered.KEYS, LEASE])
                 opened.execute(Writes(keys, commands))
                 return True
-        except Full:  # It refuses any transaction, but not these commands, and no one can write.
+        except Full:  # A full Redis refuses MULTI but not deletions, and nobody else can write.
             keys.pipeline(commands)
             return True
 
 
 class _Import:
-    """Staged keys have a TTL, so a full Redis may evict one. If it is made again, it has none."""
+    """Writes a model under staging keys, which have a TTL in case this process dies.
+
+    A full Redis may evict a key with a TTL. That is noticed because the key is then missing, or
+    was made again by a later page and has no TTL.
+    """
 
     def __init__(self, keys: Keys) -> None:
         self._keys, self._epoch = keys, new_stamp()
@@ -110,9 +114,8 @@ class _Import:
         with transaction(keys, TABLES, *self._held) as opened:
             if (old := _existing(keys, opened)) and not overwrite:
                 raise _exists(keys)
-            kind, *lifetimes = opened.read(
-                [("TYPE", REMEMBERED), *(("TTL", n) for n in self._held)]
-            )
+            checks = [("TTL", name) for name in self._held]
+            kind, *lifetimes = opened.read([("TYPE", REMEMBERED), *checks])
             self._require_lifetimes(lifetimes)
             if keeps_remembered := kind == b"hash":
                 old.difference_update(remembered.KEYS)

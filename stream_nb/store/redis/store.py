@@ -15,13 +15,14 @@ from stream_nb.store.protocol import Commit, Features, Store, first_meta
 from stream_nb.store.redis import (
     directory,
     excerpts,
+    exporting,
     reading,
     remembered,
     replacing,
     upgrade,
     writing,
 )
-from stream_nb.store.redis.change_stream import Mark, Trimming
+from stream_nb.store.redis.change_stream import CommitId, Trimming
 from stream_nb.store.redis.connection import eviction_policy
 from stream_nb.store.redis.faults import Full, translated
 from stream_nb.store.redis.keys import CHANGES, DROPPED, JOURNAL, Keys
@@ -53,7 +54,7 @@ class RedisStore(Store):
             )
 
     def resolved(self, *, own: bool) -> "RedisStore":
-        """Give the model that this name leads to, which takes over the duty to close it."""
+        """Give the store of the model that this name leads to. Closing that closes this too."""
         name = directory.target(self._keys, own=own)
         if name == self.name:
             return self
@@ -152,7 +153,7 @@ class RedisStore(Store):
         return remembered.usage(self._keys)
 
     def export(self) -> Iterator[Changes]:
-        return reading.export(self._keys)
+        return exporting.export(self._keys)
 
     def restore(self, pages: Iterable[Changes], *, overwrite: bool) -> None:
         replacing.restore(self._keys, pages, overwrite=overwrite)
@@ -178,7 +179,7 @@ class RedisStore(Store):
         try:
             return writing.apply(self._keys, commit, self._trimming)
         except Full:
-            self._tidy(at_rest=True)  # That may be room enough for the next try.
+            self._tidy(at_rest=True)  # Trimming the streams may make room for the next try.
             raise
         except writing.NoTotals:
             self._store_totals()
@@ -193,7 +194,7 @@ class RedisStore(Store):
         """Drop what the streams kept for a backlog, and renew the top features. Both can wait."""
         if not (self._has_committed and (replica := self._replica)):
             return
-        position, budget = Mark.of(replica.meta).position, replica.spec.budget
+        position, budget = CommitId.of(replica.meta).position, replica.spec.budget
         with suppress(StreamNBError):
             if floor := self._trimming.raised_floor(position, budget, at_rest=at_rest):
                 self._keys.pipeline(

@@ -62,14 +62,14 @@ class Writes:
         self.names.update(names)
 
     def run_if(self, field: str, value: str) -> None:
-        """Run them in a script, which a full Redis allows, if `meta` holds a value."""
+        """Compare-and-set on a field of `meta`, in a script. Unlike MULTI, a full Redis runs it."""
         names = [META, ABSENT, *(self.names - {META})]
         if not self._keys.run("guarded", names, field, value, b"".join(self.packed)):
             raise Stale("another commit came first")
 
 
 class Transaction:
-    """It never sends anything twice, since a new connection would be watching nothing."""
+    """WATCH, reads, MULTI and EXEC. Nothing is resent, as a new connection would watch nothing."""
 
     def __init__(self, keys: Keys, connection: Any, watched: Sequence[str]) -> None:
         self._keys, self._connection = keys, connection
@@ -93,10 +93,9 @@ class Transaction:
             except ResponseError as error:
                 refusals.append(error)
         self.is_watching = False
-        if refusals:  # A caller may go round a full Redis, so any other cause comes first.
-            raise min(
-                refusals, key=lambda error: {"OOM": 1, "EXECABORT": 2}.get(error_code(error), 0)
-            )
+        if refusals:  # Callers have a way round a full Redis, so report any other cause first.
+            ranks = {"OOM": 1, "EXECABORT": 2}
+            raise min(refusals, key=lambda error: ranks.get(error_code(error), 0))
         if replies is None:
             raise Stale("another commit came first")
         return list(replies)

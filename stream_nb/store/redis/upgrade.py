@@ -12,7 +12,7 @@ from stream_nb.errors import Stale
 from stream_nb.store import totals
 from stream_nb.store.protocol import new_stamp
 from stream_nb.store.redis import reading
-from stream_nb.store.redis.change_stream import Mark
+from stream_nb.store.redis.change_stream import CommitId
 from stream_nb.store.redis.keys import CHANGES, JOURNAL, Keys
 from stream_nb.store.redis.remembered import SIZES
 from stream_nb.store.redis.transaction import Writes, transaction
@@ -23,28 +23,28 @@ log = logging.getLogger(__name__)
 
 
 def change_format(keys: Keys, epoch: str) -> None:
-    """A script does it, since learners that run flat out would abort any transaction."""
-    with suppress(Stale), transaction(keys, META) as opened:  # Could this user commit afterwards?
+    """Take step 1, in a script, since learners that run flat out would abort any transaction."""
+    # An empty transaction comes first, so that a user who may not run one changes nothing.
+    with suppress(Stale), transaction(keys, META) as opened:
         opened.read([("HLEN", SIZES)])
         opened.execute(Writes(keys))
     obsolete = [CHANGES, JOURNAL, TOTALS, "ledger:by-age", "quality:by-age"]
     writes = Writes(keys, (("UNLINK", name) for name in obsolete))
     writes.put(SIZES, dict.fromkeys(["changes", "ledger", "quality"]))
-    writes.put(
-        META, {"format": str(FORMAT), "epoch": new_stamp(), "stamp": new_stamp(), "feed": "0"}
-    )
+    meta = {"format": str(FORMAT), "epoch": new_stamp(), "stamp": new_stamp(), "feed": "0"}
+    writes.put(META, meta)
     with suppress(Stale):  # Another writer has done it.
         writes.run_if("epoch", epoch)
         log.info("migrated the model %r to format %d", keys.name, FORMAT)
 
 
 def store_totals(keys: Keys) -> Replica | None:
-    """Take the counts as they are. Give them, unless another commit came first.
+    """Store the totals of the counts as they are. Give the replica, or None after a race.
 
     The change stream gets no entry, so every replica is loaded again, with any edit that was made.
     """
     replica = reading.refreshed(keys, None)
-    base = Mark.of(replica.meta)
+    base = CommitId.of(replica.meta)
     meta = {"stamp": new_stamp(), "feed": str(base.position + 1)}
     writes = Writes(keys, [("UNLINK", TOTALS)])
     writes.put(TOTALS, totals.of(replica.tables, base.position + 1))

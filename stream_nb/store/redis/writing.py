@@ -20,9 +20,17 @@ from stream_nb.model.tables import Tables
 from stream_nb.store import totals
 from stream_nb.store.changes import Changes, sums
 from stream_nb.store.protocol import Commit, Stored, new_stamp
-from stream_nb.store.redis.change_stream import Mark, Trimming
+from stream_nb.store.redis.change_stream import CommitId, Trimming
 from stream_nb.store.redis.faults import Full
-from stream_nb.store.redis.keys import CHANGES, JOURNAL, TABLES, Command, Keys, in_chunks, reading
+from stream_nb.store.redis.keys import (
+    CHANGES,
+    JOURNAL,
+    TABLES,
+    Command,
+    Keys,
+    in_chunks,
+    read_commands,
+)
 from stream_nb.store.redis.reading import edited
 from stream_nb.store.redis.transaction import Transaction, Writes, transaction
 from stream_nb.store.schema import META, TOTALS
@@ -52,7 +60,7 @@ def check(keys: Keys, expected: Stored) -> None:
 
 def apply(keys: Keys, commit: Commit, trimming: Trimming) -> dict[str, str | None]:
     """Give what was changed in `meta`."""
-    replica, base = commit.replica, Mark.of(commit.replica.meta)
+    replica, base = commit.replica, CommitId.of(commit.replica.meta)
     with replica.lock:
         counts = _NewCounts(replica.tables, commit.delta or Delta.empty())
     meta = commit.meta | {"version": str(commit.version + 1), "stamp": new_stamp()}
@@ -117,14 +125,14 @@ class _NewCounts:
 
 
 def _read_and_check(
-    keys: Keys, opened: Transaction, commit: Commit, base: Mark, counted: list[str]
+    keys: Keys, opened: Transaction, commit: Commit, base: CommitId, counted: list[str]
 ) -> tuple[dict[str, int], dict[str, Total]]:
     """Give the size of each table that the commit changes, and the totals of those of counts."""
     changed = list(dict.fromkeys([*counted, *commit.cleared, *commit.puts]))
     expecting = _expecting(commit.expected)
     reads: list[Command] = [("HMGET", META, "stamp"), ("TYPE", TABLES), *expecting]
     reads += [("HLEN", table) for table in changed]
-    reads += reading(TOTALS, [totals.POSITION, *map(str.encode, counted)])
+    reads += read_commands(TOTALS, [totals.POSITION, *map(str.encode, counted)])
     (stamp,), listing, *rest = opened.read(reads)
     replies = iter(rest)
 
@@ -147,7 +155,7 @@ def _read_and_check(
 
 
 def _expecting(expected: Stored) -> list[Command]:
-    return [c for table, values in expected.items() for c in reading(table, list(values))]
+    return [c for table, values in expected.items() for c in read_commands(table, list(values))]
 
 
 def _compare(expected: Stored, replies: list[list[bytes | None]]) -> None:
@@ -164,7 +172,7 @@ def _filled(opened: Transaction, commit: Commit, sizes: Mapping[str, int]) -> di
         size = 0 if table in filled else sizes[table]
         filled[table] = size > len(values) or any(value is not None for value in values.values())
         if size and not filled[table]:  # Not all that it deletes need exist.
-            found = chain(*opened.read(reading(table, list(values))))
+            found = chain(*opened.read(read_commands(table, list(values))))
             filled[table] = size > sum(value is not None for value in found)
     return filled
 

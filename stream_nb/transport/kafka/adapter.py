@@ -40,8 +40,8 @@ def topic_id(uuid: bytes) -> str:
     return urlsafe_b64encode(uuid).decode().rstrip("=") if any(uuid) else ""
 
 
-class Mark(Enum):
-    """A place in a partition."""
+class Watermark(Enum):
+    """An offset that bounds a partition."""
 
     OLDEST = auto()
     END = auto()  # of what can be read: the start of the first open transaction, if there is one
@@ -78,7 +78,7 @@ class Admin(Protocol):
     def setting(self, topic: str, name: str) -> str:
         """Ask for one of a topic's settings, which takes the permission DescribeConfigs."""
 
-    def offsets(self, partitions: Collection[Partition], mark: Mark) -> dict[Partition, int]:
+    def offsets(self, partitions: Collection[Partition], mark: Watermark) -> dict[Partition, int]:
         """Give each mark as an `Offset`. That of `HIGH_WATER` has the present leader's epoch."""
 
     def assigned(self, group: str) -> set[Partition]:

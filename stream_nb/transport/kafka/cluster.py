@@ -21,10 +21,10 @@ from stream_nb.transport.kafka.adapter import (
     Admin,
     Consumer,
     GroupState,
-    Mark,
     Partition,
     Producer,
     Topic,
+    Watermark,
 )
 from stream_nb.transport.kafka.deadline import close_promptly, within
 from stream_nb.transport.kafka.settings import Settings
@@ -35,7 +35,7 @@ COORDINATOR_SECONDS = 30.0
 
 
 class Span(NamedTuple):
-    """The offsets that one partition covers; see `Mark`."""
+    """The offsets that one partition covers; see `Watermark`."""
 
     oldest: int
     end: int
@@ -106,7 +106,7 @@ class Cluster:
             wanted = partitions_of(found)
             if only is not None:
                 wanted.intersection_update(only)
-            marks = [admin.offsets(wanted, mark) for mark in Mark] if wanted else []
+            marks = [admin.offsets(wanted, mark) for mark in Watermark] if wanted else []
             return Snapshot(found, {p: Span(*(offsets[p] for offsets in marks)) for p in wanted})
 
         return self._ask(measure)

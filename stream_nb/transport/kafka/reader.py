@@ -18,7 +18,7 @@ def read(
 ) -> Iterator[Record]:
     """Yield the records that the snapshot found, less any that retention removes meanwhile."""
     ends = snapshot.ends()
-    unread = {p: max(snapshot.spans[p].oldest, start.get(p[1], 0)) for p in ends}
+    unread = {p: max(snapshot.spans[p].oldest, start.get(p.number, 0)) for p in ends}
     unread = {p: offset for p, offset in unread.items() if offset < ends[p]}
     if last is not None:
         unread = {p: max(oldest, ends[p] - last) for p, oldest in unread.items()}
@@ -46,10 +46,8 @@ def read(
 
             if idle == IDLE_FETCHES:  # The snapshot raises if the broker has gone.
                 now = cluster.snapshot([topic])
-                if topic not in now.topics or snapshot.topics[topic].id not in (
-                    "",
-                    now.topics[topic].id,
-                ):
+                first_id = snapshot.topics[topic].id
+                if topic not in now.topics or first_id not in ("", now.topics[topic].id):
                     raise Gap(f"Topic {topic} was deleted while it was being read")
                 unread = {p: max(offset, now.spans[p].oldest) for p, offset in unread.items()}
                 consumer.read_from(unread)

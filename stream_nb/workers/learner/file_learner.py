@@ -52,7 +52,11 @@ class FileLearner(Learner):
         self._previewed = 0  # rows with no id that were checked before any was committed
 
     def begin(self) -> None:
-        """Refuse a file that overlaps earlier ones. Overrule with the rows that polls pass over."""
+        """Refuse a file that overlaps earlier ones.
+
+        With `overrule`, also learn again the rows with ids that an earlier run has read, which
+        polls would skip.
+        """
         if self._checks_overlap:
             overlap = self._measure(self._labels(self._file.preview()))
             self._refuse_if_large(overlap, "Nothing was written.")
@@ -79,16 +83,15 @@ class FileLearner(Learner):
             self._refuse_if_large(overlap, f"Only the first {self._monitor.events:,} were learned.")
 
     def _review_waiting(self) -> None:
-        """Leave that to the learners of the topics that those labels came from."""
+        """Leave waiting labels to the learners of the topics that they came from."""
 
     def _when_full(self, error: LedgerFull) -> StreamNBError:
         return error  # A person is waiting, and the same command goes on from here.
 
     def _labels(self, records: Iterable[Record]) -> Iterator[list[Labelled]]:
         """Read batches, leaving it to the learning pass to report bad rows."""
-        for batch in batches(
-            records, lambda record: len(record.value or b""), self._trainer.batch_size
-        ):
+        most = self._trainer.batch_size
+        for batch in batches(records, lambda record: len(record.value or b""), most):
             labels = []
             for record, data in zip(batch, _RowDecoder().decode(batch), strict=True):
                 with suppress(BadEvent):

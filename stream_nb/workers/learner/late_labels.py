@@ -42,7 +42,8 @@ class Waiting(Struct, omit_defaults=True):
 class LateLabels:
     """A label waits in the store, committed with its offset, so it neither blocks nor gets lost.
 
-    Each learner reviews the labels from its own topics. None would come back for a file's.
+    Each learner reviews the labels from its own topics. A file's rows cannot wait, since no
+    learner would come back for them.
     """
 
     def __init__(self, trainer: Trainer, intake: Intake) -> None:
@@ -51,7 +52,8 @@ class LateLabels:
     def match(self, labels: list[Labelled]) -> tuple[list[Labelled], Callable[[Commit], None]]:
         """Give the labels that can be learned now, and what makes a commit keep the others."""
         spec, waiting = self._trainer.reader.spec, dict[str, str | None]()
-        if late := [row for row in labels if self._needs_its_event(row)] if spec.remember else []:
+        late = list(filter(self._needs_its_event, labels)) if spec.remember else []
+        if late:
             unmatched, room = self._fill_in(late), MOST_WAITING - self._trainer.store.size(WAITING)
             for labelled in unmatched:
                 if not labelled.action:
@@ -83,7 +85,7 @@ class LateLabels:
                 yield matched, partial(_end_the_wait, {name: page[name] for name in names})
 
     def _needs_its_event(self, labelled: Labelled) -> bool:
-        """Under `identity = "id"`, a retraction needs none, nor does a table's change of label."""
+        """Bare labels do, but for retractions and a table's updates under `identity = "id"`."""
         by_id = self._trainer.reader.spec.identity == "id"
         return labelled.bare and not (by_id and (labelled.label is None or labelled.unchanged))
 
@@ -93,7 +95,7 @@ class LateLabels:
         ids = [str(labelled.event.id) for labelled in labels]
         known = remembered.recall(trainer.store, reader.spec, ids, trainer.clock())
         for labelled, id in zip(labels, ids, strict=True):
-            with suppress(KeyError, BadEvent):  # The second: it was remembered under another spec.
+            with suppress(KeyError, BadEvent):  # BadEvent: it was remembered under another spec.
                 labelled.event = reader.event(known[id].event)
                 labelled.served, labelled.bare = known[id].served, False
         bare = [labelled for labelled in labels if labelled.bare]

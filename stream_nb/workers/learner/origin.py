@@ -3,10 +3,17 @@
 from stream_nb.kernels import ledger
 from stream_nb.learning.labels import Labelled
 from stream_nb.transport.protocol import Headers, Record
-from stream_nb.workers.headers import CANCEL, FIRST_PLACE, RESET, RESTORE, UNDO, first_place
+from stream_nb.workers.headers import (
+    BACKFILL,
+    CANCEL,
+    FIRST_PLACE,
+    HANDPICKED,
+    RESET,
+    RESTORE,
+    UNDO,
+    first_place,
+)
 
-BACKFILL = "backfill"  # a header: the record is a row of a named file, and this names the run
-HANDPICKED = "handpicked"  # a header: a person chose this event to label, as in the console
 ACTIONS = {CANCEL: ledger.CANCEL, RESET: ledger.RESET, RESTORE: ledger.RESTORE}
 
 

@@ -9,7 +9,7 @@ from stream_nb.store.protocol import Commit, Store
 from stream_nb.store.replica import Replica
 from stream_nb.store.schema import DELETED_TOPICS, OFFSETS, TEXT, TOPICS, Table
 from stream_nb.transport import protocol
-from stream_nb.workers.learner.undone import note_beginnings
+from stream_nb.workers.learner.cancellations import note_beginnings
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ class PositionKeeper:
         commit.put(LEADER_EPOCHS, {name: entry for name, entry in epochs.items() if entry})
 
     def _known_ids(self) -> dict[str, str]:
-        """An old broker gives none, and a topic that gains one has not been recreated."""
+        """An old broker gives no topic ids, and a topic that gains one has not been recreated."""
         return {topic: id for topic, id in self._source.topic_ids().items() if id}
 
     def check_topics(self, writer: Writer) -> bool:

@@ -12,7 +12,8 @@ from stream_nb.learning.trainer import Trainer
 from stream_nb.store.schema import WAITING
 from stream_nb.transport import protocol
 from stream_nb.workers.learner.positions import PositionKeeper
-from stream_nb.workers.monitor import Every, Monitor
+from stream_nb.workers.monitor import Monitor
+from stream_nb.workers.throttle import Throttle
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Upkeep:
         self._trainer, self._positions, self._monitor = trainer, positions, monitor
         self._backlog: protocol.Positions | None = None
         self._accuracy, self._waiting, self._fill, self._overruled = math.nan, 0, 0.0, 0
-        self._measuring, self._each_second = Every(10.0), Every(1.0)
+        self._measuring, self._each_second = Throttle(10.0), Throttle(1.0)
         self._warned_at, self._stepped_at = -math.inf, time.monotonic()
         self._allowance = 0.0  # seconds that fitting may take now, or has overrun by
         monitor.gauge("live_accuracy", "Share of recent labels predicted", lambda: self._accuracy)

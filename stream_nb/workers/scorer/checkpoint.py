@@ -10,7 +10,8 @@ from stream_nb.workers.scorer.pending import PendingEvents
 
 SECONDS = 1.0
 TRANSACTION_SECONDS = 0.2  # Readers of committed records see nothing until a commit.
-WAITING_SHARE, MOST_SECONDS = 0.1, 3.0  # of a backlog's time that goes to commits; between two
+WAITING_SHARE = 0.1  # of the time under a backlog, which may go to waiting for commits
+MOST_SECONDS = 3.0  # between two commits, however slow they are
 
 
 class Checkpoint:
@@ -64,7 +65,7 @@ class Checkpoint:
         self._sink.flush()
         self._is_behind = not self._pending.store()
         if self._is_behind:
-            if self._transactional and self._positions:  # It would outlive its time-out.
+            if self._transactional and self._positions:  # The transaction would time out.
                 raise Unavailable("the store cannot take the events to remember")
             return False
         self._source.commit(self._positions)

@@ -20,7 +20,7 @@ NOVELTIES = (0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
 
 
 class Histogram:
-    """Takes a batch at a time. The client's own takes one value, for a microsecond each."""
+    """Takes a batch at a time, where prometheus_client's takes a microsecond for each value."""
 
     def __init__(self, name: str, description: str, bounds: Sequence[float]) -> None:
         self._name, self._description, self._bounds = name, description, np.array(bounds)
@@ -66,7 +66,7 @@ class Drift:
             name = label if has_room else OTHER_CLASSES
             self._classes[name] = self._classes.get(name, 0) + count
 
-        step = len(events.ids) // SAMPLE | 1  # An odd one sees both kinds of events that alternate.
+        step = len(events.ids) // SAMPLE | 1  # odd, in case two kinds of event alternate
         weight = len(events.ids) / len(events.ids[::step])
         self._confidence.observe(predictions.confidence[::step], weight)
         self._novelty.observe(predictions.novelty[::step], weight)

@@ -30,7 +30,7 @@ def check_offsets(
         if _state(brokers, group, topics) is GroupState.IN_USE or not brokers.was_written(output):
             return
         last = _last_prediction(brokers, topics, output, model)
-        state = _state(brokers, group, topics)  # One that started with this one has joined by now.
+        state = _state(brokers, group, topics)  # Again: another new scorer may have written that.
     except Unavailable as error:
         log.warning("cannot tell whether the offsets of %s have expired: %s", group, error)
         return

@@ -10,7 +10,7 @@ from stream_nb.spec import Spec
 from stream_nb.store.protocol import now
 from stream_nb.store.retention import retained_bytes
 from stream_nb.workers.follower import Follower
-from stream_nb.workers.monitor import Complaints
+from stream_nb.workers.throttle import ThrottledLog
 
 MOST_BYTES = 64_000_000
 
@@ -20,7 +20,7 @@ class PendingEvents:
 
     def __init__(self, follower: Follower) -> None:
         self._follower = follower
-        self._complaints = Complaints(30.0)
+        self._problems = ThrottledLog(30.0)
         self._texts: dict[str, dict[str, str]] = {}  # by the model that scored them, then by id
         self._specs: dict[str, Spec] = {}
         self._bytes = 0
@@ -50,7 +50,7 @@ class PendingEvents:
                     del self._texts[model]
                 self._bytes = 0
             except (Unavailable, NoModel, Conflict) as error:
-                self._complaints.warn(error, "holding the scored events until they can be stored")
+                self._problems.warn(error, "holding the scored events until they can be stored")
         return not self._texts
 
     def _store_for(self, model: str) -> None:
@@ -58,5 +58,5 @@ class PendingEvents:
         try:
             remember(store, self._specs[model], self._texts[model], now())
         except NoModel:
-            if store is self._follower.store:  # One that was retired may have been dropped.
+            if store is self._follower.store:  # A model that an alias has left may be dropped.
                 raise

@@ -1,6 +1,6 @@
 """What a topic says about one event, and the records that take some of that back.
 
-Each of those is a copy of an earlier record, so any learner reads it as it read the original,
+Each such record is a copy of an earlier one, so any learner reads it as it read the original,
 whatever its spec, format and envelope. A header says what to do with it, and another names the
 original's place.
 
@@ -51,7 +51,7 @@ class History(Struct, gc=False):
 
     @property
     def good(self) -> list[Place]:
-        """The others, in the order in which they were made."""
+        """The records that are not bad, in the order in which they were made."""
         good = [place for place in self.labels if place not in self.bad]
         return sorted(good) if len({place[1] for place in good}) > 1 else good
 

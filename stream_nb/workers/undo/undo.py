@@ -19,8 +19,8 @@ from stream_nb.transport.kafka import Kafka
 from stream_nb.transport.protocol import Record
 from stream_nb.workers.headers import first_place
 from stream_nb.workers.labels_topic import decoded
+from stream_nb.workers.learner.cancellations import can_subtract
 from stream_nb.workers.learner.origin import note_origin
-from stream_nb.workers.learner.undone import can_subtract
 from stream_nb.workers.undo.history import History, Place
 from stream_nb.workers.undo.selection import Selection
 
@@ -119,7 +119,7 @@ class Undo:
                 history.add(labelled, is_selected=True)
 
     def _gather(self) -> None:
-        """Add every record about those ids that has not been read for that yet."""
+        """Add the records of those ids to their histories, going on from the last call."""
         selection, id_of = self._selection, self._reader.events.id
 
         def unread() -> Iterator[Record]:
@@ -133,9 +133,8 @@ class Undo:
             except BadEvent:
                 continue
             if data and history and (labelled := self._read(record, data)):
-                is_selected = selection.covers(labelled.timestamp) and selection.has_values(
-                    record, data, self._decoder
-                )
+                is_in_span = selection.covers(labelled.timestamp)
+                is_selected = is_in_span and selection.has_values(record, data, self._decoder)
                 history.add(labelled, is_selected=is_selected)
 
     def _read(self, record: Record, data: dict[str, Any]) -> Labelled | None:

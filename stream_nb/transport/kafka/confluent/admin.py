@@ -27,9 +27,9 @@ from stream_nb.tls import is_tls_refusal
 from stream_nb.transport.kafka.adapter import (
     REQUEST_SECONDS,
     GroupState,
-    Mark,
     Partition,
     Topic,
+    Watermark,
     topic_id,
 )
 from stream_nb.transport.kafka.confluent.faults import build, explain
@@ -72,14 +72,14 @@ class Admin:
         found = self._answer(requests[resource], f"describe the configs of topic {topic}")
         return str(found[name].value)
 
-    def offsets(self, partitions: Collection[Partition], mark: Mark) -> dict[Partition, int]:
+    def offsets(self, partitions: Collection[Partition], mark: Watermark) -> dict[Partition, int]:
         specs: Any = OffsetSpec
-        spec = specs.earliest() if mark is Mark.OLDEST else specs.latest()
+        spec = specs.earliest() if mark is Watermark.OLDEST else specs.latest()
         requests = self._client.list_offsets(
             {TopicPartition(*partition): spec for partition in partitions},
             isolation_level=(
                 IsolationLevel.READ_COMMITTED
-                if mark is Mark.END
+                if mark is Watermark.END
                 else IsolationLevel.READ_UNCOMMITTED
             ),
             request_timeout=REQUEST_SECONDS,

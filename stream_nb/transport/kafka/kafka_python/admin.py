@@ -9,7 +9,7 @@ from kafka import TopicPartition, errors
 from kafka.admin import ConfigResource
 from kafka.protocol.consumer import OffsetSpec
 
-from stream_nb.transport.kafka.adapter import GroupState, Mark, Partition, Topic, topic_id
+from stream_nb.transport.kafka.adapter import GroupState, Partition, Topic, Watermark, topic_id
 from stream_nb.transport.kafka.kafka_python.network import explained
 from stream_nb.transport.kafka.settings import Settings
 from stream_nb.transport.protocol import Offset
@@ -47,9 +47,9 @@ class Admin:
                 raise errors.TopicAuthorizationFailedError
         return str(found[name]["value"])
 
-    def offsets(self, partitions: Collection[Partition], mark: Mark) -> dict[Partition, int]:
-        spec = OffsetSpec.EARLIEST if mark is Mark.OLDEST else OffsetSpec.LATEST
-        isolation = "read_committed" if mark is Mark.END else "read_uncommitted"
+    def offsets(self, partitions: Collection[Partition], mark: Watermark) -> dict[Partition, int]:
+        spec = OffsetSpec.EARLIEST if mark is Watermark.OLDEST else OffsetSpec.LATEST
+        isolation = "read_committed" if mark is Watermark.END else "read_uncommitted"
         with explained("list offsets", self._settings):
             found = self._client.list_partition_offsets(
                 {TopicPartition(*partition): spec for partition in partitions}, isolation

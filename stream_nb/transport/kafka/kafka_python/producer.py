@@ -92,9 +92,8 @@ class Producer:
     def _explain(self, error: Exception, action: str) -> StreamNBError:
         """Once a transaction has failed, the client's errors say only that, and not why."""
         cause = (self._transactional_id and self._transactions.last_error) or error
-        if self._transactional_id and (
-            isinstance(cause, _LOST) or type(cause) is errors.KafkaError
-        ):
+        is_lost = isinstance(cause, _LOST) or type(cause) is errors.KafkaError
+        if self._transactional_id and is_lost:
             return Aborted(f"the transaction was aborted: {cause}")
         return explain(cause, action, self._settings)
 

@@ -1,7 +1,8 @@
-"""Cancel labels that the ledger does not follow, which only their place in the topic tells apart.
+"""Carry out `undo` for labels that the ledger does not follow, such as those with no id.
 
-Their counts are simply subtracted, so the model must have learned them. One that began after
-retention had removed a label can still meet its cancellation.
+Only its place in the topic identifies such a label. Its counts are simply subtracted, so the model
+must have learned it. A model that began after retention had removed the label can still meet its
+cancellation, which is why the store keeps the offset at which each partition began.
 """
 
 from collections.abc import Collection
@@ -17,12 +18,12 @@ FIRST_OFFSETS = Table("first-offsets", TEXT, NATURAL)  # <topic>:<partition> -> 
 
 
 def can_subtract(spec: Spec) -> bool:
-    """A window of time has the counts in the slice of the record's time, and one of events not."""
+    """In a window of events, nothing tells which slice holds such a label's counts."""
     return not isinstance(spec.window, int)
 
 
-def sift(labels: list[Labelled], spec: Spec, store: Store, batch: Batch) -> list[Labelled]:
-    """Turn those cancellations into subtractions, and leave out the steps that cannot apply."""
+def resolved(labels: list[Labelled], spec: Spec, store: Store, batch: Batch) -> list[Labelled]:
+    """Turn their cancellations into subtractions, and drop the undo steps that cannot apply."""
     unfollowed = [row for row in labels if row.action and row.key(spec) is None]
     if not unfollowed:
         return labels
