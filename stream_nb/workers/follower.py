@@ -176,12 +176,12 @@ class Follower:
             self._spec(fresh).check_classes(fresh.spec, fresh.tables.classes)
         if fresh is not held:
             self._prepare(self.store, fresh)
+        self.replica, self._refreshed_at = fresh, time.monotonic()
         if held and held.epoch != fresh.epoch:
             log.warning(
                 f"the model was replaced; scoring with epoch {fresh.epoch} at version "
                 f"{fresh.version}, in place of epoch {held.epoch} at version {held.version}"
             )
-        self.replica, self._refreshed_at = fresh, time.monotonic()
 
 
 def _why_not_ready(replica: Replica) -> str | None:

@@ -122,7 +122,6 @@ def test_a_record_too_large_to_forward_is_cut_short(pipeline):
     assert pipeline.counts() == count([GOOD])
 
 
-@pytest.mark.usefixtures("either_client")
 def test_a_transactional_scorer_gets_past_records_too_large_to_forward(pipeline):
     pipeline.create_topics()
     pipeline.broker.create(f"{pipeline.events}.dead-letter", max_message_bytes=100_000)

@@ -90,7 +90,7 @@ def test_killed_learners_and_reset_group_offsets_change_no_count(pipeline):
 
 def test_a_scorer_started_under_writes_reaches_the_counts_and_meets_a_new_class(pipeline):
     pipeline.create_topics(2)
-    pipeline.start("learn")
+    learner = pipeline.start("learn")
     with labels_flowing(pipeline) as sent:
         until_more_is_learned(pipeline)
         scorer = pipeline.start("score")
@@ -99,6 +99,7 @@ def test_a_scorer_started_under_writes_reaches_the_counts_and_meets_a_new_class(
     news = [{"text": "refund my order", "label": "refunds"}] * 200
     pipeline.broker.send(pipeline.labels, news)
     pipeline.until_learned()
+    assert learner.terminate() == 0  # That settles the fit.
     pipeline.until_current(scorer)
 
     # Each feature is asked about alone or in its pair, so every count bears on some prediction.

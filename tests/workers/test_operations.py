@@ -30,12 +30,12 @@ def test_workers_report_metrics_health_and_json_logs(pipeline):
         assert worker.metric("stream_nb_dead_letters_total", reason="undecodable") == 1
         assert worker.metric("stream_nb_dead_letters_total", reason="too_large") == 0
         assert worker.metric("stream_nb_latency_seconds_count") >= 1
-        assert worker.metric("stream_nb_lag_records") == 0
         assert worker.metric("stream_nb_model_classes") == 3
         assert worker.metric("stream_nb_model_counts") == len(count(events)) - 3
         assert worker.metric("stream_nb_ready") == 1
         assert worker.get("/healthz") == worker.get("/readyz") == (200, "ok\n")
         assert worker.get("/other")[0] == 404
+    pipeline.until(lambda: all(w.metric("stream_nb_lag_records") == 0 for w in workers), "no lag")
     assert scorer.metric("stream_nb_replica_age_seconds") >= 0
     pipeline.until(lambda: learner.metric("stream_nb_live_accuracy") > 0.8, "accuracy is known")
 

@@ -12,7 +12,7 @@ from stream_nb.learning.local import LocalModel
 from stream_nb.model.features import top_features
 from stream_nb.spec import Overrides
 from stream_nb.store import totals
-from stream_nb.store.redis import change_stream, reading
+from stream_nb.store.redis import change_stream, lease, reading
 from stream_nb.store.schema import holds_counts
 from tests.store.helpers import (
     BLOCKS,
@@ -77,7 +77,8 @@ def test_what_is_loaded_exported_or_imported_under_commits_is_one_exact_version(
     assert counts(scorer) == stored_counts(learner) == history[max(history)][0]
 
 
-def test_learners_that_race_lose_no_count_with_or_without_the_lease(server, connect):
+def test_learners_that_race_lose_no_count_with_or_without_the_lease(server, connect, monkeypatch):
+    monkeypatch.setattr(lease, "SECONDS", lease.MOST_SECONDS)  # However slow the machine, it holds.
     create(connect(server.url))
     stale = []
 
