@@ -92,7 +92,7 @@ def plan(
     if seen != window.seen:
         horizon = window.horizon_at(seen)
         commit.meta |= {"horizon": str(horizon), "seen": str(seen)}
-    in_slices = np.zeros(len(moves), np.int64)
+    in_slices: Ints = np.zeros(len(moves), np.int64)
     if window.length:
         in_slices = window.unwrapped(moves["slice"])
     moves, in_slices = moves.compress(in_slices >= horizon), in_slices[in_slices >= horizon]
