@@ -17,6 +17,7 @@ from stream_nb.kernels.types import Ints
 from stream_nb.learning.keys import as_names
 from stream_nb.learning.labels import Labelled
 from stream_nb.model.tables import Tables
+from stream_nb.spec import Spec
 from stream_nb.store.protocol import Commit
 from stream_nb.store.schema import BINARY, Table
 
@@ -75,14 +76,18 @@ class Contents:
 
 
 def place_by_id(
-    contents: Contents, labels: Sequence[Labelled], slots: Ints, stored: Mapping[int, bytes]
+    contents: Contents,
+    labels: Sequence[Labelled],
+    slots: Ints,
+    stored: Mapping[int, bytes],
+    spec: Spec,
 ) -> tuple[Contents, Ints]:
     """Give the contents with the stored ones after the batch's, and the place of each label's.
 
     `slots` numbers each label's event, and `stored` is by those numbers.
     """
     places, packed = np.arange(len(labels)), list(stored.values())
-    partial, remembers = [], contents.tables.spec.remember
+    partial, remembers = [], spec.remember
     for i, labelled in enumerate(labels):
         if labelled.action in (CANCEL, RESET) and (labelled.unchanged or remembers):
             places[i] = HELD  # Other records may rely on this content, so an undo keeps it.

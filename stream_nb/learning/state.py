@@ -129,7 +129,7 @@ class StateReader:
         held[list(stored)] = len(labels) + np.arange(len(stored))
         if lookup.entries["label"][held == NOTHING].any():
             raise damaged(COUNTED.name)
-        return *place_by_id(contents, labels, lookup.slots, stored), held
+        return *place_by_id(contents, labels, lookup.slots, stored, self.replica.spec), held
 
     def _misses(self, lookup: Lookup, labels: Ints) -> Mask:
         misses: Mask = (labels == NO_LABEL) & (lookup.slots >= 0)

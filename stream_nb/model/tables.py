@@ -26,7 +26,10 @@ _COMMONEST = 1 << 20  # For pruning, totals past this are all the same.
 
 
 class Tables(NamedCounts):
-    """A packed event is the stream of its stored tables, and then its tail."""
+    """A packed event is the stream of its stored tables, and then its tail.
+
+    `spec` is right only about counting: the other settings may have changed since in the store.
+    """
 
     def __init__(self, spec: Spec) -> None:
         self.spec, self.layout = spec, Layout(spec)

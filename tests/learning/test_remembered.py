@@ -1,6 +1,7 @@
 import pytest
 
 from stream_nb.errors import NoModel
+from stream_nb.kernels.ledger import CANCEL
 from stream_nb.learning.remembered import Remembered, recall, remember
 from stream_nb.store.retention import retained_bytes
 from tests.learning.helpers import START, teacher_of
@@ -33,3 +34,14 @@ def test_nothing_is_remembered_for_a_model_that_is_gone(reach):
     with pytest.raises(NoModel):
         remember(store, spec, {"t-81": SCORED.text(START)}, START)
     assert store.tables() == set()
+
+
+def test_an_undo_keeps_the_content_once_remember_is_turned_on_under_a_running_learner(reach):
+    teacher = teacher_of(reach(), identity="id")
+    teacher_of(reach(), identity="id", remember="1h")
+    labelled = teacher.labelled({"id": 1, "text": "free"}, "spam")
+    teacher.trainer.learn([labelled])
+    labelled.action = CANCEL
+    teacher.trainer.learn([labelled])
+    teacher.teach(({"id": 1}, "ham"))
+    assert (teacher.classes, teacher.words("ham")) == ({"ham": 1}, {"free": 1})
