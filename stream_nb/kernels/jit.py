@@ -40,3 +40,9 @@ def helper(function: Callable[P, R]) -> Callable[P, R]:
     """
     _helpers.append(function)
     return function
+
+
+def vectorised(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a helper whose sums may be taken in any order, and so several terms at a time."""
+    vars(function)["fastmath"] = {"reassoc", "contract"}
+    return helper(function)
