@@ -23,7 +23,9 @@ PEERS_PYTHON = Path(sys.prefix) / "peers" / "bin" / "python"
 PATIENCE_SECONDS = 120
 
 # One thread each, so that no contender's CPU time includes a numeric library's idle threads.
-ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith("STREAM_NB_")} | {
+# Each starts from bytecode, as an installed package does.
+LEFT_OUT = "STREAM_NB_", "PYTHONDONTWRITEBYTECODE"
+ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith(LEFT_OUT)} | {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }

@@ -28,6 +28,7 @@ class Load(Enum):
 OUTGROWN_TIME = {Load.IDLE: 0.25, Load.TRICKLE: 0.25, Load.BACKLOG: 0.03}
 BEHIND_TIME = {Load.IDLE: 0.25, Load.TRICKLE: 0.02, Load.BACKLOG: 0.01}
 LONGEST_STEP = 0.25  # seconds of fitting between two polls
+LONGEST_BATCH = 1.0  # seconds. More is an outage, after which catching up comes before fitting.
 NEARLY_FULL, WARNING_SECONDS = 0.8, 6 * 3600.0  # of the ledger; between two warnings of that
 
 
@@ -87,7 +88,7 @@ class Upkeep:
     def _fit(self, load: Load) -> None:
         fitter, started = self._trainer.fitter, time.monotonic()
         share = (OUTGROWN_TIME if fitter.is_outgrown else BEHIND_TIME)[load]
-        earned, self._stepped_at = share * (started - self._stepped_at), started
+        earned, self._stepped_at = share * min(started - self._stepped_at, LONGEST_BATCH), started
         self._allowance = min(self._allowance + earned, LONGEST_STEP)
         if self._allowance <= 0:
             return
