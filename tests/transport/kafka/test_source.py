@@ -1,11 +1,12 @@
 """Positions: where reading starts, and what each batch says about them."""
 
+import gc
 import logging
 import time
 from types import SimpleNamespace
 
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import Producer, Uuid
 from kafka import KafkaProducer, TopicPartition
 from kafka.consumer.fetcher import Fetcher
 
@@ -208,3 +209,13 @@ def test_records_that_arrive_at_the_worst_moment_are_not_slept_on(
     clock = SimpleNamespace(sleep=naps.append, monotonic=time.monotonic)
     monkeypatch.setattr("kafka.consumer.group.time", clock)
     assert (next(cluster.read(topic)).value, naps) == (values[0], [])
+
+
+def test_describing_a_topic_leaks_no_ids(connect, kafka, new_topic):
+    def ids_alive():
+        return sum(type(each) is Uuid for each in gc.get_objects())
+
+    topic, cluster = new_topic(), connect(kafka, Client.CONFLUENT)
+    before = ids_alive()
+    assert {cluster.partitions(topic) for _ in range(50)} == {1}
+    assert ids_alive() - before < 25

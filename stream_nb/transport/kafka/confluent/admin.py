@@ -1,7 +1,6 @@
 """`adapter.Admin` on confluent-kafka."""
 
 import math
-import struct
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, wait
 from time import monotonic
@@ -30,9 +29,9 @@ from stream_nb.transport.kafka.adapter import (
     Partition,
     Topic,
     Watermark,
-    topic_id,
 )
 from stream_nb.transport.kafka.confluent.faults import build, explain
+from stream_nb.transport.kafka.confluent.topic_ids import take_id
 from stream_nb.transport.kafka.settings import Settings
 from stream_nb.transport.kafka.tokens import oidc_token
 from stream_nb.transport.protocol import Offset
@@ -61,9 +60,7 @@ class Admin:
         for name, request in requests.items():
             action = f"describe topic {name}"
             if topic := self._answer(request, action, KafkaError.UNKNOWN_TOPIC_OR_PART):
-                uuid = topic.topic_id
-                halves = uuid.get_most_significant_bits(), uuid.get_least_significant_bits()
-                found[name] = Topic(topic_id(struct.pack(">qq", *halves)), len(topic.partitions))
+                found[name] = Topic(take_id(topic), len(topic.partitions))
         return found
 
     def setting(self, topic: str, name: str) -> str:
