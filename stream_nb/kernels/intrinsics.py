@@ -20,6 +20,13 @@ def _load(_typing: Any, address: Any) -> Any:
     return types.uint64(types.intp), generate
 
 
+def _store(_typing: Any, address: Any, bits: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        builder.store(arguments[1], builder.inttoptr(arguments[0], _I64.as_pointer()), align=1)
+
+    return types.void(types.intp, types.uint64), generate
+
+
 def _count(_typing: Any, bits: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(0))
@@ -37,13 +44,19 @@ def _hint(_typing: Any, address: Any) -> Any:
     return types.void(types.intp), generate
 
 
-load, count, hint = map(_intrinsic, (_load, _count, _hint))
+load, store, count, hint = map(_intrinsic, (_load, _store, _count, _hint))
 
 
 def _eight_bytes(letters: Any, place: Any) -> Any:
     if not 0 <= place <= len(letters) - 8:
         raise IndexError
     return load(letters.ctypes.data + place)
+
+
+def _put_eight_bytes(letters: Any, place: Any, bits: Any) -> None:
+    if not 0 <= place <= len(letters) - 8:
+        raise IndexError
+    store(letters.ctypes.data + place, bits)
 
 
 def _trailing_zeros(bits: Any) -> Any:
@@ -56,5 +69,6 @@ def _prefetch(array: Any, place: Any) -> None:
 
 _INLINED: dict[str, Any] = {"strict": False, "jit_options": {"forceinline": True, "_nrt": False}}
 _overload(machine.eight_bytes, **_INLINED)(lambda letters, place: _eight_bytes)
+_overload(machine.put_eight_bytes, **_INLINED)(lambda letters, place, bits: _put_eight_bytes)
 _overload(machine.trailing_zeros, **_INLINED)(lambda bits: _trailing_zeros)
 _overload(machine.prefetch, **_INLINED)(lambda array, place: _prefetch)

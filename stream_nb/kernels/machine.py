@@ -1,4 +1,4 @@
-"""Three things that a processor does in one instruction. `intrinsics` tells Numba how."""
+"""Four things that a processor does in one instruction. `intrinsics` tells Numba how."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +7,11 @@ from numpy.typing import NDArray
 def eight_bytes(letters: NDArray[np.uint8], place: int) -> np.uint64:
     """Read `letters[place : place + 8]` as a little-endian number. All eight must exist."""
     return np.uint64(letters[place : place + 8].view("<u8")[0])
+
+
+def put_eight_bytes(letters: NDArray[np.uint8], place: int, bits: np.uint64) -> None:
+    """Write what `eight_bytes` reads."""
+    letters[place : place + 8].view("<u8")[0] = bits
 
 
 def trailing_zeros(bits: np.uint64) -> int:

@@ -41,7 +41,7 @@ class Tables(NamedCounts):
 
     def encode(self, events: Sequence[Event], learn: bool = False) -> Bag:
         """Find the events' features. Only a bag to `learn` can be counted, packed or hashed."""
-        return self.encode_columns(columns_of(events) or [()] * len(self.spec.fields), learn)
+        return self.encode_columns(columns_of(events) or [[]] * len(self.spec.fields), learn)
 
     def encode_columns(self, columns: Sequence[Sequence[Any]], learn: bool = False) -> Bag:
         """Do the same from each field's values, as its `read` gave them."""
