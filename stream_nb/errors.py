@@ -49,8 +49,11 @@ class Reason(StrEnum):
 
 
 class BadEvent(StreamNBError, ValueError):
-    """One event cannot be used. The message never quotes the event's text."""
+    """One event cannot be used. The message never quotes the event's text.
 
-    def __init__(self, reason: Reason, message: str) -> None:
+    `field` is the spec's name for a value that is there, but cannot be read as the spec asks.
+    """
+
+    def __init__(self, reason: Reason, message: str, field: str | None = None) -> None:
         super().__init__(message)
-        self.reason = reason
+        self.reason, self.field = reason, field

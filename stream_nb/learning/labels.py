@@ -145,4 +145,4 @@ def _version(value: object, name: str) -> float:
     if value in (None, ""):
         raise BadEvent(Reason.BAD_FIELD, f"{name!r} is missing, and the spec's `order` needs it")
     problem = f"{name!r}, the spec's `order`, is not a number or an ISO time"
-    raise BadEvent(Reason.BAD_FIELD, problem)
+    raise BadEvent(Reason.BAD_FIELD, problem, name)

@@ -41,8 +41,9 @@ class _Listed:
 class SpecCheck:
     """Finds two kinds of mistake, and one thing that is only worth a warning.
 
-    - A mismatch: no event fits, since all are undecodable or lack the fields, the label or the
-      `order`. A hundred of them prove it, and one event that fits disproves it for good.
+    - A mismatch: no event fits, since all are undecodable, lack the fields, the label or the
+      `order`, or hold a value of the wrong type. A hundred of them prove it, and one event that
+      fits disproves it for good.
     - A typo: the sample lacks a name of the spec, or a value that it lists, and has a near one.
     - A name or value that no event has had.
 
@@ -67,6 +68,7 @@ class SpecCheck:
         self._mismatches: set[Hashable] = set()  # by place, since an event may come twice
         self._last_error: BadEvent | None = None
         self._sources = dict(zip(spec.names, decoder.names(spec), strict=True))
+        self._confirmed = {name for name in decoder.mapped if self._sources.get(name) == name}
         needed = spec.names if labelled else [*spec.fields, spec.id_path]
         self._unseen = [name for name in spec.names if name in needed and name != spec.label]
         by_class = spec.by_class if labelled else {}
@@ -96,8 +98,11 @@ class SpecCheck:
 
     def blames_the_spec(self, error: BadEvent) -> bool:
         """Tell whether a refusal is of a kind that a mismatch causes."""
-        lacks_order = error.reason == Reason.BAD_FIELD and self.spec.order in self._unseen
-        return error.reason in MISMATCHES or lacks_order
+        if error.reason != Reason.BAD_FIELD:
+            return error.reason in MISMATCHES
+        if error.field:
+            return error.field not in self._confirmed
+        return self.spec.order in self._unseen
 
     @property
     def mismatch(self) -> str | None:
@@ -109,6 +114,14 @@ class SpecCheck:
             return (
                 f"{start} can be decoded ({self._last_error}). Check --topic, --input and "
                 "--schema-registry; nothing was consumed, so a second try loses nothing."
+            )
+        if field := self._last_error.field:
+            advice = f", or its --map to {self._sources[field]!r}"
+            if self._sources[field] == field:
+                advice = f" or, if the {self._what} are bad, pass --map {f'{field}={field}'!r}"
+            return (
+                f"{start} fits the spec ({self._last_error}). Correct what the spec says of "
+                f"{field!r}{advice}. A second try loses nothing."
             )
         names = [repr(name[:60]) for name in islice(self._names, NAMES_SHOWN)]
         absent = self._unseen + [self.spec.label] * (self._last_error.reason == Reason.NO_LABEL)

@@ -62,7 +62,7 @@ def test_on_a_terminal_words_are_coloured_by_their_side(monkeypatch, where):
 
 
 def test_a_file_with_only_bad_rows_is_an_error(tmp_path, where):
-    with pytest.raises(StreamNBError, match=r"no row of .* could be used"):
+    with pytest.raises(StreamNBError, match=r"'text' is of type int, not text"):
         run("predict", "--file", written(tmp_path / "f", [{"text": 1}]), *where)
 
 

@@ -77,10 +77,10 @@ def test_a_mistyped_field_stops_the_learner_and_a_corrected_restart_loses_nothin
 
 def test_once_a_record_has_fitted_those_that_do_not_are_only_dead_letters(pipeline):
     pipeline.create_topics()
-    [good], misfits = synthetic(1), [{"body": "hello", "label": "login"}]
-    pipeline.broker.send(pipeline.labels, [*misfits * 99, good, *misfits * 150])
+    [good], misfits = synthetic(1), [{"body": "hello", "label": "a"}, {"text": 5, "label": "a"}]
+    pipeline.broker.send(pipeline.labels, [*(misfits * 50)[:99], good, *misfits * 75])
     pipeline.run("learn")
-    pipeline.broker.send(pipeline.labels, misfits * 150)
+    pipeline.broker.send(pipeline.labels, misfits * 75)
     pipeline.run("learn")
     assert pipeline.counts() == count([good])
     assert pipeline.offsets() == {0: 400}

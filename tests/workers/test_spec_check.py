@@ -141,6 +141,40 @@ def test_a_learner_stops_at_a_typo_with_nothing_consumed(pipeline, typo):
     assert pipeline.offsets() == pipeline.counts() == pipeline.table("waiting") == {}
 
 
+@pytest.mark.parametrize(
+    ("name", "wrong"),
+    [
+        ("tags", '[fields]\ntags = "category"'),
+        ("tags", f'id = "tags"\n{FIELDS}'),
+        ("by", f'id = "ticket"\norder = "by"\n{FIELDS}'),
+    ],
+)
+def test_a_value_of_the_wrong_type_in_every_row_is_named(tmp_path, spec, store, name, wrong):
+    path = written(tmp_path / "f.jsonl", [event | {"tags": ["a", "b"]} for event in EVENTS])
+    for command in (["evaluate"], ["train", store]):
+        with pytest.raises(StreamNBError, match=f"fits the spec .* spec says of '{name}'"):
+            run(*command, path, spec(wrong))
+
+
+def test_a_wrong_type_stops_both_workers_until_it_is_confirmed(pipeline):
+    pipeline.create_topics()
+    spec = pipeline.spec('[fields]\namount = "number"')
+    words = {"amount": "lots", "label": "a"}
+    cause = "none of the first 100 records fits the spec (field 'amount' is text that is not a"
+    for topic in (pipeline.labels, pipeline.events):
+        pipeline.broker.send(topic, [words] * 120)
+
+    assert cause in pipeline.run("learn", spec, status=1)
+    assert not pipeline.offsets()
+    pipeline.broker.send(pipeline.labels, [{"amount": 5, "label": label} for label in "ab"])
+    pipeline.run("learn", spec, "--map=amount=amount")
+    assert pipeline.offsets() == {0: 122}
+    assert len(pipeline.refusals(pipeline.labels)) == 120
+
+    assert cause in pipeline.run("score", status=1)
+    assert pipeline.broker.committed(pipeline.groups["score"]) == {}
+
+
 def test_a_topic_in_an_unreadable_format_stops_both_workers(pipeline):
     pipeline.create_topics()
     events = synthetic(3)
