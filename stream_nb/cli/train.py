@@ -15,6 +15,7 @@ from stream_nb.cli.terminal import print_json, progress, say, size_of, warn
 from stream_nb.errors import StreamNBError
 from stream_nb.learning import sample
 from stream_nb.learning.plan import Tally
+from stream_nb.learning.setup import abandoning_on_error
 from stream_nb.learning.trainer import Trainer
 from stream_nb.transport.files import FileSource
 from stream_nb.workers.learner.file_learner import FileLearner
@@ -49,7 +50,7 @@ def train(
     rows = InputFile(file, reading)
     overrides = overrides.mirroring() if reading.decoder.mirrors else overrides
     monitor = Monitor("learner", model, logs_progress=False)
-    with o.writing(store, model) as opened, stop_on_signals() as stop:
+    with o.writing(store, model) as opened, abandoning_on_error(opened), stop_on_signals() as stop:
         trainer = Trainer(opened, overrides, remembers=True)
         trainer.judges = not sample.is_kept(trainer.replica.spec)  # That gives better figures.
         with progress("Learning", size_of(file)) as advance:

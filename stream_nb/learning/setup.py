@@ -1,11 +1,12 @@
 """Create a model, or settle which spec an existing one has."""
 
 import logging
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import msgspec
 
-from stream_nb.errors import Conflict, NoModel
+from stream_nb.errors import Conflict, NoModel, StreamNBError
 from stream_nb.learning import format_1, sample
 from stream_nb.learning.file_rows import FILE_ROWS
 from stream_nb.learning.ledger import LEDGER
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 LINEAGE = "lineage"  # in `meta`: like the epoch, but it stays the same through an import
 UNCLAIMED = "unclaimed"  # in `meta`: the epoch of a new model, until a Kafka learner starts on it
+ABANDONED = "abandoned"  # in `meta`: the epoch of a blank model whose maker stopped at an error
 
 
 def open_model(store: Store, overrides: Overrides) -> Replica:
@@ -34,6 +36,9 @@ def open_model(store: Store, overrides: Overrides) -> Replica:
                 store.create(overrides.fresh(), meta)
                 return store.replica()
             continue
+        if _is_abandoned(store, replica):
+            _make_anew(store, replica, overrides.fresh())
+            continue
         stored, commit = replica.spec, Commit(replica)
         if _is_blank(store, replica) and (spec := overrides.replacing(stored)).differences(stored):
             _start_afresh(commit)
@@ -45,12 +50,51 @@ def open_model(store: Store, overrides: Overrides) -> Replica:
             continue
         if spec == stored:
             return replica
-        commit.meta["spec"] = msgspec.json.encode(spec.settings()).decode()
+        commit.meta["spec"] = _as_json(spec)
         with suppress(Conflict):
             store.commit(commit)
             _log_changes(stored, spec)
             _warn_of_a_lost_fit(replica, stored, spec)
             return store.replica()
+
+
+@contextmanager
+def abandoning_on_error(store: Store) -> Iterator[None]:
+    """If the block makes a model and fails before it learns, let no later run inherit its spec.
+
+    Dropping the model could take another writer's counts, and would hide that an earlier one was
+    lost.
+    """
+    try:
+        is_new = _is_abandoned(store, store.replica())
+    except NoModel:
+        is_new = True
+    try:
+        yield
+    except StreamNBError:
+        with suppress(StreamNBError):
+            if is_new and _is_blank(store, replica := store.replica()):
+                commit = Commit(replica)
+                commit.meta[ABANDONED] = replica.meta["epoch"]
+                store.commit(commit)
+        raise
+
+
+def _is_abandoned(store: Store, replica: Replica) -> bool:
+    meta = replica.meta
+    return meta.get(ABANDONED) == meta.get(UNCLAIMED) == meta["epoch"] and _is_blank(store, replica)
+
+
+def _make_anew(store: Store, replica: Replica, spec: Spec) -> None:
+    commit = Commit(replica)
+    _start_afresh(commit)
+    commit.meta |= {"spec": _as_json(spec), UNCLAIMED: commit.meta["epoch"], ABANDONED: None}
+    with suppress(Conflict):
+        store.commit(commit)
+
+
+def _as_json(spec: Spec) -> str:
+    return msgspec.json.encode(spec.settings()).decode()
 
 
 def _is_blank(store: Store, replica: Replica) -> bool:

@@ -60,6 +60,26 @@ def test_a_mistyped_name_shows_the_fields_and_a_second_try_loses_nothing(tmp_pat
     assert train(path, "--text", "body", *where)["classes"] == {"ham": rows}
 
 
+def test_a_run_that_stopped_at_a_typo_hands_nothing_down(tmp_path, where):
+    path = written(tmp_path / "labels.jsonl", [{"text": "hello", "label": "ham"}] * 3)
+    (spec := tmp_path / "spec.toml").write_text('label = "lable"\nsample = false')
+    for typo in (f"--spec={spec}", "--text=txet"):
+        with pytest.raises(StreamNBError, match="did you mean"):
+            run("train", path, typo, *where)
+
+    spec.write_text("min_confidence = 0.5")
+    assert train(path, f"--spec={spec}", *where)["classes"] == {"ham": 3}
+
+
+def test_a_run_that_fails_leaves_the_spec_of_a_blank_model_that_it_did_not_make(tmp_path, where):
+    run("train", written(tmp_path / "none.jsonl", []), "--text=body", *where)
+    with pytest.raises(StreamNBError, match="fits the spec"):
+        run("train", written(tmp_path / "wrong.jsonl", [{"x": "hello", "label": "ham"}]), *where)
+
+    path = written(tmp_path / "right.jsonl", [{"body": "hello", "label": "ham"}])
+    assert train(path, *where)["classes"] == {"ham": 1}
+
+
 def test_correcting_the_spec_of_a_blank_model_reads_the_refused_rows_again(tmp_path, where):
     path = written(tmp_path / "labels.jsonl", [{"text": "hi", "label": {"name": "a"}}] * 300)
     with pytest.raises(StreamNBError, match="could be learned"):
