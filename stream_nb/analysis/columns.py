@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from stream_nb.fields.values import is_blank
+
 Column = dict[int, Any]  # the values that are present, by row
 
 _RESERVED = {"retract"}
@@ -28,8 +30,8 @@ def _gathered(objects: Column, prefix: str) -> Iterator[tuple[str, Column]]:
     for row, each in objects.items():
         for key, value in each.items():
             column = columns[f"{prefix}{key}"]
-            is_blank = isinstance(value, str) and not value.strip()
-            if not (value is None or is_blank or value != value):  # Only NaN differs from itself.
+            is_space = isinstance(value, str) and not value.strip()
+            if not (is_space or is_blank(value) or value != value):  # as a Decimal's NaN does
                 column[row] = value
     for path, column in columns.items():
         firsts = {row: value[0] for row, value in column.items() if type(value) is list and value}

@@ -21,6 +21,8 @@ from stream_nb.errors import StreamNBError
 from stream_nb.learning.labels import Labelled
 from stream_nb.model.events import as_label
 
+MOST_BATCH = 10**9
+
 BATCH_HELP = "Events tested before any of them is learned. Default: 2% of those so far, up to 512."
 ORDER_HELP = "Test in file order, even if the rows are grouped by label."
 PLOT_HELP = "Draw the results, and what thresholds would do. Needs the `plot` extra."
@@ -31,7 +33,7 @@ PRECISION_HELP = "The share of that class's predictions that must be right, such
 def evaluate(
     train: o.File,
     test: Annotated[Path | None, typer.Argument(help="Labelled events to test on.")] = None,
-    batch: Annotated[int | None, o.option("batch", BATCH_HELP, min=1)] = None,
+    batch: Annotated[int | None, o.option("batch", BATCH_HELP, min=1, max=MOST_BATCH)] = None,
     plot: Annotated[Path | None, o.option("plot", PLOT_HELP)] = None,
     keep_order: Annotated[bool, o.option("keep-order", ORDER_HELP)] = False,
     wanted: Annotated[str | None, o.option("class", CLASS_HELP)] = None,

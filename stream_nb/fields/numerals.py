@@ -10,7 +10,7 @@ import regex
 
 from stream_nb import limits
 from stream_nb.errors import BadEvent, Reason
-from stream_nb.fields.values import is_number, kind
+from stream_nb.fields.values import is_blank, is_number, kind
 
 Decimal = Literal[".", ","]
 
@@ -45,6 +45,8 @@ def parse_number(value: Any, decimal: Decimal | None = None) -> float | None:
             number = float(value)
         except OverflowError:
             number = math.inf
+    elif is_blank(value):
+        return None
     else:
         raise BadEvent(Reason.BAD_FIELD, f"is {kind(value)}, not a number")
     if -limits.NUMBER <= number <= limits.NUMBER:

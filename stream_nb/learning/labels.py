@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from stream_nb import limits, serde
 from stream_nb.errors import BadEvent, Reason
+from stream_nb.fields.values import is_blank
 from stream_nb.kernels.ledger import LEARN
 from stream_nb.model.events import Event, EventReader, as_label, find
 from stream_nb.spec import Spec
@@ -118,13 +119,17 @@ class LabelReader:
             labelled.unchanged, labelled.may_return = serde.unchanged(data), serde.may_return(data)
         if spec.order and labelled.event.id:
             value = find(data, spec.order)
-            if value not in (None, "") or not retracts:
+            if not (retracts and _is_missing(value)):
                 labelled.version = _version(value, spec.order)
         if spec.authority:
             try:
                 labelled.rank = self._ranks.get(as_label(find(data, spec.authority.path)), 0)
             except BadEvent:  # With no source, a bare deletion outranks every source.
                 labelled.rank = len(self._ranks) if retracts and labelled.bare else 0
+
+
+def _is_missing(value: object) -> bool:
+    return is_blank(value) or value == ""
 
 
 def _version(value: object, name: str) -> float:
@@ -142,7 +147,7 @@ def _version(value: object, name: str) -> float:
         with suppress(TypeError, OverflowError):
             if math.isfinite(value):  # type: ignore[arg-type]
                 return int(value) if value == int(value) else float(value)  # type: ignore
-    if value in (None, ""):
+    if _is_missing(value):
         raise BadEvent(Reason.BAD_FIELD, f"{name!r} is missing, and the spec's `order` needs it")
     problem = f"{name!r}, the spec's `order`, is not a number or an ISO time"
     raise BadEvent(Reason.BAD_FIELD, problem, name)

@@ -8,6 +8,7 @@ from sklearn.metrics import log_loss
 
 from benchmarks.data import load
 from stream_nb import Classifier, StreamNBError
+from tests.cli.running import run
 from tests.model.helpers import command, evaluated, generated, labels_of, learned, written
 
 
@@ -67,6 +68,12 @@ def test_a_file_grouped_by_label_is_shuffled_with_each_correction_after_its_even
 def test_a_stream_whose_labels_come_in_bursts_keeps_its_order(tmp_path):
     events = [{"text": label, "label": label} for label in ("a" * 20 + "b" * 20) * 10]
     assert not evaluated(written(tmp_path / "events", events), "--batch", 100)["shuffled"]
+
+
+def test_an_absurd_batch_is_a_usage_error(tmp_path):
+    result = run("evaluate", written(tmp_path / "events", generated(3)), "--batch", 2**63)
+    assert result.exit_code == 2
+    assert "--batch" in result.stderr
 
 
 def test_a_window_follows_a_change_of_meaning(tmp_path):
