@@ -78,7 +78,8 @@ def test_the_events_own_order_decides(older, newer):
 
 
 @pytest.mark.parametrize(
-    ("at", "fault"), [(None, "is missing"), ("soon", "not a number"), ("nan", "not a")]
+    ("at", "fault"),
+    [(None, "is missing"), ("nan", "is missing"), ("soon", "not a number"), ("inf", "not a")],
 )
 def test_a_label_needs_its_order(at, fault):
     with pytest.raises(BadEvent, match=fault):
