@@ -89,11 +89,11 @@ def new_topic(kafka, name) -> Callable[..., str]:
 
 @pytest.fixture
 def own_kafka(tmp_path_factory) -> Iterator[Callable[..., KafkaServer]]:
-    """Start a broker that the test may break: `own_kafka(properties, port=None)`."""
+    """Start a broker that the test may break: `own_kafka(properties, port=None, version=...)`."""
     with ExitStack() as servers:
 
-        def start(properties=None, *, port=None) -> KafkaServer:
-            server = KafkaServer(tmp_path_factory.mktemp("kafka"), port, properties)
+        def start(properties=None, *, port=None, **options) -> KafkaServer:
+            server = KafkaServer(tmp_path_factory.mktemp("kafka"), port, properties, **options)
             return servers.enter_context(running(server))
 
         yield start

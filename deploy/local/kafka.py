@@ -17,6 +17,7 @@ from deploy.local.ports import HOST, free_port
 from deploy.local.server import Server
 
 POM = Path(__file__).with_name("pom.xml")
+VERSION = "4.4.0"
 
 JVM_FLAGS = (
     "-Xmx512m",
@@ -75,10 +76,11 @@ class KafkaServer(Server):
         port: int | None = None,
         properties: Mapping[str, object] | None = None,
         collector: str = "Serial",
+        version: str = VERSION,
     ) -> None:
         super().__init__(directory, port)
         self.properties = dict(properties or {})
-        self.collector = collector
+        self.collector, self.version = collector, version
         self.controller_port = free_port()
         self.cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
 
@@ -86,7 +88,7 @@ class KafkaServer(Server):
         config = self.directory / "server.properties"
         config.write_text("".join(f"{key}={value}\n" for key, value in self._settings().items()))
         flags = f"-XX:+Use{self.collector}GC", *JVM_FLAGS
-        java = [str(programs.find("java")), *flags, "-cp", str(jars() / "*")]
+        java = [str(programs.find("java")), *flags, "-cp", str(jars(self.version) / "*")]
         if not (self.directory / "data" / "meta.properties").exists():
             _format_storage(java, config, self.cluster_id)
         return [*java, "kafka.Kafka", str(config)]
@@ -161,10 +163,11 @@ def _format_storage(java: list[str], config: Path, cluster_id: str) -> None:
         raise LaunchError(f"Kafka could not format its storage:\n{result.stdout}{result.stderr}")
 
 
-def jars() -> Path:
-    """The directory of the broker's jars, which Maven fills once for each version of the pom."""
+def jars(version: str = VERSION) -> Path:
+    """The directory of a broker's jars, which Maven fills again only if the pom changes."""
 
     def fetch(directory: Path) -> None:
-        maven.run("Apache Kafka", directory, "-f", POM, "dependency:copy-dependencies")
+        goal = f"-Dkafka.version={version}", "dependency:copy-dependencies"
+        maven.run("Apache Kafka", directory, "-f", POM, *goal)
 
-    return cached(f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}", fetch)
+    return cached(f"kafka-{version}-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}", fetch)

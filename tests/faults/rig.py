@@ -10,7 +10,7 @@ from pathlib import Path
 from confluent_kafka import KafkaException
 from redis import RedisError
 
-from deploy.local import KafkaServer
+from deploy.local import KafkaServer, kafka
 from stream_nb.api.catalog import Catalog
 from stream_nb.errors import Unavailable
 from tests.faults.audit import Audit, Findings
@@ -34,6 +34,14 @@ QUIETER = {
 SMALL_BACKLOG = 100_000
 ROLES = ("learn", "score")
 MODEL, CANDIDATE = "faults", "candidate"
+
+
+def lone_broker_version(transactional: bool) -> str:
+    """A lone broker's restart leaves its partitions with no leader for a moment.
+
+    Kafka 4.3 and 4.4 then drop the markers of a transaction that is ending, for any client.
+    """
+    return "4.2.1" if transactional else kafka.VERSION
 
 
 class Rig(Pipeline):

@@ -18,7 +18,7 @@ from deploy.local import KafkaCluster, KafkaServer, RedisServer
 from tests.faults.catalogue import Fault, plan, strike
 from tests.faults.memory import Memory
 from tests.faults.redis_group import RedisGroup
-from tests.faults.rig import BROKER, Rig
+from tests.faults.rig import BROKER, Rig, lone_broker_version
 from tests.workers.pipeline import CLIENTS
 
 FAULTS_PER_AUDIT = 100
@@ -91,7 +91,9 @@ def _rig(directory: Path, options: argparse.Namespace) -> Iterator[Rig]:
             return held.enter_context(RedisServer(home, options=options))
 
         if options.brokers == 1:
-            brokers = [held.enter_context(KafkaServer(directory / "kafka", properties=BROKER))]
+            version = lone_broker_version(options.transactional)
+            broker = KafkaServer(directory / "kafka", properties=BROKER, version=version)
+            brokers = [held.enter_context(broker)]
         else:
             cluster = KafkaCluster(directory / "kafka", BROKER).start()
             held.callback(cluster.kill)

@@ -8,7 +8,7 @@ import pytest
 from tests.faults.audit import Findings
 from tests.faults.catalogue import freeze_a_learner, plan, strike
 from tests.faults.redis_group import RedisGroup
-from tests.faults.rig import BROKER, CANDIDATE, MODEL, Rig
+from tests.faults.rig import BROKER, CANDIDATE, MODEL, Rig, lone_broker_version
 from tests.workers.pipeline import CLIENTS
 
 WAYS = [*((client, True) for client in CLIENTS), ("confluent", False)]
@@ -16,7 +16,8 @@ WAYS = [*((client, True) for client in CLIENTS), ("confluent", False)]
 
 @pytest.fixture(params=WAYS, ids=lambda way: way[0] + "-transactional" * way[1])
 def rig(request, own_kafka, own_redis, tmp_path):
-    (client, transactional), servers = request.param, ([own_kafka(BROKER)], RedisGroup(own_redis))
+    client, transactional = request.param
+    servers = [own_kafka(BROKER, version=lone_broker_version(transactional))], RedisGroup(own_redis)
     with closing(Rig(*servers, client, tmp_path, transactional=transactional)) as rig:
         yield rig
     print(rig.logs())
