@@ -75,18 +75,25 @@ constraints: ## Pin the newest versions that pyproject.toml allows in constraint
 		--exclude-editable --exclude pip --exclude setuptools > "$$scratch/pins"; \
 	cp "$$scratch/pins" constraints.txt
 
+# The pip that comes with Python 3.11 takes twice as long to install these packages.
 $(BIN)/pip:
-	$(python) -m venv .venv
+	@PIP_QUIET=1 $(python) -m venv --upgrade-deps .venv
+
+# pip would write bytecode on one core, and for the packages' own tests too.
+define install
+$(BIN)/python $(PIP_INSTALL) --no-compile --constraint constraints.txt --editable '$(1)'
+$(BIN)/python -m compileall -qq -j 0 -x /tests/ .venv/lib || true
+endef
 
 # Each of these empty files records an installation, which is repeated when its inputs change.
 .venv/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing stream-nb into .venv"
-	@$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable .
+	@$(call install,.)
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing stream-nb[dev] into .venv"
-	@$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable '.[dev]'
+	@$(call install,.[dev])
 	@touch $@ .venv/.runtime
 
 .venv/.peers: benchmarks/peers/requirements.txt | $(BIN)/pip
