@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.json import Decoder
 
 BATCH = 2048
-LINGER_MS = 2
+LINGER_MS = 5
 
 
 class Event(Struct, gc=False):
