@@ -3,7 +3,7 @@
 import gzip
 import os
 from functools import cache, cached_property
-from itertools import count, cycle, islice
+from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
@@ -37,12 +37,17 @@ class Dataset:
 
     def records(self, *, labelled):
         """Yield keys and values without end. An event's id is its place in this stream."""
-        rows = self.train if labelled else self.test
         left_out = ("id",) if labelled else ("id", "label")
-        rests = [encode({k: v for k, v in row.items() if k not in left_out})[1:] for row in rows]
-        for place in count():
+        rests = (
+            encode({k: v for k, v in row.items() if k not in left_out})[1:]
+            for row in self._stream(labelled)
+        )
+        for place, rest in enumerate(cycle(rests)):
             key = b"%d" % place
-            yield key, b'{"id":"%b",%b' % (key, rests[place % len(rests)])
+            yield key, b'{"id":"%b",%b' % (key, rest)
+
+    def _stream(self, labelled):
+        return self.train if labelled else self.test
 
     def accuracy(self, predictions):
         right = [
@@ -75,6 +80,9 @@ class Unrepeated(Dataset):
         return list(islice(self._rows, self._size))
 
     test = train
+
+    def _stream(self, _labelled):
+        return self._rows
 
     def cut(self, size):
         return Unrepeated(self.name, self._rows, size)
