@@ -19,9 +19,12 @@ class Memory:
             self._megabytes[role].append(worker.metric("process_resident_memory_bytes") / 1e6)
 
     def growth(self) -> dict[str, float]:
-        """Give each witness's growth from the run's second quarter to its last, as a share."""
+        """Give each witness's growth from the run's second quarter to its last, as a share.
+
+        A leak raises the lowest reading. The others swing by a fifth with the batches in hand.
+        """
         return {
-            worker: _medians(samples, 4)[3] / _medians(samples, 4)[1] - 1
+            worker: min(_parts(samples, 4)[3]) / min(_parts(samples, 4)[1]) - 1
             for worker, samples in self._megabytes.items()
             if len(samples) >= LEAST_SAMPLES
         }
@@ -35,7 +38,7 @@ class Memory:
             self.growth(),
         )
         for worker, samples in sorted(self._megabytes.items()):
-            row = "".join(f"{size:5.0f}" for size in _medians(samples, min(len(samples), 10)))
+            row = "".join(f"{median(part):5.0f}" for part in _parts(samples, min(len(samples), 10)))
             note = f"  {growth[worker]:+.1%} since the second quarter" if worker in growth else ""
             lines.append(f"  {worker:6}{row}{note}")
         if not growth:
@@ -45,6 +48,6 @@ class Memory:
         return "\n".join(lines)
 
 
-def _medians(samples: list[float], parts: int) -> list[float]:
+def _parts(samples: list[float], parts: int) -> list[list[float]]:
     size = len(samples)
-    return [median(samples[size * n // parts : size * (n + 1) // parts]) for n in range(parts)]
+    return [samples[size * n // parts : size * (n + 1) // parts] for n in range(parts)]
