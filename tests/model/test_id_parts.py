@@ -70,3 +70,11 @@ def test_a_tables_rows_are_trained_predicted_and_forgotten_by_their_parts(tmp_pa
     assert "spam" in run("inspect", *store).stdout
     run("forget", "--id", '["a", 1]', "--yes", *store)
     assert "spam" not in run("inspect", *store).stdout
+
+
+@pytest.mark.parametrize(("normalisation", "first"), [(2, "17"), (1, "17.0")])
+def test_an_id_that_pandas_wrote_as_a_float_is_whole_except_in_earlier_models(normalisation, first):
+    reader = EventReader(Spec.parse({"normalisation": normalisation}))
+    data = [{"id": id, "text": "hello"} for id in ("17.0", "17", "17.10", "v1.0")]
+    expected = [first, "17", "17.10", "v1.0"]
+    assert [reader.id(each) for each in data] == reader.events(data).ids == expected

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from stream_nb.fields.values import as_id
 from stream_nb.spelling import composed, folded_key
 from stream_nb.transport.files.rows import Row, Unreadable, Wanted
 
 _TITLE_ROWS = 30
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 _NAME = re.compile(r"[^\s.!?,]+(\.\w+)*( [^\s.!?,]+){0,2}")
-_WHOLE_NUMBER = re.compile(r"(?:(-?[1-9][0-9]*)|-?0)\.0+")
 
 
 class TableRow(Struct, gc=False):
@@ -102,9 +102,7 @@ def _misfit(values: list[str], least: int, most: int) -> str | None:
 
 def _as_in_json(cell: str) -> str:
     """Undo what saving does to a label or an id: stray space, split accents, and `1.0` for 1."""
-    name = composed(cell.strip())
-    number = _WHOLE_NUMBER.fullmatch(name)
-    return (number[1] or "0") if number else name
+    return as_id(composed(cell.strip()))
 
 
 def usual_width(rows: Sequence[TableRow]) -> int:
