@@ -1,7 +1,7 @@
 """The Kafka headers that workers read, pass on or add, and what they say of a label's origin."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import compress, count
 from typing import Any, NamedTuple, Self
 
@@ -85,9 +85,10 @@ def traces(headers: Headers) -> Headers:
     return kept if size_of(kept) <= limits.KEY_BYTES else ()
 
 
-def essential(headers: Headers) -> Headers:
+def essential(headers: Headers, mapped: Collection[str]) -> Headers:
     """Keep the traces and what reading the record needs. Other headers may hold secrets."""
-    return [*traces(headers), *(h for h in headers if h[0].startswith(READ_BY_WORKERS))]
+    traced = traces(headers)
+    return [h for h in headers if h in traced or h[0] in mapped or h[0].startswith(READ_BY_WORKERS)]
 
 
 def size_of(headers: Headers) -> int:

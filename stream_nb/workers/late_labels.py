@@ -124,7 +124,7 @@ class LateLabels:
         if isinstance(record, RowRecord):
             self._give_up(record, "and only a label from Kafka can wait for one")
             return
-        kept = replace(record, headers=essential(record.headers))  # Others may hold secrets.
+        kept = replace(record, headers=essential(record.headers, self._intake.decoder.headers))
         about = str(labelled.event.id), labelled.label, kept, self._trainer.clock()
         details = labelled.details
         held = Waiting(*about, details.version, details.rank, details.time)

@@ -121,3 +121,9 @@ def test_a_decoder_gives_the_same_records_the_same_results_whatever_came_before(
     first = decoded(decoder, tombstone, spec=TICKETS, labelled=True)
     decoded(decoder, delete, spec=TICKETS, labelled=True)
     assert decoded(decoder, tombstone, spec=TICKETS, labelled=True) == first != [None]
+
+
+def test_a_dead_letter_keeps_a_header_named_like_a_credential_only_if_it_is_mapped():
+    refused = record(ROW, token_id=b"1", x_auth=b"2", tenant=b"3")
+    kept = Decoder(map=["id=@header.token_id"]).redacted(refused).headers
+    assert [name for name, _ in kept] == ["token_id", "tenant"]

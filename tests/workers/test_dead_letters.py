@@ -51,7 +51,8 @@ def either_client(request, pipeline):
 def test_good_malformed_good_gives_two_learned_and_one_dead_letter(pipeline):
     pipeline.create_topics()
     first, last = synthetic(2)
-    pipeline.broker.send(pipeline.labels, [first, b"{oops", last], key=b"ann", headers={"b3": "1"})
+    headers = {"b3": "1", "author": "ann", "Authorization": "Bearer 1", "X-Api-Key": "2"}
+    pipeline.broker.send(pipeline.labels, [first, b"{oops", last], key=b"ann", headers=headers)
     pipeline.run("learn")
     pipeline.run("learn")
     assert pipeline.counts() == count([first, last])
@@ -71,6 +72,7 @@ def test_good_malformed_good_gives_two_learned_and_one_dead_letter(pipeline):
         "timestamp": str(timestamp),
         "first-place": f"{timestamp}:0:1",
         "b3": "1",
+        "author": "ann",
     }
 
 

@@ -151,8 +151,8 @@ def test_labels_that_wait_under_a_mistyped_field_are_read_again_once_it_is_corre
 
 def test_a_waiting_label_keeps_only_the_headers_that_it_needs(pipeline):
     pipeline.create_topics()
-    headers = {"b3": "1", "first-place": "1:0:0", "authorization": "secret"}
-    pipeline.broker.send(pipeline.labels, [{"id": "early", "label": "login"}], headers=headers)
-    pipeline.run("learn", pipeline.spec(REMEMBER))
+    headers = {"b3": "1", "first-place": "1:0:0", "authorization": "secret", "team": "login"}
+    pipeline.broker.send(pipeline.labels, [{"id": "early"}], headers=headers)
+    pipeline.run("learn", pipeline.spec(REMEMBER), "--map=label=@header.team")
     [waiting] = map(json.loads, pipeline.table("waiting").values())
-    assert [name for name, _ in waiting["record"]["headers"]] == ["b3", "first-place"]
+    assert [name for name, _ in waiting["record"]["headers"]] == ["b3", "first-place", "team"]
