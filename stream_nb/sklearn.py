@@ -229,7 +229,7 @@ def _guessed(events: Sequence[Mapping[str, Any]], id: Any, *, is_named: bool) ->
 def _field(name: str, values: list[Any], *, is_alone: bool) -> looks.ProposedField:
     """Object only to times and row numbers, and give only the options that reading needs."""
     if not values or looks.is_id(name, values):
-        return looks.ProposedField("category")  # It reads text and numbers alike.
+        return looks.ProposedField(looks.name_type(values))  # A category reads numbers too.
     if len({isinstance(value, list | tuple | Mapping) for value in values}) > 1:
         raise TypeError(
             f"each value in column {name!r} of the X argument must be a string or a number, "

@@ -53,6 +53,7 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|oid|uuid|guid))$|[a-z](Id|ID)$|^Issue k
 _TIME_NAME = re.compile(r"(?i:date|time|epoch|created|updated|(^|_)(at|ts)$)|[a-z]At$")
 
 _TAG = re.compile(r"</[a-z][a-z0-9]*>|<(a|br|div|hr|img|p)[\s/>]", re.IGNORECASE)
+_ADDRESS = re.compile(r"\w@[\w-]+\.\w")
 _MARK = re.compile(r"[.,]\d|\d[.,]")
 _PADDED_CODE = re.compile(r"0\d+")  # such as a postcode
 _MONTH = (
@@ -153,6 +154,11 @@ def guess(path: str, values: list[Any], decimal: Decimal = ".") -> ProposedField
     return found
 
 
+def name_type(values: Iterable[Any]) -> str:
+    """Give the type for a column of names. Only a text is masked, so addresses must be one."""
+    return "text" if _hold_addresses(values) else "category"
+
+
 def has_markup(texts: list[str]) -> bool:
     return sum(bool(_TAG.search(text)) for text in texts) >= max(_MARKED_UP * len(texts), 1)
 
@@ -194,7 +200,7 @@ def _guess(path: str, values: list[Any], decimal: Decimal) -> ProposedField:
         return _guess_from_numbers(path, numbers, {"decimal": decimal} if needs_mark else {})
     if len(texts) >= 0.95 * len(values) and _is_text(path, texts):
         return _text(texts)
-    return ProposedField("category", objection=None if mostly_repeat(values) else UNIQUE)
+    return ProposedField(name_type(values), objection=None if mostly_repeat(values) else UNIQUE)
 
 
 def _guess_from_items(path: str, values: list[Any]) -> ProposedField:
@@ -203,7 +209,8 @@ def _guess_from_items(path: str, values: list[Any]) -> ProposedField:
     are_strings = all(map(_is_string, items))
     if _are_times(items):
         return ProposedField("category", objection=TIME)
-    if all(map(_are_tokens, values)) and not (are_strings and _is_text(path, items)):
+    is_text = are_strings and (_is_text(path, items) or _hold_addresses(items))
+    if all(map(_are_tokens, values)) and not is_text:
         return ProposedField("tokens")
     return _text(items) if are_strings else ProposedField("category", objection=UNREADABLE)
 
@@ -259,6 +266,10 @@ def _mostly_filled(columns: Mapping[str, Column]) -> list[str]:
 def mostly_repeat(values: list[Any]) -> bool:
     """Tell whether the next event is likely to hold a value that has been seen."""
     return 2 * sum(count == 1 for count in Counter(values).values()) <= len(values)
+
+
+def _hold_addresses(values: Iterable[Any]) -> bool:
+    return any(map(_ADDRESS.search, filter(_is_string, values)))
 
 
 def _is_empty(value: Any) -> bool:

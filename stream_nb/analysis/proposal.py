@@ -273,7 +273,7 @@ def _guess_fields(proposal: Proposal, columns: Mapping[str, Column], rows: int) 
             found = ProposedField("category", objection="empty")
         elif looks.is_id(path, values):
             reason = f"an id, with {len(set(values)):,} values in {len(values):,} rows"
-            found = ProposedField("category", objection=reason)
+            found = ProposedField(looks.name_type(values), objection=reason)
         else:
             found = looks.guess(path, values, usual_mark)
         proposal.columns[path] = found

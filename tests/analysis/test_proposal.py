@@ -289,3 +289,12 @@ def test_a_list_of_tags_is_the_label_only_where_nothing_else_can_be():
     assert propose(table(team=LABELS, tags=tags, text=TEXTS))["label"] == "team"
     spec = propose(table(tags=tags, text=TEXTS))
     assert (spec["label"], spec["multilabel"]) == ("tags", True)
+
+
+@pytest.mark.parametrize("name", ["sender", "user_id", "copies"])
+def test_a_column_of_addresses_is_masked_however_well_it_predicts(name):
+    addresses = [f"{label}{n % 5}.smith@{label}.example" for n, label in enumerate(LABELS)]
+    column = [[each] for each in addresses] if name == "copies" else addresses
+    events = table(label=LABELS, text=TEXTS, **{name: column})
+    field = Spec.parse(propose(events)).fields[name]
+    assert field.tokenizer.tokens(addresses[0]) == ["<email>", LABELS[0], "example"]
