@@ -26,6 +26,7 @@ from stream_nb.transport.files.workbook import workbook_rows
 STANDARD_INPUT = Path("-")
 
 _HEAD_BYTES = 8 << 20  # The encoding is judged by these.
+_MOSTLY_UTF8 = 10  # characters outside ASCII for each byte that is not UTF-8
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 # Windows' own, but for Big5 and the Baltic one, which chardet finds in Western text too often.
 _CODE_PAGES = [*(f"cp{number}" for number in range(1250, 1257)), "cp874", "cp932", "cp949", "gbk"]
@@ -149,6 +150,8 @@ def _seekable(content: io.BufferedReader) -> Iterator[IO[bytes]]:
 
 
 def _detect_encoding(content: io.BufferedReader) -> str:
+    if _is_damaged_utf8(content.peek()):
+        return "utf-8"  # A code page would garble every row, to save the few with a stray byte.
     import chardet  # slow to import
 
     found = chardet.detect(
@@ -163,6 +166,17 @@ def _detect_encoding(content: io.BufferedReader) -> str:
             "; save the data as CSV, JSON, Parquet or .xlsx, or pass --encoding if it is text"
         )
     return found["encoding"].replace("ascii", "utf-8")
+
+
+def _is_damaged_utf8(head: bytes) -> bool:
+    """Tell whether a few bytes are not UTF-8, among many characters outside ASCII that are."""
+    strays = others = 0
+    for text in codecs.iterdecode(
+        iter(partial(io.BytesIO(head).read, 1 << 16), b""), "utf-8", "replace"
+    ):
+        strays += text.count("\ufffd")
+        others += len(text) - len(text.encode("ascii", "ignore"))
+    return 0 < _MOSTLY_UTF8 * strays < others and b"\0" not in head
 
 
 def _pieces(content: io.BufferedReader, encoding: str, tick: Callable[[], None]) -> Iterator[str]:

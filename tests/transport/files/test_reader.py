@@ -82,6 +82,13 @@ def test_a_byte_outside_the_stated_encoding_costs_only_its_row(read):
     assert "encoding" in rows[1].problem
 
 
+def test_a_stray_byte_does_not_turn_utf_8_into_a_code_page(read):
+    good = "ham,Die Größe ändert sich für €5\n".encode() * 20
+    *rows, last = read(b"label,text\n" + good + b"ham,caf\xe9 au lait\n")
+    assert {row.event["text"] for row in rows} == {"Die Größe ändert sich für €5"}
+    assert last.problem
+
+
 def test_a_byte_order_mark_does_not_hide_a_bad_first_line(read):
     rows = read("\ufeff".encode() + b'{"text": "\xa3"}\n' + GOOD, encoding="utf-8")
     assert [row.event for row in rows] == [None, EVENT]
