@@ -1,13 +1,15 @@
 """`feed`, `read` and `dead-letters`: the commands that work on a topic, and on no model."""
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import closing
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from itertools import islice
 from time import sleep
 from typing import Annotated, Any
 
 import msgspec
+import typer
 
 from stream_nb import limits
 from stream_nb.batching import MOST_ITEMS, batches
@@ -16,6 +18,7 @@ from stream_nb.cli.files import InputFile
 from stream_nb.cli.terminal import PlainTable, out, print_json, progress, say, start_logging, warn
 from stream_nb.errors import BadEvent, NoModel, Reason, StreamNBError, Unavailable
 from stream_nb.model.events import EventReader, find
+from stream_nb.repair.refeed import fed_before
 from stream_nb.repair.resend import DeadLetterQueue, Summary
 from stream_nb.serde import BoundDecoder, Decoded, Decoder, Format, unchanged
 from stream_nb.serde.codecs import encoder
@@ -34,6 +37,8 @@ def feed(
     topic: Annotated[str, o.option("topic", "The topic to write; it is created if missing.")],
     unlabelled: Annotated[bool, o.option("unlabelled", "Leave each event's label out.")] = False,
     overrule: o.Overrule = False,
+    only_new: o.OnlyNew = False,
+    again: o.Again = False,
     format: o.Format = Format.JSON,
     partitions: Annotated[int | None, o.option("partitions", "For a new topic.", min=1)] = None,
     json: o.Json = False,
@@ -51,6 +56,10 @@ def feed(
     The labels of a named file are a backfill: learners do not let them undo later corrections.
     """
     start_logging()
+    if only_new and again:
+        raise typer.BadParameter("choose it or --only-new, not both", param_hint="--again")
+    if only_new and not is_named_file(file):
+        raise typer.BadParameter("it needs a named file, not a pipe", param_hint="--only-new")
     overrides = o.overrides(spec, label, text)
     stored = _spec_of(model or o.MODEL, store or o.STORE) if model or store else None
     reader = EventReader(overrides.replacing(stored) if stored else overrides.fresh())
@@ -69,13 +78,30 @@ def feed(
             raise BadEvent(Reason.TOO_LARGE, f"the event is over {limits.EVENT_BYTES:,} bytes")
         return id.encode() if id else None, value
 
+    def labels_with_no_id() -> Iterator[bytes]:
+        for row in rows.rows(reader.spec, lambda _: None):
+            with suppress(BadEvent):
+                event = row.event or {}
+                if reader.id(event) is None and find(event, reader.spec.label) is not None:
+                    yield encode(event)
+
     is_backfill = is_named_file(file) and not (overrule or unlabelled)
     headers = backfill_headers(new_run()) if is_backfill else ()
     at_once = MOST_ITEMS if is_named_file(file) else 1  # A pipe's next row may be long in coming.
     with kafka.connect() as brokers:
         brokers.create_topic(topic, partitions)
+        records, skipped = rows.read(reader.spec, record, doing="Feeding"), 0
+        if is_named_file(file) and not (unlabelled or again):
+            shared, is_a_copy = fed_before(brokers, topic, labels_with_no_id())
+            if only_new:
+                records, skipped = _except(records, shared), shared.total()
+            elif is_a_copy:
+                raise StreamNBError(
+                    f"{topic} already holds {shared.total():,} of these rows, which have no id and "
+                    "would count twice. Nothing was sent. Pass --only-new to skip those rows, or "
+                    "--again to send them again."
+                )
         with closing(brokers.sink()) as sink:
-            records = rows.read(reader.spec, record, doing="Feeding")
             for batch in batches(records, lambda pair: len(pair[1]), at_once):
                 keys, values = zip(*batch, strict=True)
                 sink.send_many(topic, keys, values, [headers] * len(batch))
@@ -86,10 +112,22 @@ def feed(
     if json:
         print_json({"topic": topic, "events": sent, "bad": rows.bad, "backfill": is_backfill})
     else:
-        left_out = f"; left out {rows.bad:,} bad rows" if rows.bad else ""
-        say(f"Sent {sent:,} events to {topic}{left_out}.")
+        left_out = {"bad rows": rows.bad, "rows sent before": skipped}
+        notes = " and ".join(f"{count:,} {what}" for what, count in left_out.items() if count)
+        say(f"Sent {sent:,} events to {topic}" + (f"; left out {notes}." if notes else "."))
         if is_backfill and saw_label and saw_id:
             say("They are a backfill, so later corrections stay; --overrule would undo those.")
+
+
+def _except(
+    records: Iterable[tuple[bytes | None, bytes]], copies: Counter[int]
+) -> Iterator[tuple[bytes | None, bytes]]:
+    """Leave out each value as often as `copies` has its hash."""
+    for key, value in records:
+        if copies[hash(value)]:
+            copies[hash(value)] -= 1
+        else:
+            yield key, value
 
 
 def _spec_of(model: str, store: str) -> Spec | None:

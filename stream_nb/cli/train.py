@@ -2,7 +2,6 @@
 
 from contextlib import closing
 from functools import partial
-from typing import Annotated
 
 import typer
 
@@ -30,15 +29,12 @@ from stream_nb.workers.loop import run, stop_on_signals
 from stream_nb.workers.monitor import Monitor, merged_kinds
 from stream_nb.workers.positions import stored_positions
 
-OnlyNew = Annotated[bool, o.option("only-new", "Skip rows with no id that were learned before.")]
-Again = Annotated[bool, o.option("again", "Count such rows again.")]
-
 
 def train(
     file: o.File,
     overrule: o.Overrule = False,
-    only_new: OnlyNew = False,
-    again: Again = False,
+    only_new: o.OnlyNew = False,
+    again: o.Again = False,
     json: o.Json = False,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,

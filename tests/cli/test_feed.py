@@ -52,7 +52,8 @@ def test_the_store_is_optional_and_only_asked_when_named(tmp_path, where, monkey
     run("feed", path, *where)
     opening.assert_not_called()
 
-    assert "without the stored spec: away" in run("feed", path, "--model", "m", *where).stderr
+    again = run("feed", path, "--again", "--model", "m", *where)
+    assert "without the stored spec: away" in again.stderr
     assert lines("read", *where) == EVENTS[:1] * 2
 
 
@@ -66,3 +67,17 @@ def test_a_bad_row_is_reported_and_the_others_are_sent(tmp_path, where):
 def test_reading_a_missing_topic_is_an_error(where):
     with pytest.raises(StreamNBError, match="there is no topic"):
         run("read", *where)
+
+
+def test_labels_with_no_id_are_not_fed_twice_by_mistake(tmp_path, where):
+    rows = [{"text": f"text {n % 30}", "label": "spam"} for n in range(40)]
+    run("feed", written(tmp_path / "f", rows[:20]), *where)
+    grown = written(tmp_path / "g", rows[::-1])
+    with pytest.raises(StreamNBError, match="already holds 20 of these rows"):
+        run("feed", grown, *where)
+
+    run("feed", grown, "--only-new", *where)
+    assert sorted(map(str, lines("read", *where))) == sorted(map(str, rows))
+    run("feed", grown, "--again", *where)
+    run("feed", written(tmp_path / "h", [{"text": "other", "label": "spam"}]), *where)
+    assert len(lines("read", *where)) == 81
