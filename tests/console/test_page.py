@@ -393,11 +393,19 @@ def test_no_answer_is_lost_behind_a_token_and_tls_with_a_kafka_that_hangs(
         page.reload()
         said = "4 answers are not saved yet. Kafka, which carries the events and the answers, can"
         expect(page.locator("#unsaved")).to_contain_text(said)
+        with page.expect_event("close"):
+            page.close(run_before_unload=True)
+        page = page.context.new_page()
+        page.goto(url)
+        page.get_by_label("Access token").fill("open-sesame")
+        page.keyboard.press("Enter")
+        expect(page.locator("#unsaved")).to_contain_text(said)
     finally:
         os.kill(broker.pid, signal.SIGCONT)
     expect(page.locator("#answers .small")).to_have_text(["Learned: second"] * 4)
     expect(page.locator("#unsaved")).to_be_empty()
     assert lines("inspect", "--json", *servers)[0]["classes"] == {"second": 4}
+    assert page.evaluate("localStorage.length") == 0
 
 
 @pytest.mark.parametrize("size", [DESKTOP, PHONE], ids=["desktop", "phone"])
@@ -457,6 +465,10 @@ def test_tags_are_given_by_keyboard(page, serve, tmp_path, size):
     show("password", "login")  # Moving on saves what was ticked.
     press(page, "1", "s")
     expect(receipt).to_contain_text("Learned. no tags")
+
+    page.locator("#token").fill("refund")
+    expect(page.locator("#counts li bdi")).to_have_text(["billing", "billing", "urgent"])
+    assert "class" not in page.locator("main").inner_text().lower()
 
     saved = [json.loads(line)["label"] for line in output.read_text().splitlines()]
     assert saved == [["billing", "urgent"], ["login"], []]

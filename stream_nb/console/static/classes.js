@@ -3,6 +3,7 @@
 import { chips } from "./chips.js";
 import { bar, byId, hint, html, name, show, technical } from "./dom.js";
 import { roundPercent, whole } from "./format.js";
+import { capital, noun, nouns } from "./labels.js";
 
 const FIRST_ROWS = 12;
 const MORE_ROWS = 100;
@@ -15,7 +16,7 @@ const share = ({ right, of }) => (of >= FEWEST_TESTED ? right / of : null);
 
 // Each column's title, the value that it sorts by, and the way that it sorts first.
 const COLUMNS = {
-  name: ["Class", (row) => row.label, 1],
+  name: [null, (row) => row.label, 1],
   events: ["Events", (row) => row.events, -1],
   recall: ["Recall", (row) => share(row.recall), 1],
   precision: ["Precision", (row) => share(row.precision), 1],
@@ -76,26 +77,29 @@ function inOrder(one, other) {
 }
 
 function draw() {
-  show(byId("classes-title"), overview.spec.multilabel ? "Tags" : "Classes");
+  show(byId("classes-title"), capital(nouns()));
+  show(byId("gloss"), `Recall is the share of a ${noun()}'s labels that the model got right. `,
+    `Precision is the share of its predictions of that ${noun()} that were right.`);
   const all = allRows().sort(inOrder);
   const largest = Math.max(...all.map(({ events }) => events));
   const filter = byId("filter");
+  filter.placeholder = filter.ariaLabel = `Filter ${nouns()}`;
   const found = all.filter(({ label }) => plain(label).includes(plain(filter.value.trim())));
   const rows = found.slice(0, limit).map((each) => row(each, largest));
   byId("classes").parentElement.classList.toggle("long", all.length > FEW);
   filter.hidden = all.length <= FIRST_ROWS && !filter.value;
-  show(byId("classes"), rows.length ? table(rows) : hint(all.length ? "No class has that in its name." : "None yet."));
+  show(byId("classes"), rows.length ? table(rows) : hint(all.length ? `No ${noun()} has that in its name.` : "None yet."));
 
   const left = found.length - rows.length;
   const more = left > MORE_ROWS ? `${MORE_ROWS} more of` : "all";
   byId("more").hidden = !left;
-  show(byId("more"), `Show ${more} ${whole(found.length)} classes`);
+  show(byId("more"), `Show ${more} ${whole(found.length)} ${nouns()}`);
 }
 
 function table(rows) {
   const heading = ([column, [title]]) => {
     const way = column !== sorted.by ? "none" : sorted.way > 0 ? "ascending" : "descending";
-    const button = html("button.sort", { type: "button", "data-sort": column }, title);
+    const button = html("button.sort", { type: "button", "data-sort": column }, title ?? capital(noun()));
     return html(column === "name" ? "th.name" : `th.number.${column}`, { "aria-sort": way }, button);
   };
   const headings = html("tr", Object.entries(COLUMNS).map(heading), html("th.strongest", "Strongest tokens"));

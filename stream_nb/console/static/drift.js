@@ -4,6 +4,7 @@ import { ask, singly } from "./api.js";
 import { byId, hint, html, name, show } from "./dom.js";
 import { figure } from "./figures.js";
 import { counted, duration, percent } from "./format.js";
+import { capital, nouns } from "./labels.js";
 
 const ROWS = 4;
 const NOTICEABLE = 0.02; // a change in the share of events that have a field
@@ -55,7 +56,7 @@ function shifts({ classes, fields }) {
   const moved = coverage.filter(([field, was]) => Math.abs(fields[field] - was) >= NOTICEABLE);
   return html(
     "div.shifts",
-    Object.keys(classes).length > 0 && largest("Classes whose share moved most", named, classes),
+    Object.keys(classes).length > 0 && largest(`${capital(nouns())} whose share moved most`, named, classes),
     moved.length > 0 && largest("Fields that events have more or less often", moved, fields),
   );
 }

@@ -2,10 +2,10 @@
 
 import { byId, html, show, svg } from "./dom.js";
 import { compact, counted, percent, roundPercent, whole } from "./format.js";
+import { noun, nouns } from "./labels.js";
 
 const STEPS = 60;
 const NONE = "–";
-const BASELINE = "The accuracy of always giving the commonest class";
 
 export function showFigures(status) {
   const { overview } = status;
@@ -24,8 +24,8 @@ export function figure(title, value, note, ...beside) {
 const unit = (text) => html("span.muted", text);
 const short = (number) => (number < 1e6 ? whole(number) : compact(number));
 
-function size({ events, classes, features, spec }) {
-  const held = counted(Object.keys(classes).length, ...(spec.multilabel ? ["tag"] : ["class", "classes"]));
+function size({ events, classes, features }) {
+  const held = counted(Object.keys(classes).length, noun(), nouns());
   const note = features ? `${held}, ${counted(features, "feature")}` : held;
   return figure("Events learned", short(events), note);
 }
@@ -40,7 +40,7 @@ function accuracy({ quality, quality_is_live, spec }) {
   if (!is_enough) return figure(title, NONE, `${basis}: too few to tell`);
   const range = `${basis}; likely ${interval.map(percent).join(" to ")}`;
   const note = abstained ? `${range}. Abstained on ${percent(abstained / events)}, counted as wrong` : range;
-  const chance = html("span.muted.small.baseline", { title: BASELINE }, `baseline ${roundPercent(baseline)}`);
+  const chance = html("span.muted.small.baseline", { title: "The accuracy of always giving the commonest label" }, `baseline ${roundPercent(baseline)}`);
   return figure(title, percent(accuracy), note, chance);
 }
 

@@ -2,7 +2,7 @@
 
 import { bar, byId, html, show } from "./dom.js";
 import { whole } from "./format.js";
-import { hasTags, noun } from "./labels.js";
+import { hasTags, noun, nouns } from "./labels.js";
 
 export function showGuide({ overview, labels_topic, review_topic, calibrates_at }) {
   const { events, classes, calibrated, spec } = overview;
@@ -18,7 +18,7 @@ export function showGuide({ overview, labels_topic, review_topic, calibrates_at 
   const far =
     events < calibrates_at
       ? `It has ${whole(events)} of about ${whole(calibrates_at)} labels that it needs to be calibrated.`
-      : "To be calibrated, it needs a few more labels of its rarest classes.";
+      : `To be calibrated, it needs a few more labels of its rarest ${nouns()}.`;
   show(
     byId("guide"),
     html("p", html("strong", step), " ", advice),

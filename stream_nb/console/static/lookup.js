@@ -4,6 +4,7 @@ import { ask, singly, why } from "./api.js";
 import { chips, VECTOR } from "./chips.js";
 import { bar, byId, hint, html, name, show } from "./dom.js";
 import { counted, sentence, whole } from "./format.js";
+import { hasTags, said } from "./labels.js";
 
 const ROWS = 100;
 const UNCOUNTED = { number: "a mean and a spread", vector: "a mean vector" }; // what each keeps
@@ -59,12 +60,12 @@ function countsIn({ field, feature, counts }) {
     return html(
       "button",
       { type: "button", "data-label": label, "aria-pressed": isChosen, tabindex: isChosen ? 0 : -1 },
-      name(label),
+      html("span", said(label)),
       html("span.number", whole(count), events),
       bar(count / counts[0].count),
     );
   };
-  const where = `: counted in ${counted(counts.length, "class", "classes")}`;
+  const where = `: counted in ${counted(counts.length, ...(hasTags() ? ["set of tags", "sets of tags"] : ["class", "classes"]))}`;
   return html(
     "div",
     html("h3.muted.small", "“", name(feature), "” in ", name(field), where),

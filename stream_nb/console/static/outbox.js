@@ -1,5 +1,6 @@
 // Every answer is held here, even through a reload, until the server says that it is safe.
 // One that may yet go through is sent again and again. One that is refused waits for the person.
+// A tab keeps its own in `sessionStorage`. As it closes, it leaves them in `localStorage` for the next.
 
 import { ask, Refused, singly, why } from "./api.js";
 import { byId, html, show } from "./dom.js";
@@ -26,11 +27,30 @@ export function give(answer) {
 }
 
 export function sendAnswers(status) {
-  const wanted = status?.labels_topic && `stream-nb answers for ${status.labels_topic}`;
-  if (status && wanted !== shelf) [shelf, held] = [wanted, JSON.parse(sessionStorage.getItem(wanted)) ?? []];
-  if (status) canOverrule = Boolean(status.overview?.spec.id && status.overview.spec.corrections);
+  if (status) {
+    const { labels_topic, review_topic, store, alias, model, overview } = status;
+    const wanted = labels_topic && `stream-nb answers for ${[labels_topic, review_topic, store, alias ?? model]}`;
+    if (wanted !== shelf) open(wanted);
+    canOverrule = Boolean(overview?.spec.id && overview.spec.corrections);
+  }
   draw();
   send();
+}
+
+const kept = (storage) => JSON.parse(storage.getItem(shelf)) ?? [];
+
+function open(wanted) {
+  leave();
+  shelf = wanted;
+  held = [...kept(localStorage), ...kept(sessionStorage)];
+  localStorage.removeItem(shelf);
+  if (held.length) changed();
+}
+
+function leave() {
+  if (held.length) localStorage.setItem(shelf, JSON.stringify([...kept(localStorage), ...held]));
+  sessionStorage.removeItem(shelf);
+  [shelf, held] = [null, []];
 }
 
 const send = singly(async () => {
@@ -66,7 +86,7 @@ function draw() {
   const waiting = held.filter(({ refusal }) => !refusal);
   const isSlow = waiting.length > 0 && (trouble || Date.now() - waiting[0].givenAt > SLOW_MS);
   const count = html("strong", `${counted(waiting.length, "answer is", "answers are")} not saved yet. `);
-  const advice = " You can go on. Keep this tab open, and it will keep trying.";
+  const advice = " You can go on. This page keeps trying, also when you next open it.";
   show(byId("unsaved"), isSlow && html("p.notice", count, sentence(trouble ?? "it is taking long"), advice), held.map(refused));
 }
 
@@ -90,4 +110,5 @@ byId("unsaved").addEventListener("click", ({ target: { dataset } }) => {
   byId("try-it-title").focus();
 });
 
+addEventListener("pagehide", leave);
 addEventListener("beforeunload", (event) => held.length && event.preventDefault());

@@ -107,7 +107,7 @@ function shaded(texts, winner, runnerUp) {
 /** The listed evidence alone can favour the loser, so say what else went into the margin. */
 function balance({ winner, prior, remainder, margin }) {
   const rest = Math.abs(remainder) >= SMALLEST ? ` and all else (${signed(remainder)})` : "";
-  const sum = `With the classes' starting scores (${signed(prior)})${rest}, `;
+  const sum = `With the starting ${hasTags() ? "score" : "scores"} (${signed(prior)})${rest}, `;
   const lead = ` ${margin < 0 ? "trails" : "leads"} by ${weight(Math.abs(margin))} points.`;
   return html("p.muted.small", sum, name(winner), lead);
 }
