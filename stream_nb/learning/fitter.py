@@ -47,10 +47,12 @@ class Load(Enum):
 BEHIND_TIME = {Load.IDLE: 0.25, Load.TRICKLE: 0.02, Load.BACKLOG: 0.01}
 OUTGROWN_TIME = {Load.IDLE: 0.25, Load.TRICKLE: 0.25, Load.BACKLOG: 0.03}
 BROKEN_TIME = {Load.IDLE: 0.5, Load.TRICKLE: 0.5, Load.BACKLOG: 0.1}
+LONGEST_STEP = 0.25  # seconds for which a fit may keep labels waiting
 LONGEST_PAUSE = 25.0  # seconds between two steps of a fit, however slow the first was
 # Changes, as a share of the model's events, after which:
 CHECK_SHARE, LEAST_CHECKED = 0.1, 500  # the fit is checked;
 BEHIND_SHARE, OUTGROWN_SHARE = 0.5, 0.1  # a caller waits for a new one, though it is not broken.
+NEW_FOR_A_CHANGE = 3  # events, towards a check: growth seldom breaks a fit
 SLACK = 0.05  # in the mix of classes, for a sample that missed the model's first events
 LATEST_TESTS = 2000  # for a variant that is not reversible; older ones describe a weaker model
 
@@ -63,7 +65,7 @@ class Fitter:
         self._replica: Replica | None = None  # of the fit that is running
         self._steps: Iterator[None] | None = None
         self._begun: tuple[int, Spec | None] = 0, None  # the changes and the spec of the last try
-        self._checked = 0  # the changes at the last check
+        self._checked = 0, 0  # the changes and the events at the last check
         self._broken: Fit | None = None
         self._budget = TimeBudget(OUTGROWN_TIME[Load.BACKLOG], most=LONGEST_PAUSE)
         self._tests: deque[Trials] = deque()
@@ -71,20 +73,23 @@ class Fitter:
     def step(self, load: Load) -> None:
         """Do a learner's share of fitting. When idle, go on to measure the model's quality."""
         budget, is_idle = self._budget, load is Load.IDLE
-        if self._is_broken:
+        # While a backlog keeps doubling the model, each fit is broken by the time that it is made.
+        is_building = load is Load.BACKLOG and self.is_outgrown
+        if self._is_broken and not is_building:
             budget.share = BROKEN_TIME[load]
         else:
             budget.share = (OUTGROWN_TIME if self.is_outgrown else BEHIND_TIME)[load]
         if not budget.is_due:
             return
         with budget.spending():
-            self._check()
+            if not is_building:
+                self._check()
             if not self.is_running and (self.is_behind or (is_idle and self.is_undescribed)):
                 self.begin(describes=is_idle)
-            self.advance(budget.allowance())
+            self.advance(min(budget.allowance(), LONGEST_STEP))
 
     def patience(self, waiting: int) -> int:
-        """Count the changes that may come before `review` has work to do.
+        """Count the new events that may come before `review` has work to do.
 
         `waiting` labels are in the counts already, but have not been committed.
         """
@@ -93,7 +98,7 @@ class Fitter:
             return LEAST_TRIALS - events
         if self.is_behind and not self.unfitted + waiting:
             return 0
-        return min(self._until_refit(events), self._until_check(events)) - waiting
+        return min(self._until_refit(events) - waiting, self._until_check(events, waiting))
 
     def review(self) -> None:
         """Fit now if that is worth a caller's wait."""
@@ -107,9 +112,14 @@ class Fitter:
         share = OUTGROWN_SHARE if self.is_outgrown else BEHIND_SHARE
         return int(share * events) + 1 - self.unfitted
 
-    def _until_check(self, events: int) -> int:
-        unchecked = min(self._writer.replica.meta.changes - self._checked, self.unfitted)
-        return max(int(CHECK_SHARE * events), LEAST_CHECKED) - unchecked
+    def _until_check(self, events: int, waiting: int = 0) -> int:
+        """Count the new events that may come before the fit is checked."""
+        changes, held = self._writer.replica.meta.changes, self.held
+        then, before = max(self._checked, (changes - self.unfitted, held.events if held else 0))
+        unchecked = changes + waiting - then
+        new = min(max(events - before, 0), unchecked)
+        most = max(int(CHECK_SHARE * events), LEAST_CHECKED)
+        return NEW_FOR_A_CHANGE * (most - (unchecked - new)) - new
 
     def _check(self) -> None:
         """Find out whether the fit is broken, if enough has changed since that was last done."""
@@ -117,7 +127,7 @@ class Fitter:
         events = sum(replica.tables.classes.values())
         if self._until_check(events) > 0:
             return
-        self._checked = replica.meta.changes
+        self._checked = replica.meta.changes, events
         if not held or self._is_broken or not sample.is_stored(replica.meta):
             return
         changed = (replica.meta.changes - replica.meta.fitted) / max(events, 1)

@@ -3,7 +3,8 @@ from collections import Counter
 
 import pytest
 
-from stream_nb.learning import sample
+from stream_nb import Classifier
+from stream_nb.learning import fitter, sample
 from stream_nb.model.fit import stacking
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import Commit
@@ -52,13 +53,13 @@ def test_the_settled_fit_depends_only_on_the_events(reach):
 def test_learning_goes_on_between_the_steps_of_a_fit():
     teacher = teacher_of(MemoryStore())
     teacher.teach(*records(0, a=200, b=200))
-    fitter, steps = teacher.trainer.fitter, 0
-    fitter.begin()
-    while fitter.is_running:
-        fitter.advance(0)
+    fitting, steps = teacher.trainer.fitter, 0
+    fitting.begin()
+    while fitting.is_running:
+        fitting.advance(0)
         teacher.teach(*records(steps := steps + 1, a=1, c=1))
     assert steps > 3
-    assert (fitter.held.events, fitter.is_behind) == (402, True)
+    assert (fitting.held.events, fitting.is_behind) == (402, True)
 
 
 def test_a_fit_is_outgrown_when_the_model_doubles():
@@ -69,6 +70,38 @@ def test_a_fit_is_outgrown_when_the_model_doubles():
     for seed, is_outgrown in ((1, False), (2, True)):
         teacher.teach(*records(seed, a=75, b=75))
         assert teacher.trainer.fitter.is_outgrown == is_outgrown
+
+
+def test_new_events_bring_a_check_at_a_third_of_the_rate_of_corrections(monkeypatch):
+    checks = []
+    monkeypatch.setattr(fitter, "still_works", lambda *given: checks.append(given) or True)
+    monkeypatch.setattr(fitter, "LEAST_CHECKED", 50)
+    monkeypatch.setattr(fitter, "CHECK_SHARE", 0.05)
+    events, labels = zip(*records(0, a=400, b=400), strict=True)
+    events = [event | {"id": n} for n, event in enumerate(events)]
+    model = Classifier(fields={"text": {"type": "text", "ngrams": 1}})
+    model.learn_many(events[:500], labels[:500])
+    for number in range(500, 650):
+        model.predict_one(events[number])
+        model.learn_one(events[number], labels[number])
+    assert not checks
+    model.predict_one(events[0])
+    assert len(checks) == 1
+    fit = model.predictor().calibration
+    model.learn_many(events[:25], ["b" if label == "a" else "a" for label in labels[:25]])
+    assert model.predictor().calibration is not fit
+
+
+@pytest.mark.parametrize(("later", "share"), [(1500, 0.1), (2500, 0.03)])
+def test_a_broken_fit_is_not_hurried_while_a_backlog_doubles_the_model(monkeypatch, later, share):
+    monkeypatch.setattr(fitter, "still_works", lambda *_: False)
+    store = MemoryStore()
+    run(store, records(0, a=1000, b=1000))
+    teacher = teacher_of(store)
+    teacher.teach(*records(1, a=later))
+    teacher.trainer.fitter._check()
+    teacher.trainer.fitter.step(fitter.Load.BACKLOG)
+    assert teacher.trainer.fitter._budget.share == share
 
 
 def test_new_settings_are_fitted_with_no_new_event():
