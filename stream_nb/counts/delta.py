@@ -6,6 +6,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from stream_nb.kernels import bags
 from stream_nb.kernels.streams import NAME_END
 from stream_nb.kernels.types import Ints, Mask
 
@@ -24,16 +25,13 @@ class Delta:
 
     @staticmethod
     def sum(deltas: Sequence["Delta"]) -> "Delta":
-        parts = [delta for delta in deltas if len(delta)]
+        parts = [delta for delta in deltas if len(delta.rows)]
         if len(parts) < 2:
             return parts[0] if parts else Delta.empty()
-        cells = np.concatenate([part.columns.astype(np.int64) << 32 | part.rows for part in parts])
-        order = np.argsort(cells)
-        cells, amounts = cells[order], np.concatenate([part.amounts for part in parts])[order]
-        firsts = np.flatnonzero(np.diff(cells, prepend=-1))
-        cells, amounts = cells[firsts], np.add.reduceat(amounts, firsts)
-        summed = Delta(cells.astype(np.int32), (cells >> 32).astype(np.int32), amounts)
-        return summed.only(amounts != 0)
+        rows = np.concatenate([part.rows for part in parts], dtype=np.int32)
+        columns = np.concatenate([part.columns for part in parts], dtype=np.int32)
+        amounts = np.concatenate([part.amounts for part in parts], dtype=np.int64)
+        return Delta(*bags.summed(rows, columns, amounts, np.empty(rows.max() + 1, np.int32)))
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -86,7 +86,8 @@ def update(
     merged, changed = merge(np.require(rows, requirements="W"), _as_rows(moves))
     merged["copies"][merged["slice"] < horizon] = 0
     packed: dict[int, bytes] = {}
-    was_stored, lists_repeats = _among(merged, rows), commit.replica.spec.formula.resists_floods
+    merged["size"] = _sizes(merged, rows)
+    was_stored, lists_repeats = merged["size"] > 0, commit.replica.spec.formula.resists_floods
     kept = _kept(merged, was_stored, moves, lists_repeats)
     while moves and (unpacked := kept & (merged["size"] == 0)).any():
         packed |= _pack(merged, unpacked, moves)
@@ -98,8 +99,7 @@ def update(
     SAMPLE.write(commit, after, touched)
     if lists_repeats or commit.replica.tables.repeats:  # An earlier variant's list holds contents.
         _list_repeats(commit, after, numbers, moves)
-    now_held = _among(touched, after)
-    commit.put(SAMPLE_EVENTS, dict.fromkeys(as_names(touched["fingerprint"][~now_held])))
+    _drop_contents(commit, touched, after)
     new = merged["fingerprint"][kept & ~was_stored]
     commit.put(
         SAMPLE_EVENTS, dict(zip(as_names(new), map(packed.__getitem__, new.tolist()), strict=True))
@@ -146,7 +146,7 @@ def renumber(commit: Commit, rows: Records, numbers: LabelNumbers) -> None:
     after = np.sort(after.compress(after["label"] != NO_LABEL), order=SAMPLE.order)
     after = merge(after[:0], after)[0]
     SAMPLE.write(commit, after, rows)
-    commit.put(SAMPLE_EVENTS, dict.fromkeys(as_names(rows["fingerprint"][~_among(rows, after)])))
+    _drop_contents(commit, rows, after)
 
 
 def is_stored(meta: Meta) -> bool:
@@ -230,12 +230,19 @@ def _most_copied(rows: Records, numbers: LabelNumbers) -> tuple[int, dict[int, C
     return usual, found
 
 
-def _among(some: Records, rows: Records) -> Mask:
-    """Tell which of some rows have a fingerprint that one of these sorted rows has."""
+def _drop_contents(commit: Commit, some: Records, after: Records) -> None:
+    """Delete the contents of some rows, unless a row that stays has them too."""
+    gone = some["fingerprint"][_sizes(some, after) == 0]
+    commit.put(SAMPLE_EVENTS, dict.fromkeys(as_names(gone)))
+
+
+def _sizes(some: Records, rows: Records) -> Ints:
+    """Give the size that these sorted rows have for each of some rows' contents, or else 0."""
     wanted, held = (np.ascontiguousarray(each["fingerprint"]) for each in (some, rows))
     if not len(held):
-        return np.zeros(len(wanted), bool)
-    return np.asarray(held[np.searchsorted(held[:-1], wanted)] == wanted)
+        return np.zeros(len(wanted), np.uint32)
+    places = np.searchsorted(held[:-1], wanted)
+    return np.where(held[places] == wanted, rows["size"][places], 0)
 
 
 def _lowest(rows: Records, scale: float) -> tuple[Mask, Ints]:

@@ -26,7 +26,8 @@ hashes. Each piece goes to a **branch** of the slice, named by octal digits of t
 
 One **step** is one commit, which sums the parts of one branch. If the branch has children or is too
 large, the sum is handed down to them. Otherwise it is stored as one part or, behind the horizon,
-subtracted from the model. Parents go first, so a loss always meets its gain before either goes.
+subtracted from the model, together with the next branches while that stays small. Parents go first,
+so a loss always meets its gain before either goes.
 """
 
 from collections import defaultdict
@@ -220,20 +221,37 @@ def _step(
 ) -> Commit:
     commit, (slice, digits) = Commit(replica), branch
     delta = _take(store, commit, branches[branch])
-    has_children = any(s == slice and d.startswith(digits) and d != digits for s, d in branches)
-    if has_children or (len(delta) > LARGEST_PART and len(digits) < DEEPEST):
+    if _has_children(branches, branch) or (len(delta) > LARGEST_PART and len(digits) < DEEPEST):
         next_digits = _digits(replica.tables, delta, len(digits))
         for digit in range(8):
             write_part(commit, slice, delta.only(next_digits == digit), f"{digits}{digit}")
     elif transfer:
         write_part(commit, slice, delta + transfer.delta(replica.tables, delta), digits)
     elif slice < replica.meta.horizon:
-        commit.delta = -delta
+        commit.delta = -_with_the_next(store, commit, branches, branch, delta)
         pruning.note_rounds(commit)
         commit.meta.changes += 1
     else:
         write_part(commit, slice, delta, digits)
     return commit
+
+
+def _with_the_next(
+    store: Store, commit: Commit, branches: Mapping[Branch, Parts], branch: Branch, delta: Delta
+) -> Delta:
+    """Take more branches that have expired. Slices share most counts, which are then set once."""
+    for later in [other for other in branches if other > branch][:SLICES_PER_WINDOW]:
+        most = len(delta) + sum(part.counts for part in branches[later].values())
+        has_expired = later[0] < commit.replica.meta.horizon
+        if not has_expired or most > 1.5 * LARGEST_PART or _has_children(branches, later):
+            break
+        delta += _take(store, commit, branches[later])
+    return delta
+
+
+def _has_children(branches: Collection[Branch], branch: Branch) -> bool:
+    slice, digits = branch
+    return any(s == slice and d.startswith(digits) and d != digits for s, d in branches)
 
 
 def _has_piled_up(parts: Parts) -> bool:

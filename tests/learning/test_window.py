@@ -65,6 +65,7 @@ def test_a_partition_that_runs_ahead_waits_for_those_behind(reach):
 
 def test_expiry_goes_in_steps_that_another_learner_can_finish(reach, monkeypatch):
     monkeypatch.setattr(trainer, "STEP_SECONDS", 0)
+    monkeypatch.setattr(window, "LARGEST_PART", 4)
     first, second = teacher_of(reach(), window="10h"), teacher_of(reach(), window="10h")
     event = {"id": 1, "text": "shared"}
     first.teach((event, "a", MIDNIGHT + HOUR), *hourly(range(4)))
@@ -73,6 +74,16 @@ def test_expiry_goes_in_steps_that_another_learner_can_finish(reach, monkeypatch
     assert hours_in(first) == [1, 2, 3]
     second.teach((event, None, MIDNIGHT + 30 * HOUR))
     assert (second.words("a"), second.classes) == ({"shared": 3}, {"a": 3})
+
+
+def test_small_slices_that_expire_together_go_in_one_commit(reach):
+    teacher = teacher_of(reach(), window=10)
+    teacher.teach(*(({"text": f"shared hour{n}"}, "a") for n in range(10)))
+    teacher.learn([teacher.labelled({"text": "shared"}, "a")] * 7)
+    version = teacher.store.replica().version
+    assert teacher.trainer.tidy()
+    assert teacher.store.replica().version == version + 1
+    assert teacher.words("a") == {"shared": 10, "hour7": 1, "hour8": 1, "hour9": 1}
 
 
 def test_two_learners_never_expire_one_slice_twice(reach):
