@@ -9,7 +9,7 @@ import typer
 from msgspec.structs import asdict
 
 from stream_nb.cli import options as o
-from stream_nb.cli.terminal import PlainTable, out, print_json, progress, say, warn
+from stream_nb.cli.terminal import PlainTable, counted, out, print_json, progress, say, warn
 from stream_nb.repair.classes import Change, Listing, apply, preview
 
 ACTION_HELP = "`merge A B --into C`, `rename OLD NEW` or `retire A`. With none, it lists them."
@@ -64,7 +64,8 @@ def classes(
 
 
 def _show(listing: Listing) -> None:
-    table, events = PlainTable("class", ">events", ">share", "also takes"), listing.classes
+    kind, events = "tag" if listing.multilabel else "class", listing.classes
+    table = PlainTable(kind, ">events", ">share", "also takes")
     total, formers = max(sum(events.values()), 1), dict[str | bool, list[str]]()
     for old, new in listing.relabel.items():
         formers.setdefault(new, []).append(old)
@@ -83,11 +84,12 @@ def _effects(change: Change) -> Iterator[str]:
     if not change.classes:
         yield f"{change.model} has those classes as asked already."
         return
-    going = ", ".join(f"{name!r} ({count:,} events)" for name, count in change.classes.items())
+    going = ", ".join(f"{name!r} ({counted(count)})" for name, count in change.classes.items())
     if change.into:
         is_new = change.events == sum(change.classes.values())
-        into = f"the new class {change.into!r}" if is_new else repr(change.into)
-        yield f"In {change.model}, {going} will go into {into}, making {change.events:,} events."
+        kind = "tag" if change.multilabel else "class"
+        into = f"the new {kind} {change.into!r}" if is_new else repr(change.into)
+        yield f"In {change.model}, {going} will go into {into}, making {counted(change.events)}."
         yield f"Later labels under those names, and predictions, will be {change.into!r}."
     elif change.multilabel:
         yield f"In {change.model}, {going} will be taken off all events. This cannot be undone."

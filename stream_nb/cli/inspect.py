@@ -170,7 +170,7 @@ def _extent(held: Extent, allowed: str | bool) -> str:
     units = {"d": 86_400, "h": 3600, "m": 60}
     age = next((f"{held.seconds / n:.1f}{u}" for u, n in units.items() if held.seconds >= n), None)
     age = age or f"{held.seconds:.0f}s"
-    return f"{held.events:,} events, reaching back {age} of at most {allowed}"
+    return f"{held.events:,} events, reaching back {age}, each kept for at least {allowed}"
 
 
 def _classes(overview: Overview, tokens: dict[str, list[TopFeature]]) -> Iterator[RenderableType]:
@@ -200,8 +200,9 @@ def _show_token(model: Model, token: str, json: bool, *, url: str | None) -> Non
     if json:
         print_json({"token": token, "fields": found})
         return
+    kind = "tags" if model.store.meta().spec.multilabel else "class"
     for field in filter(lambda field: field.counts, found):
-        table = PlainTable("class", ">count", title=f"{field.feature!r} in {field.field}")
+        table = PlainTable(kind, ">count", title=f"{field.feature!r} in {field.field}")
         for label, count in field.counts.items():
             table.add(label, count)
         out.print(table)

@@ -112,9 +112,10 @@ def compare(
 
 def _show_comparison(found: Comparison) -> None:
     a, b = found.a, found.b
+    kind, kinds = ("class", "classes") if a.micro_f1 is None else ("tag", "tags")
     say(f"Tested both on {found.events:,} {found.basis}.")
     for names in islice(found.joined.values(), CLASSES_SHOWN):
-        say(f"Taken as one class: {', '.join(map(repr, names))}")
+        say(f"Taken as one {kind}: {', '.join(map(repr, names))}")
     totals = PlainTable("", f">{a.model}", f">{b.model}")
     shown = {"accuracy": "accuracy", "macro F1": "macro_f1", "ECE": "ece"}
     if a.micro_f1 is not None:
@@ -126,13 +127,13 @@ def _show_comparison(found: Comparison) -> None:
         totals.add("abstained, so wrong", a.abstained, b.abstained)
     totals.add("right alone", a.only_right, b.only_right)
     scores = f">F1 {a.model}", f">F1 {b.model}"
-    classes = PlainTable("class", ">events", *scores, ">right alone", "better")
+    classes = PlainTable(kind, ">events", *scores, ">right alone", "better")
     for label, c in islice(found.classes.items(), CLASSES_SHOWN):
         alone = "{:,} : {:,}".format(*c.only_right)
         classes.add(label, c.events, *(f"{f1:.1%}" for f1 in c.f1), alone, c.better or "")
     out.print("", totals, "", classes, "", sep="\n")
     if (more := len(found.classes) - CLASSES_SHOWN) > 0:
-        say(f"{more:,} more classes differ less; --json lists them all.")
+        say(f"{more:,} more {kinds} differ less; --json lists them all.")
     low, high = (f"{100 * end:+.1f}" for end in found.interval)
     chance = "p < 0.001" if found.p_value < 0.001 else f"p = {found.p_value:.3f}"
     verdict = f"{found.better} is better, beyond" if found.better else "The difference is within"

@@ -164,9 +164,13 @@ def quality_tables(quality: Quality, most: int | None = None) -> Iterator[Render
         yield from ("", confusions)
 
 
+def counted(events: int) -> str:
+    return "1 event" if events == 1 else f"{events:,} events"
+
+
 def holding(events: int, names: Sized, multilabel: bool) -> str:
     kinds = f"with {len(names):,} tags" if multilabel else f"in {len(names):,} classes"
-    return f"{events:,} events {kinds}"
+    return f"{counted(events)} {kinds}"
 
 
 def merged_rows(count: int) -> str:

@@ -44,6 +44,7 @@ class Listing(Struct):
     alike: list[tuple[str, str]]
     relabel: dict[str, str | bool]
     unfinished: bool  # Counts are being moved, or a process that did so was killed.
+    multilabel: bool
 
     @classmethod
     def read(cls, store: Store) -> "Listing":
@@ -53,7 +54,10 @@ class Listing(Struct):
         events |= {name: 0 for name in meta.spec.classes or () if name not in events}
         largest_first = dict(sorted(events.items(), key=lambda item: (-item[1], item[0])))
         alike = list(islice(near_pairs(sorted(events)), MOST_ALIKE))
-        return cls(store.name, largest_first, alike, meta.spec.relabel or {}, bool(meta.transfer))
+        spec, unfinished = meta.spec, bool(meta.transfer)
+        return cls(
+            store.name, largest_first, alike, spec.relabel or {}, unfinished, spec.multilabel
+        )
 
 
 class Change(Struct):
