@@ -1,6 +1,6 @@
 """Read a sample of events as columns, and guess from their looks what each one holds.
 
-These are first guesses, which need no labels. `proposal.py` tests them.
+These are first guesses, which need no labels. `column_trials.py` tests them.
 """
 
 import re

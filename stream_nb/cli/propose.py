@@ -11,8 +11,9 @@ import typer
 
 from stream_nb.analysis import tuning
 from stream_nb.analysis.columns import listed
+from stream_nb.analysis.draft import Proposal
 from stream_nb.analysis.folds import FOLDS
-from stream_nb.analysis.proposal import Proposal, propose
+from stream_nb.analysis.proposal import propose
 from stream_nb.analysis.sampling import sample
 from stream_nb.analysis.tuning import Metric
 from stream_nb.cli import options as o

@@ -20,7 +20,7 @@ from stream_nb.cli.terminal import (
 )
 from stream_nb.errors import StreamNBError
 from stream_nb.model.events import EventReader
-from stream_nb.repair.compare import checked_row
+from stream_nb.repair.leave_one_out import checked_row
 from stream_nb.repair.suspects import Search
 
 SHOWN_CHARACTERS = 80  # of an event

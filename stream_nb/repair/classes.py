@@ -54,10 +54,8 @@ class Listing(Struct):
         events |= {name: 0 for name in meta.spec.classes or () if name not in events}
         largest_first = dict(sorted(events.items(), key=lambda item: (-item[1], item[0])))
         alike = list(islice(near_pairs(sorted(events)), MOST_ALIKE))
-        spec, unfinished = meta.spec, bool(meta.transfer)
-        return cls(
-            store.name, largest_first, alike, spec.relabel or {}, unfinished, spec.multilabel
-        )
+        relabel, unfinished = meta.spec.relabel or {}, bool(meta.transfer)
+        return cls(store.name, largest_first, alike, relabel, unfinished, meta.spec.multilabel)
 
 
 class Change(Struct):

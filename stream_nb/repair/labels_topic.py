@@ -1,6 +1,7 @@
 """Read a labels topic for a command, as a learner would, and select some of its records."""
 
-from collections.abc import Iterable, Iterator
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -12,7 +13,9 @@ from stream_nb.fields.values import as_label
 from stream_nb.model.events import find
 from stream_nb.serde import Decoder, original
 from stream_nb.spec import Spec, milliseconds
+from stream_nb.transport.kafka import Kafka
 from stream_nb.transport.protocol import Record
+from stream_nb.workers.headers import CANCEL, first_place, undo_step
 
 LEAST_MILLISECONDS = 10**11  # 1973. A smaller number is of seconds, or is no time at all.
 
@@ -29,6 +32,26 @@ def decoded(
                 [data] = bound.decode([record])
             if data is not None:
                 yield record, data if isinstance(data, dict) else None
+
+
+def latest_records(brokers: Kafka, topics: Sequence[str], most: int) -> list[Record]:
+    """Give the newest records, oldest first, but for copies and those that were undone."""
+    cancelled = set()
+
+    def originals() -> Iterator[Record]:
+        for topic in topics:
+            for record in brokers.read(topic, last=most):
+                if undo_step(record) == CANCEL:
+                    cancelled.add((topic, first_place(record)))
+                elif first_place(record) == _position(record):
+                    yield record
+
+    newest = heapq.nlargest(most, originals(), key=lambda record: (record.timestamp, record.offset))
+    return [record for record in newest[::-1] if (record.topic, _position(record)) not in cancelled]
+
+
+def _position(record: Record) -> tuple[int, int, int]:
+    return record.timestamp, record.partition, record.offset
 
 
 class Selection:

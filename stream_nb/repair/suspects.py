@@ -19,8 +19,8 @@ from stream_nb.fields.tag_sets import spelled, tags_of
 from stream_nb.kernels.types import Floats
 from stream_nb.learning.labels import Labelled
 from stream_nb.model.scores import Scores
-from stream_nb.repair.compare import LeaveOneOut, latest_records
-from stream_nb.repair.labels_topic import decoded
+from stream_nb.repair.labels_topic import decoded, latest_records
+from stream_nb.repair.leave_one_out import LeaveOneOut
 from stream_nb.serde import Decoder
 from stream_nb.serde.codecs import encode_json
 from stream_nb.store.protocol import Store
