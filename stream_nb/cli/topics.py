@@ -15,7 +15,16 @@ from stream_nb import limits
 from stream_nb.batching import MOST_ITEMS, batches
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile
-from stream_nb.cli.terminal import PlainTable, out, print_json, progress, say, start_logging, warn
+from stream_nb.cli.terminal import (
+    PlainTable,
+    counted,
+    out,
+    print_json,
+    progress,
+    say,
+    start_logging,
+    warn,
+)
 from stream_nb.errors import BadEvent, NoModel, Reason, StreamNBError, Unavailable
 from stream_nb.model.events import EventReader, find
 from stream_nb.repair.refeed import fed_before
@@ -90,8 +99,9 @@ def feed(
     at_once = MOST_ITEMS if is_named_file(file) else 1  # A pipe's next row may be long in coming.
     with kafka.connect() as brokers:
         brokers.create_topic(topic, partitions)
+        had_records = bool(brokers.ends([topic]))
         records, skipped = rows.read(reader.spec, record, doing="Feeding"), 0
-        if is_named_file(file) and not (unlabelled or again):
+        if had_records and is_named_file(file) and not (unlabelled or again):
             shared, is_a_copy = fed_before(brokers, topic, labels_with_no_id())
             if only_new:
                 records, skipped = _except(records, shared), shared.total()
@@ -114,9 +124,9 @@ def feed(
     else:
         left_out = {"bad rows": rows.bad, "rows sent before": skipped}
         notes = " and ".join(f"{count:,} {what}" for what, count in left_out.items() if count)
-        say(f"Sent {sent:,} events to {topic}" + (f"; left out {notes}." if notes else "."))
-        if is_backfill and saw_label and saw_id:
-            say("They are a backfill, so later corrections stay; --overrule would undo those.")
+        say(f"Sent {counted(sent)} to {topic}" + (f"; left out {notes}." if notes else "."))
+        if had_records and is_backfill and saw_label and saw_id:
+            say("Any later corrections of those events stay; --overrule undoes them.")
 
 
 def _except(

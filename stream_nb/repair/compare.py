@@ -107,7 +107,7 @@ class ModelPair:
         ours, theirs = map(_topics, self._stores)
         if not (topics := sorted(ours & theirs or ours | theirs)):
             raise StreamNBError("neither model has learned from a topic, so pass a --file")
-        if all(s.formula.reversible and not isinstance(s.window, int) for s in self._specs):
+        if all(spec.formula.reversible for spec in self._specs):
             try:
                 self._test_on(latest_records(brokers, topics, most), decoder)
             except Unavailable as error:
@@ -118,9 +118,15 @@ class ModelPair:
         first, second = map(quality.by_record, self._stores)
         self._outcomes.add(list(first.values()), list(map(second.get, first)))
         if not self._outcomes:
+            may_need_new = any(
+                isinstance(s.window, int) or not s.formula.reversible for s in self._specs
+            )
+            remedy = "Give the learners' --kafka, --envelope and --map"
+            if may_need_new:
+                remedy = "One is tested only as it learns, so wait for new labels"
             raise StreamNBError(
-                f"no recent label of {', '.join(topics)} can test both models. Give the learners' "
-                "--kafka, --envelope and --map, or wait for more labels, or pass a --file."
+                f"no recent label of {', '.join(topics)} can test both models. {remedy}, "
+                "or pass a --file."
             )
         return self._outcomes.comparison("recent labels, each tested before it was learned")
 

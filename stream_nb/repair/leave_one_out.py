@@ -96,6 +96,8 @@ class LeaveOneOut:
             if window.by_time and (labelled.record or labelled.details.time):
                 slice = (labelled.details.time or labelled.origin.timestamp) // window.width
                 has_learned = has_learned and slice >= window.horizon
+            elif has_learned and window.horizon and not window.by_time:
+                return None  # With no id, nothing tells whether a window of events still holds it.
             is_unclear = has_learned is None or labelled.details.bare
             return None if is_unclear else Test(place, labelled.label if has_learned else None)
 

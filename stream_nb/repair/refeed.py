@@ -18,11 +18,10 @@ def fed_before(brokers: Kafka, topic: str, values: Iterable[bytes]) -> tuple[Cou
 
     Tell too whether they are more than unrelated files would share.
     """
-    ends = brokers.ends([topic])
-    if not (any(ends.values()) and (rows := Counter(map(hash, values)))):
+    if not (rows := Counter(map(hash, values))):
         return Counter(), False
     try:
-        records = brokers.read(topic, last=RECORDS_READ // len(ends))
+        records = brokers.read(topic, last=RECORDS_READ // brokers.partitions(topic))
         held = Counter(hash(record.value) for record in records if record.key is None)
     except Unavailable:
         raise

@@ -19,7 +19,7 @@ def where(kafka, name):
 def test_rows_arrive_keyed_by_id(tmp_path, kafka, name, where, format, first_byte):
     path = tmp_path / "labels.csv"
     path.write_text("ID;Text;Label\n7;£5 prize;spam\n8;at noon;ham\n")
-    assert lines("feed", path, "--format", format, "--json", *where)[0]["events"] == 2
+    assert run("feed", path, "--format", format, *where).stdout == f"Sent 2 events to {name}.\n"
 
     with closing(Kafka(kafka)) as brokers:
         records = [(record.key, record.value[:1]) for record in brokers.read(name)]
@@ -78,6 +78,6 @@ def test_labels_with_no_id_are_not_fed_twice_by_mistake(tmp_path, where):
 
     run("feed", grown, "--only-new", *where)
     assert sorted(map(str, lines("read", *where))) == sorted(map(str, rows))
-    run("feed", grown, "--again", *where)
+    assert lines("feed", grown, "--again", "--json", *where)[0]["events"] == 40
     run("feed", written(tmp_path / "h", [{"text": "other", "label": "spam"}]), *where)
     assert len(lines("read", *where)) == 81

@@ -23,7 +23,14 @@ def where(redis_url, kafka, name):
 def test_it_shows_classes_strongest_features_quality_and_lag(tmp_path, kafka, name, where):
     def feed(events):
         run(
-            "feed", written(tmp_path / "f", events), "--overrule", "--kafka", kafka, "--topic", name
+            "feed",
+            written(tmp_path / "f", events),
+            "--overrule",
+            "--again",
+            "--kafka",
+            kafka,
+            "--topic",
+            name,
         )
 
     for _ in range(2):

@@ -81,6 +81,8 @@ def test_inspect_reports_by_tag(store):
     assert found["quality"]["micro_f1"] > 0.8
     assert set(found["telling"]) == set(found["quality"]["classes"]) == set(TAGS)
     assert "800 events with 4 tags" in run("inspect", store).stdout
+    for command in (["inspect"], ["inspect", "--token=bil1"], ["classes"]):
+        assert "class" not in run(*command, store).stdout
 
 
 def test_tune_finds_a_threshold(file, spec):

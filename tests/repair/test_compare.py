@@ -93,6 +93,17 @@ def test_a_model_that_is_behind_meets_the_same_labels_as_they_now_stand(pipeline
     assert max(found["a"]["accuracy"], found["b"]["accuracy"]) < 0.65
 
 
+def test_a_window_of_events_is_tested_on_the_labels_with_ids(pipeline):
+    other = f"{pipeline.model}-next"
+    pipeline.create_topics(1)
+    pipeline.broker.send(pipeline.labels, noise(100, ids=False) + noise(300, start=100))
+    pipeline.run("learn")
+    pipeline.run("learn", f"--model={other}", pipeline.spec("window = 200"))
+    found = compare(pipeline, other)
+    assert (found["events"], found["basis"]) == (300, f"recent labels of {pipeline.labels}")
+    assert found["b"]["accuracy"] < 0.65  # It would be over 0.8 if its own labels counted.
+
+
 def test_a_model_that_cannot_leave_an_event_out_goes_by_its_learners_tests(pipeline):
     other = f"{pipeline.model}-svm"
     pipeline.create_topics()
