@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_helpers: list[Callable[..., Any]] = []  # those that Numba has not been told of yet
+helpers: list[Callable[..., Any]] = []  # those that Numba has not been told of yet
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -30,7 +30,7 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
         if compiled is None:
             from stream_nb.kernels import compiler
 
-            compiled = compiler.dispatcher(function, _helpers)
+            compiled = compiler.dispatcher(function)
         return compiled(*arguments)
 
     return call  # type: ignore[return-value]
@@ -41,7 +41,7 @@ def helper(function: Callable[P, R]) -> Callable[P, R]:
 
     It may make arrays only if its annotation says that it returns some.
     """
-    _helpers.append(function)
+    helpers.append(function)
     return function
 
 

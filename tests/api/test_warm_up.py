@@ -11,9 +11,9 @@ LIST_THOSE_USED = """
 from stream_nb.api.warm_up import warm_up
 from stream_nb.kernels import compiler
 
-def noted(function, helpers, dispatcher=compiler.dispatcher):
+def noted(function, dispatcher=compiler.dispatcher):
     print(f"{function.__module__.rpartition('.')[2]}.{function.__name__}")
-    return dispatcher(function, helpers)
+    return dispatcher(function)
 
 compiler.dispatcher = noted
 warm_up()

@@ -22,7 +22,7 @@ def cache(tmp_path, monkeypatch):
 
 def is_loaded(dtype=np.int64):
     """Call the kernel as a new process would, and tell whether the cache had it."""
-    kernel = compiler.dispatcher(total, [])
+    kernel = compiler.dispatcher(total)
     assert kernel(np.array([2, 3], dtype)) == 5
     return bool(kernel.stats.cache_hits)
 
