@@ -16,6 +16,7 @@ import numpy as np
 
 from stream_nb.kernels.jit import helper, kernel
 from stream_nb.kernels.matrix import BANDS, COUNTS, band_of
+from stream_nb.kernels.streams import copy
 from stream_nb.kernels.types import Floats, Ints, Mask, Records
 
 ANY_TABLE = -1  # the discount of a flooded class's events, and of its categories
@@ -55,8 +56,9 @@ def find(
     """
     events = totals[-1, COUNTS]
     lengths = [_usual_length(totals[table, COUNTS], events) for table in banded]
-    found, octaves, size = np.zeros(0, DISCOUNT), np.empty(BANDS // 4), 0
-    trial = np.zeros(len(banded) + 1, DISCOUNT)
+    trial, octaves = np.zeros(len(banded) + 1, DISCOUNT), np.empty(BANDS // 4)
+    # Discounts are copied as bytes. To copy such large records takes half a minute to compile.
+    tried, found, size = trial.view(np.uint8), np.empty(0, np.uint8), 0
     for column in range(len(tolerance)):
         D, whole, is_needed = events[column]["sum"], trial[0], False
         whole["events"], whole["copies"], whole["fullness"] = D, 0, 0
@@ -68,16 +70,16 @@ def find(
                         D, lengths[t], tolerance[column], paired, octaves,
                     )  # fmt: skip
         if is_needed:
-            if size + len(trial) > len(found):
-                found = np.concatenate((found, np.zeros(size + len(trial), DISCOUNT)))
             whole["table"], whole["total"], whole["single"] = ANY_TABLE, whole["events"], 1
             whole["least"] = KEPT_COPIES
             for t in range(len(trial)):
                 trial[t]["column"], trial[t]["events"] = column, whole["events"]
                 trial[t]["table"] = banded[t - 1] if t else ANY_TABLE
-                found[size + t] = trial[t]
-            size += len(trial)
-    return found[:size]
+            if size + len(tried) > len(found):
+                kept, found = found, np.empty(2 * size + len(tried), np.uint8)
+                copy(found, 0, kept, 0, size)
+            size = copy(found, size, tried, 0, len(tried))
+    return found[:size].view(DISCOUNT)
 
 
 @helper
