@@ -20,7 +20,7 @@ from benchmarks.timing import timed
 from deploy.local.ports import HOST, free_port
 from stream_nb import Classifier
 from stream_nb.analysis.proposal import propose
-from stream_nb.cli import app
+from stream_nb.cli import application
 
 PREDICTING, LEARNING = "Predicting, CPU µs an event", "Learning, CPU µs an event"
 COMMANDS = "Whole commands on clinc150, CPU-seconds"
@@ -131,6 +131,7 @@ def _command_line(rig, feature, model):
 
     def run(*arguments):
         command = [*map(str, arguments), "--model", model, "--store", rig.url]
+        app = application(command[0])
         events, redis = len(feature.data.train), cpu_seconds([rig.redis_process])
         run, result = timed(
             lambda: CliRunner().invoke(app, command, catch_exceptions=False), events

@@ -10,13 +10,13 @@ import pytest
 from typer.main import get_command
 
 from stream_nb import limits
-from stream_nb.cli import app
+from stream_nb.cli import application
 from stream_nb.errors import Reason
 from stream_nb.spec import Spec
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-COMMANDS = get_command(app).commands
+COMMANDS = get_command(application()).commands
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from typer.testing import CliRunner
 
-from stream_nb.cli import app
+from stream_nb.cli import application
 
 FILES = Path(__file__).parents[1] / "fixtures" / "files"
 SPAM = ["win a free prize", "free cash, call now", "claim your prize"]
@@ -17,7 +17,9 @@ EVENTS = [{"text": text, "label": "spam"} for text in SPAM] + [
 
 def run(*arguments, input=None):
     """Give the result. One of our own errors is raised, and `main` would print it as a line."""
-    return CliRunner().invoke(app, list(map(str, arguments)), input, catch_exceptions=False)
+    return CliRunner().invoke(
+        application(), list(map(str, arguments)), input, catch_exceptions=False
+    )
 
 
 def lines(*arguments, input=None):

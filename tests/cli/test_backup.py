@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner, Result
 
-from stream_nb.cli import app
+from stream_nb.cli import application
 from stream_nb.errors import NoModel, StreamNBError
 from stream_nb.store import open_store
 from stream_nb.store.protocol import Store
@@ -29,7 +29,9 @@ def run(redis_url, name) -> Callable[..., Result]:
     def run_(*arguments: object, answer: str = "") -> Result:
         env = {"STREAM_NB_STORE": redis_url, "STREAM_NB_MODEL": name}
         words = list(map(str, arguments))
-        return CliRunner().invoke(app, words, input=answer, env=env, catch_exceptions=False)
+        return CliRunner().invoke(
+            application(), words, input=answer, env=env, catch_exceptions=False
+        )
 
     return run_
 

@@ -10,7 +10,7 @@ from redis import Redis
 from typer.testing import CliRunner
 
 from stream_nb import limits
-from stream_nb.cli import app
+from stream_nb.cli import application
 from stream_nb.errors import BadEvent, Reason, StreamNBError, Unavailable
 from stream_nb.transport.kafka import CLIENTS, Kafka
 from stream_nb.transport.kafka.sink import KafkaSink
@@ -21,7 +21,7 @@ from tests.transport.kafka.helpers import until
 
 
 def stream_nb(*arguments: object) -> str:
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    result = CliRunner().invoke(application(), list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
 

@@ -5,7 +5,7 @@ import httpx
 import pytest
 from typer.testing import CliRunner
 
-from stream_nb.cli import app
+from stream_nb.cli import application
 from stream_nb.console.app import listen
 from stream_nb.errors import StreamNBError
 from tests.console.helpers import PATIENCE
@@ -21,7 +21,7 @@ def refusal(model_file, no_kafka, monkeypatch):
 
     def run(*options) -> str:
         arguments = ["serve", "--store", model_file, "--kafka", no_kafka, *options]
-        error = CliRunner().invoke(app, list(map(str, arguments))).exception
+        error = CliRunner().invoke(application(), list(map(str, arguments))).exception
         assert isinstance(error, StreamNBError)
         return str(error)
 

@@ -6,14 +6,14 @@ import shlex
 import pytest
 from typer.main import get_command
 
-from stream_nb.cli import app
+from stream_nb.cli import application
 from stream_nb.console.guard import TOKEN_VARIABLE
 from stream_nb.errors import Reason
 from stream_nb.transport.kafka.settings import VARIABLE_PREFIX
 from tests.deploy import shipped
 from tests.deploy.shipped import DEPLOY, ROOT
 
-COMMANDS = get_command(app).commands
+COMMANDS = get_command(application()).commands
 SECRETS = {TOKEN_VARIABLE, "STREAM_NB_REDIS_PASSWORD", "STREAM_NB_REDIS_PASSWORD_FILE"}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from typer.testing import CliRunner, Result
 
 from stream_nb import Classifier
-from stream_nb.cli import app
+from stream_nb.cli import application
 
 MIXED = {
     "text": "text",
@@ -68,7 +68,9 @@ def written(path: Path, events: list[dict]) -> Path:
 
 def command(*arguments: object, input: str | None = None) -> Result:
     """Run a command in this process. A `StreamNBError` is raised, not printed."""
-    return CliRunner().invoke(app, list(map(str, arguments)), input, catch_exceptions=False)
+    return CliRunner().invoke(
+        application(), list(map(str, arguments)), input, catch_exceptions=False
+    )
 
 
 def evaluated(*arguments: object, input: str | None = None) -> dict:

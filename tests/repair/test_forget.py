@@ -10,7 +10,7 @@ import redis
 from typer.testing import CliRunner
 
 import stream_nb
-from stream_nb.cli import app
+from stream_nb.cli import application
 from stream_nb.errors import StreamNBError
 from stream_nb.learning import window
 from stream_nb.learning.keys import as_names
@@ -119,7 +119,7 @@ def test_an_event_that_the_model_does_not_store_must_be_given(redis_url, name):
     teach(redis_url, name, [*oracle.synthetic(6, ids=True), SECRET], sample=False)
     forget = "forget", "--id=secret", "--model", name, "--store", redis_url
 
-    preview = CliRunner().invoke(app, [*forget, "--dry-run"])
+    preview = CliRunner().invoke(application(), [*forget, "--dry-run"])
     assert "holds counts that only --event can find" in preview.output
     with pytest.raises(StreamNBError, match="content that it does not store"):
         run(*forget)
@@ -179,7 +179,7 @@ def test_a_dry_run_leaves_a_model_of_format_1_as_it_is(own_redis):
     load_keys(client := admin(server), fixture("weighted")["keys"])
     before = dump(client)
     line = "forget", "--id=late-1", "--dry-run", "--model=weighted", "--store", server.url
-    told = CliRunner().invoke(app, line)
+    told = CliRunner().invoke(application(), line)
     assert "the event as it was scored" in told.output
     assert dump(client) == before
 
@@ -242,7 +242,7 @@ def test_it_never_reports_nothing_where_an_id_leads_to_no_event(redis_url, name,
     teach(redis_url, name, [*oracle.synthetic(6, ids=True), secret], **settings)
     forget = "forget", "--id=secret", "--model", name, "--store", redis_url
 
-    result = CliRunner().invoke(app, forget)
+    result = CliRunner().invoke(application(), forget)
     assert "cannot tell whether it learned that id" in result.output
     assert f"among {7 if settings else 1} events that had no id" in str(result.exception)
 

@@ -14,7 +14,7 @@ from typing import Any
 from redis import Redis
 from typer.testing import CliRunner
 
-from stream_nb.cli import app
+from stream_nb.cli import application
 from tests.workers import oracle
 from tests.workers.broker import Broker, headers_of
 from tests.workers.process import Process
@@ -83,7 +83,9 @@ class Pipeline:
         root = logging.getLogger()
         handlers, level = root.handlers[:], root.level
         try:
-            result = CliRunner().invoke(app, arguments, env=self._settings, catch_exceptions=False)
+            result = CliRunner().invoke(
+                application(), arguments, env=self._settings, catch_exceptions=False
+            )
         finally:
             root.handlers, root.level = handlers, level
         assert result.exit_code == status, result.output
