@@ -62,7 +62,7 @@ class Records(Sequence[Record]):
         """Empty or None for a record that has none."""
         return self._column("headers")
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The bytes of all the values."""
         return sum(map(len, filter(None, self.values)))

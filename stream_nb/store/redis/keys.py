@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, cast
 
 import hiredis
@@ -38,6 +38,7 @@ Command = tuple[Any, ...]
 """A command's name, the name of one of the model's keys, and its other arguments."""
 
 NAMES_PER_COMMAND = 1900  # Some services take fewer than 3,999 arguments, and a value is one more.
+LONG_BYTES = 1_000_000  # A value so long is sent as it is, since each copy takes fresh memory.
 
 MODEL_NAME = re.compile(r"[\w.-]{1,100}", re.ASCII)  # of a model or an alias
 
@@ -98,9 +99,13 @@ class Keys:
         finally:
             pool.release(connection)
 
-    def exchange(self, connection: Any, packed: bytes, commands: Sequence[Command]) -> list[Any]:
+    def exchange(
+        self, connection: Any, packed: Iterable[bytes], commands: Sequence[Command]
+    ) -> list[Any]:
         """Send packed commands, and give their replies or raise the first error."""
-        connection.send_packed_command([packed], check_health=False)
+        runs = groupby(packed, lambda piece: len(piece) > LONG_BYTES)
+        pieces = [b"".join(run) for _, run in runs]  # Joining one piece does not copy it.
+        connection.send_packed_command(pieces, check_health=False)
         replies = []
         for command in commands:
             try:
@@ -141,9 +146,9 @@ class Keys:
 
     def _following_the_slot(self, packed: bytes, commands: Sequence[Command]) -> list[Any]:
         with suppress(MovedError, ClusterDownError), self.connection() as connection:
-            return self.exchange(connection, packed, commands)
+            return self.exchange(connection, [packed], commands)
         with self.connection() as connection:
-            return self.exchange(connection, packed, commands)
+            return self.exchange(connection, [packed], commands)
 
 
 def resp(*arguments: Any) -> bytes:
@@ -151,9 +156,10 @@ def resp(*arguments: Any) -> bytes:
     return cast(bytes, hiredis.pack_command(arguments))
 
 
-def in_chunks(verb: str, table: str, names: Sequence[Any]) -> list[Command]:
-    starts = range(0, len(names), NAMES_PER_COMMAND)
-    return [(verb, table, *names[start : start + NAMES_PER_COMMAND]) for start in starts]
+def in_chunks(verb: str, table: str, names: Sequence[Any], each: int = 1) -> list[Command]:
+    """`each` is 2 where a value follows each name."""
+    most = each * NAMES_PER_COMMAND
+    return [(verb, table, *names[start : start + most]) for start in range(0, len(names), most)]
 
 
 def read_commands(table: str, names: Sequence[bytes]) -> list[Command]:
@@ -185,7 +191,12 @@ class Writes:
         self.add(*commands)
 
     def add(self, *commands: Command) -> None:
-        self.packed += map(self._keys.pack, commands)
+        for command in commands:
+            if isinstance(last := command[-1], bytes) and len(last) > LONG_BYTES:
+                start = self._keys.pack((*command[:-1], b"")).removesuffix(b"0\r\n\r\n")
+                self.packed += b"%b%d\r\n" % (start, len(last)), last, b"\r\n"
+            else:
+                self.packed.append(self._keys.pack(command))
         self.count += len(commands)
         self.names.update(command[1] for command in commands)
 
@@ -200,10 +211,10 @@ class Writes:
 
     def put(self, table: str, values: Mapping[Any, bytes | str | None]) -> None:
         """Set values in a hash, or with None delete them."""
-        kept = [entry for entry in values.items() if entry[1] is not None]
-        self.add(*((v, t, *chain(*entries)) for v, t, *entries in in_chunks("HSET", table, kept)))
-        if len(kept) < len(values):
-            self.add(*in_chunks("HDEL", table, [k for k, value in values.items() if value is None]))
+        gone = [name for name, value in values.items() if value is None]
+        kept = (e for e in values.items() if e[1] is not None) if gone else values.items()
+        self.add(*in_chunks("HSET", table, list(chain.from_iterable(kept)), each=2))
+        self.add(*in_chunks("HDEL", table, gone))
 
     def put_counts(self, entries: Entries, under: str = "") -> None:
         names = [under + table for table in entries.keys]
@@ -234,7 +245,7 @@ class Transaction:
     def read(self, commands: Sequence[Command]) -> list[Any]:
         watches, self._unsent = self._unsent, []
         sent = [*watches, *commands]
-        return self._exchange(b"".join(map(self._keys.pack, sent)), sent)[len(watches) :]
+        return self._exchange(map(self._keys.pack, sent), sent)[len(watches) :]
 
     def execute(self, writes: Writes, *, may_fail: int = 0) -> list[Any]:
         """Give each command's reply, or raise `Stale` if a watched key has changed.
@@ -242,8 +253,8 @@ class Transaction:
         Only the last `may_fail` replies can be errors.
         """
         # If MULTI were refused, commands that had been sent behind it would run one by one.
-        self._exchange(_MULTI, [("MULTI",)])
-        self._exchange(b"".join([*writes.packed, _EXEC]), [])
+        self._exchange([_MULTI], [("MULTI",)])
+        self._exchange([*writes.packed, _EXEC], [])
         refusals = []
         for _ in range(writes.count + 1):
             try:
@@ -261,7 +272,7 @@ class Transaction:
                 raise _half_done(self._keys, reply)
         return list(replies)
 
-    def _exchange(self, packed: bytes, commands: Sequence[Command]) -> list[Any]:
+    def _exchange(self, packed: Iterable[bytes], commands: Sequence[Command]) -> list[Any]:
         if not self._connection.is_connected:
             raise ConnectionError("the connection was closed during a transaction")
         return self._keys.exchange(self._connection, packed, commands)
@@ -277,7 +288,7 @@ def transaction(keys: Keys, *watched: str) -> Iterator[Transaction]:
         except Stale as error:
             stale = error
         if watched and opened.is_watching:
-            keys.exchange(connection, _UNWATCH, [("UNWATCH",)])
+            keys.exchange(connection, [_UNWATCH], [("UNWATCH",)])
         if stale:
             raise stale
 

@@ -7,6 +7,7 @@ import signal
 from collections.abc import Callable
 
 import pytest
+from redis import Redis
 from redis.connection import Connection
 
 from stream_nb.counts import Entries
@@ -44,6 +45,18 @@ def store(server, connect) -> Store:
 def many_words(size: int) -> list[Changes]:
     pages = ({f"word{n}": 1 for n in range(at, at + 5000)} for at in range(0, size, 5000))
     return [Changes(counts=Entries.of({SPAM: page})) for page in pages]
+
+
+def test_long_values_arrive_whole_in_their_table_and_in_the_journal(server, store):
+    values = {b"a": b"0\r\n" * 500_000, b"b": b"short", b"c": b"\n" * 2**21}
+    commit = adding(store, {})
+    commit.put(BLOCKS, values)
+    store.commit(commit)
+    assert store.read_all(BLOCKS) == values
+    client = Redis.from_url(server.url)
+    [(_, entry)] = client.xrevrange(PREFIX + "journal", count=1)
+    client.close()
+    assert Changes.decode(entry[b"changes"]).tables == commit.puts
 
 
 def test_the_documented_layout(server, store):

@@ -43,8 +43,8 @@ class Fetched(Records):
         return map(_record, self._messages, self.headers)
 
     def _column(self, field: str) -> list[Any]:
-        column = list(map(getattr(Message, field), self._messages))
-        return [time for _kind, time in column] if field == "timestamp" else column
+        column = map(getattr(Message, field), self._messages)
+        return [time for _kind, time in column] if field == "timestamp" else list(column)
 
     def _row(self, index: int) -> Record:
         return _record(self._messages[index], self.headers[index])
