@@ -4,15 +4,19 @@ import { bar, byId, html, show } from "./dom.js";
 import { whole } from "./format.js";
 import { hasTags, noun, nouns } from "./labels.js";
 
+const HARDEST = "The hardest events come first: they teach it most, and make its recall and precision look worse than they are.";
+
 export function showGuide({ overview, labels_topic, review_topic, calibrates_at }) {
   const { events, classes, calibrated, spec } = overview;
   byId("guide").hidden = !labels_topic || calibrated || !spec.sample;
   const event = review_topic ? "Read the event" : "Type a message";
-  const start = hasTags() ? "type each of its tags with Enter, and then save them" : "type a name for its class, and press Enter";
+  const start = hasTags()
+    ? "add each of its tags in the box “Type a tag”, and then save them"
+    : "name its class in the box “Type a class”, and press Enter";
   const steps = [
     ["Start here.", `${event}, ${start}.`],
     [`Now another ${noun()}.`, "The model starts to guess once it has two."],
-    ["Keep going.", review_topic ? "Label each event, then go to the next: the most useful come first." : "Teach it more messages."],
+    ["Keep going.", review_topic ? HARDEST : "Teach it more messages."],
   ];
   const [step, advice] = steps[Math.min(Object.keys(classes).length, 2)];
   const far =

@@ -108,7 +108,8 @@ function shaded(texts, winner, runnerUp) {
 function balance({ winner, prior, remainder, margin }) {
   const rest = Math.abs(remainder) >= SMALLEST ? ` and all else (${signed(remainder)})` : "";
   const sum = `With the starting ${hasTags() ? "score" : "scores"} (${signed(prior)})${rest}, `;
-  const lead = ` ${margin < 0 ? "trails" : "leads"} by ${weight(Math.abs(margin))} points.`;
+  const gap = Math.abs(margin);
+  const lead = gap < SMALLEST ? " is level." : ` ${margin < 0 ? "trails" : "leads"} by ${weight(gap)} points.`;
   return html("p.muted.small", sum, name(winner), lead);
 }
 
