@@ -1,4 +1,4 @@
-"""docs/reference/vectors.md's formulas, written plainly."""
+"""The formulas of `stream_nb.fields.discriminant` and of the encoder, written plainly."""
 
 import numpy as np
 import onnxruntime
