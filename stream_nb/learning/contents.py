@@ -70,11 +70,8 @@ class ContentPool:
         return ours + stored
 
     def pack(self, numbers: Ints) -> list[bytes]:
-        new = numbers < self.events
-        packed = self.tables.pack(self.batch, numbers[new])
-        if len(packed) == len(numbers):
-            return packed
-        ours, events = iter(packed), self.events
+        events = self.events
+        ours = iter(self.tables.pack(self.batch, numbers[numbers < events]))
         return [next(ours) if at < events else self.packed[at - events] for at in numbers.tolist()]
 
 
@@ -136,7 +133,8 @@ def write(commit: Commit, pool: ContentPool, keys: Ints, before: Ints, after: In
     fingerprints = pool.fingerprints
     both = (before >= 0) & (after >= 0)
     same = both & (fingerprints[before * both] == fingerprints[after * both])
-    goes, comes = (before >= 0) & ~same, (after >= 0) & ~same
+    goes, comes = (before >= 0) & ~same, np.flatnonzero((after >= 0) & ~same)
+    comes = comes[np.argsort(after[comes])]  # In the batch's order, packing takes half as long.
     new = pool.pack(after[comes])
     commit.put(COUNTED, dict.fromkeys(as_names(keys[goes])))
     commit.put(COUNTED, dict(zip(as_names(keys[comes]), new, strict=True)))
