@@ -53,7 +53,8 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|oid|uuid|guid))$|[a-z](Id|ID)$|^Issue k
 _TIME_NAME = re.compile(r"(?i:date|time|epoch|created|updated|(^|_)(at|ts)$)|[a-z]At$")
 
 _TAG = re.compile(r"</[a-z][a-z0-9]*>|<(a|br|div|hr|img|p)[\s/>]", re.IGNORECASE)
-_ADDRESS = re.compile(r"\w@[\w-]+\.\w")
+# An email address, or a telephone or card number as people write one.
+_ADDRESS = re.compile(r"\w@[\w-]+\.\w|\d{3}\)?[ -]\d{3,4}[ -]\d{4}|\+\d{1,3}( \d+){2}")
 _MARK = re.compile(r"[.,]\d|\d[.,]")
 _PADDED_CODE = re.compile(r"0\d+")  # such as a postcode
 _MONTH = (

@@ -298,3 +298,9 @@ def test_a_column_of_addresses_is_masked_however_well_it_predicts(name):
     events = table(label=LABELS, text=TEXTS, **{name: column})
     field = Spec.parse(propose(events)).fields[name]
     assert field.tokenizer.tokens(addresses[0]) == ["<email>", LABELS[0], "example"]
+
+
+@pytest.mark.parametrize("shape", ["020 7946 001{}", "(202) 555-010{}", "+33 1 99 00 12 3{}"])
+def test_a_column_of_telephone_numbers_is_masked_too(shape):
+    events = table(label=LABELS, text=TEXTS, caller=cycle(*map(shape.format, range(9))))
+    assert propose(events)["fields"]["caller"] == "text"
