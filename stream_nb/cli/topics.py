@@ -144,7 +144,9 @@ def _spec_of(model: str, store: str) -> Spec | None:
     """Give a model's spec, if there is one to be had. Feeding does not depend on the store."""
     try:
         with o.reading(store, model) as opened:
-            return opened.meta().spec
+            spec = opened.meta().spec
+        # The classes that these name would be looked for in the file, which need not have them.
+        return spec and msgspec.structs.replace(spec, prior=None, thresholds=None)
     except NoModel:
         return None
     except StreamNBError as error:

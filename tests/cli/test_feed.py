@@ -81,3 +81,12 @@ def test_labels_with_no_id_are_not_fed_twice_by_mistake(tmp_path, where):
     assert lines("feed", grown, "--again", "--json", *where)[0]["events"] == 40
     run("feed", written(tmp_path / "h", [{"text": "other", "label": "spam"}]), *where)
     assert len(lines("read", *where)) == 81
+
+
+def test_a_file_need_not_have_the_classes_that_a_stored_spec_names(tmp_path, where):
+    (spec := tmp_path / "spec.toml").write_text("thresholds = { ham = 0.9 }")
+    store = "--store", tmp_path / "model.snb"
+    run("train", written(tmp_path / "all", EVENTS), "--spec", spec, *store)
+    assert (
+        "never seen" not in run("feed", written(tmp_path / "f", EVENTS[:1]), *store, *where).stderr
+    )
