@@ -17,6 +17,7 @@ from stream_nb.kernels.vocabulary import FEATURE, LETTERS, REFUSED, ROWS, SLOT, 
 T = TypeVar("T")
 
 FIRST_ROWS = 1024
+CACHE_LINE = 64  # bytes
 BYTES_FOR_A_ROW = 5  # A stream seldom has a new feature for fewer bytes than these.
 MOST_EXPECTED = 250_000  # new rows in a small model. A table's long stream has very few.
 _NO_FEATURES = (
@@ -131,8 +132,12 @@ class Vocabulary:
 
 
 def resized(array: Any, used: int, size: int) -> Any:
-    """Copy what is in use to an array of another size. Its zeros take no memory until written."""
-    copy = np.zeros(size, array.dtype)
+    """Copy what is in use to an array of another size. Its zeros take no memory until written.
+
+    It starts on a cache line, so that one prefetch brings the whole of a record of that size.
+    """
+    room = np.zeros(size * array.itemsize + CACHE_LINE, np.uint8)
+    copy = np.ndarray(size, array.dtype, room, -room.ctypes.data % CACHE_LINE)
     copy[:used].view(np.uint8)[:] = array[:used].view(np.uint8)  # Records copy slowly, by field.
     return copy
 
