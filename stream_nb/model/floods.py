@@ -34,6 +34,7 @@ class FloodGuard:
         self._may_find = self._has_pairs.any()
         self._revision, self._depth, self._labels = -1, 0, list[str]()
         self._excess, self._discounts = _NOTHING, NO_DISCOUNTS
+        self._read_for: object = None  # what the repeats were last unpacked for
 
     def __enter__(self) -> None:
         tables, self._depth = self._tables, self._depth + 1
@@ -67,10 +68,11 @@ class FloodGuard:
 
     def repeated(self, bag: Bag) -> tuple[list[int], Floats]:
         """Give the events of a bag that are repeats, and the log of their copies by class."""
-        suspects = np.flatnonzero(np.isin(_checksums(bag, self._tables), self._checksums))
-        if not len(suspects):
+        checksums = enumerate(_checksums(bag, self._tables))
+        suspects = [event for event, checksum in checksums if checksum in self._checksums]
+        if not suspects:
             return [], _NO_COPIES
-        contents = zip(suspects.tolist(), self._tables.pack(bag, suspects), strict=True)
+        contents = zip(suspects, self._tables.pack(bag, suspects), strict=True)
         found = {
             event: self._copies[content] for event, content in contents if content in self._copies
         }
@@ -97,16 +99,23 @@ class FloodGuard:
     def _excess_copies(self) -> Delta:
         """Every count keeps at least 1, so that no cell or class comes or goes."""
         tables = self._tables
+        if self._read_for != (current := (tables.repeats, tables.labels, tables.numbering)):
+            self._listed, self._read_for = self._read_repeats(), current
+        listed = self._listed
+        amounts = np.minimum(listed.amounts, tables.before(listed) - 1)
+        return Delta(listed.rows, listed.columns, amounts).only(amounts > 0)
+
+    def _read_repeats(self) -> Delta:
+        """Note how `repeated` can tell them, and give the counts of their excess copies."""
+        tables = self._tables
         repeats = [repeat for repeat in tables.repeats if repeat.label in tables.classes]
         bag = tables.unpack([repeat.content for repeat in repeats])
         labels, copies = [r.label for r in repeats], [r.excess for r in repeats]
-        self._checksums, self._copies = _checksums(bag, tables), dict[bytes, Floats]()
+        self._checksums, self._copies = set(_checksums(bag, tables)), dict[bytes, Floats]()
         for content, label, excess_copies, _ in repeats:
             unseen = np.full(len(tables.labels), 1 / len(tables.labels))
             self._copies.setdefault(content, unseen)[tables.labels.index(label)] += excess_copies
-        excess = tables.count(bag, np.arange(len(repeats)), labels, copies)
-        excess.amounts = np.minimum(excess.amounts, tables.before(excess) - 1)
-        return excess.only(excess.amounts > 0)
+        return tables.count(bag, np.arange(len(repeats)), labels, copies)
 
     def _find_discounts(self) -> Records:
         tables = self._tables
@@ -123,9 +132,10 @@ class FloodGuard:
         return floods.find(tables.bands, tables.banded, self._has_pairs, totals, self._allowed)
 
 
-def _checksums(bag: Bag, tables: Tables) -> Floats:
+def _checksums(bag: Bag, tables: Tables) -> list[float]:
     """Give a number that is quick to work out, and the same for all copies of an event."""
     if not tables.layout.stored:
-        return np.asarray(np.nan_to_num(bag.numbers[0]))
+        return list(np.nan_to_num(bag.numbers[0]).tolist())
     edges = bag.edges[: bag.events + 1]
-    return np.diff(np.append(0.0, bag.rows[: edges[-1]].cumsum())[edges])
+    sums = np.concatenate(([0], bag.rows[: edges[-1]].cumsum()))[edges]
+    return list((sums[1:] - sums[:-1]).tolist())
