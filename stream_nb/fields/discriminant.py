@@ -15,7 +15,7 @@ import numpy as np
 from stream_nb.counts import Bag, Counts
 from stream_nb.counts.gathering import NOBODY
 from stream_nb.counts.vectors import UNIT, Vectors, class_sums
-from stream_nb.fields.field import Dense, Evidence, Fitted, Margin, Part, Term
+from stream_nb.fields.field import Dense, Evidence, Fitted, Margins, Part, Term
 from stream_nb.kernels.types import Floats, Ints, Mask
 from stream_nb.variants import Variant
 from stream_nb.variants.variant import Penalty
@@ -210,12 +210,11 @@ class Discriminants(Evidence):
             scores[present, : terms.shape[1]] += terms * (weight * amount[present, None])
             evidence[:, 0] += present
 
-    def margins(self, bag: Bag, pairs: Ints, most: int) -> list[list[Margin]]:
+    def margins(self, bag: Bag, pairs: Ints, most: int) -> Margins:
         gaps = np.diff(self.parts(bag, NOBODY, pairs), axis=1)[:, 0] * -self._weights
-        return [
-            [(name, FEATURE, gap) for name, gap in zip(self._names, row, strict=True) if gap]
-            for row in gaps.tolist()
-        ]
+        events, columns = np.nonzero(gaps)
+        fields = [self._names[column] for column in columns]
+        return Margins(events, fields, [FEATURE] * len(fields), gaps[events, columns])
 
     def terms(self) -> list[Term]:
         return [Term([name], Penalty(0, 1)) for name in self._names]

@@ -20,7 +20,7 @@ from stream_nb.fields.field import (
     Evidence,
     Field,
     Fitted,
-    Margin,
+    Margins,
     Part,
     Stream,
     Term,
@@ -67,14 +67,13 @@ class Gaussians(Evidence):
         numbers = bag.numbers[self._part.numbers]
         gaussians.add_terms(self._current(), numbers, own, self._weights, scores, evidence)
 
-    def margins(self, bag: Bag, pairs: Ints, most: int) -> list[list[Margin]]:
+    def margins(self, bag: Bag, pairs: Ints, most: int) -> Margins:
         gaps = -np.diff(self._terms(bag, NOBODY, pairs), axis=1)[:, 0]
         found = gaps[..., 0] * self._weights[:-1] + gaps[..., 1] * self._weights[-1]
-        names, values = self._part.fields, bag.numbers[self._part.numbers].T.tolist()
-        return [
-            [(name, f"{x:.15g}", gap) for name, x, gap in zip(names, *row, strict=True) if gap]
-            for row in zip(values, found.tolist(), strict=True)
-        ]
+        events, columns = np.nonzero(found)
+        names, values = list(self._part.fields), bag.numbers[self._part.numbers][columns, events]
+        fields, features = [names[c] for c in columns], [f"{x:.15g}" for x in values.tolist()]
+        return Margins(events, fields, features, found[events, columns])
 
     def terms(self) -> list[Term]:
         names = list(self._part.fields)

@@ -14,7 +14,6 @@ from stream_nb.counts.bag import NONE
 from stream_nb.counts.gathering import NOBODY, Gathering
 from stream_nb.counts.vocabulary import resized
 from stream_nb.fields.counted import Words
-from stream_nb.fields.field import Margin
 from stream_nb.fields.tag_sets import tags_of
 from stream_nb.kernels import tags as k
 from stream_nb.kernels.blocks import FEATURES, Block
@@ -24,6 +23,8 @@ from stream_nb.model.scores import DecisionFunction, Scores, Weights
 from stream_nb.model.tables import Tables
 from stream_nb.model.tags.weights import Linear, TagWeights, discriminant, unpacked
 from stream_nb.spec import Spec
+
+Margin = tuple[str, str, float]  # a field, a feature and its weight
 
 PLAIN_WORDS, PLAIN_PAIRS = 6.0, 2.4  # the weights of Σ d / z, until there is a fit
 NEWCOMER_START, NEWCOMER_SLOPE = -6.0, 6.5
