@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import repeat
 from operator import attrgetter
 from typing import Any, overload
 
@@ -91,6 +92,27 @@ class Records(Sequence[Record]):
 
     def _part(self, indexes: slice) -> "Records":
         return Records(self._rows[indexes])
+
+
+class Alike(Sequence[dict[str, Any]]):
+    """Decoded events that all have the same keys, and nothing nested, held by column.
+
+    A dictionary is made only for whoever asks for one.
+    """
+
+    def __init__(self, columns: dict[str, list[Any]]) -> None:
+        self.columns = columns
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        rows = zip(*self.columns.values(), strict=True)
+        return map(dict, map(zip, repeat(self.columns), rows))
+
+    def __getitem__(self, index: Any) -> Any:
+        cells = {key: column[index] for key, column in self.columns.items()}
+        return Alike(cells) if isinstance(index, slice) else cells
 
 
 def by_column(records: Sequence[Record]) -> Records:

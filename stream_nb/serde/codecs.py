@@ -18,9 +18,11 @@ from typing import Any, TypedDict
 
 import msgpack
 import msgspec
+from msgspec.structs import astuple
 
 from stream_nb import limits
 from stream_nb.errors import BadEvent, Reason, StreamNBError
+from stream_nb.records import Alike
 
 _JSON_STARTS = b"{ \t\r\n" + BOM_UTF8[:1]
 _MSGPACK_STARTS = bytes([*range(0x80, 0x90), 0xDE, 0xDF])  # fixmap, map 16, map 32
@@ -79,8 +81,10 @@ encode_json_lines = msgspec.json.Encoder().encode_lines
 
 _decode = msgspec.json.Decoder().decode
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
-_decode_flat = msgspec.json.Decoder(dict[str, str | int | float | bool | None]).decode
+_Scalar = str | int | float | bool | None
+_decode_flat = msgspec.json.Decoder(dict[str, _Scalar]).decode
 _FEW_KEYS = 3
+_MANY_VALUES = 100  # which are worth making a decoder for
 _LOWER_CASE = bytes(range(256)).lower()
 _REFUSALS = msgspec.DecodeError, AttributeError, RecursionError, TypeError, ValueError
 _SHALLOW_BYTES = 2 * limits.NESTING  # Each level takes two brackets.
@@ -91,7 +95,7 @@ _LONGEST_INTEGER = 1000  # digits; converting takes quadratic time
 
 def decode_json_batch(
     values: Sequence[Any], only: tuple[str, ...] = ()
-) -> list[dict[str, Any]] | None:
+) -> Sequence[dict[str, Any]] | None:
     """Read a whole batch if it is all standard JSON objects, and give None if it is not.
 
     With `only`, other keys may be left out, since passing over a value costs a fraction as much.
@@ -102,6 +106,8 @@ def decode_json_batch(
             events = list(map(_decoder_of(only), values))
             if not _may_be_respelled(only, values, events):
                 return events
+        elif only and not is_wide and len(values) >= _MANY_VALUES:
+            return _decode_alike(values)
     with suppress(*_REFUSALS):
         return list(map(_decode_flat, values))  # Their nesting needs no check.
     with suppress(*_REFUSALS):
@@ -111,6 +117,23 @@ def decode_json_batch(
                 _check_nesting(value, event)
         return events
     return None
+
+
+def _decode_alike(values: Sequence[bytes]) -> Alike:
+    """This raises unless the values are flat, and all have just the keys that the first has."""
+    keys = tuple(_decode_flat(values[0]))
+    cells = list(chain.from_iterable(map(astuple, map(_row_decoder(keys), values))))
+    return Alike({key: cells[place :: len(keys)] for place, key in enumerate(keys)})
+
+
+@lru_cache(maxsize=8)
+def _row_decoder(keys: tuple[str, ...]) -> Callable[[bytes], msgspec.Struct]:
+    if not keys:
+        raise ValueError("there are no columns")
+    names = {f"key_{place}": key for place, key in enumerate(keys)}
+    fields: Any = [(name, _Scalar) for name in names]
+    row = msgspec.defstruct("row", fields, rename=names, forbid_unknown_fields=True, gc=False)
+    return msgspec.json.Decoder(row).decode
 
 
 @lru_cache(maxsize=8)

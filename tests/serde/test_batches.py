@@ -9,6 +9,7 @@ from stream_nb import Classifier, limits
 from stream_nb.errors import BadEvent
 from stream_nb.model import predictor as predicting
 from stream_nb.model.events import EventReader, Events
+from stream_nb.records import Alike
 from stream_nb.serde import Decoder, Encoder
 from stream_nb.serde.encoder import with_sources
 from stream_nb.spec import Spec
@@ -50,6 +51,38 @@ def test_keys_that_the_spec_does_not_read_are_passed_over_and_the_limits_still_h
     deep = msgspec.Raw(b"[" * limits.NESTING + b"]" * limits.NESTING)
     _, refused = Decoder().bind(SPEC).decode(records([wide, wide | {"k0": deep}]), whole=False)
     assert "nested" in str(refused)
+
+
+def test_a_wide_event_keeps_the_time_that_is_remembered_with_it():
+    spec = Spec.parse({"time": "at", "window": "9d", "remember": "1d"})
+    read = {"id": 1, "text": "hi", "at": 5}
+    wide = read | {f"k{n}": n for n in range(9)}
+    assert Decoder().bind(spec).decode(records([wide]), whole=False) == [read]
+
+
+FLAT = {"id": "a", "text": "hi", "user.plan": "free"}
+
+
+@pytest.mark.parametrize(
+    ("usual", "last", "are_alike"),
+    [
+        (FLAT, FLAT | {"id": 7, "text": None}, True),
+        (FLAT, FLAT | {"text": 7}, True),
+        ({"text": "hi"}, {"text": ODD}, True),
+        ({"Text": "hi", "id": "a"}, {"id": "b", "Text": "ho"}, True),
+        ({"text": "hi"}, FLAT, False),
+        (FLAT, {"text": "hi"}, False),
+        (FLAT, FLAT | {"text": ["a", "b"]}, False),
+        (FLAT | {ODD: 1}, FLAT | {ODD: 2}, False),
+        ({}, {}, False),
+    ],
+)
+def test_events_that_are_alike_are_decoded_by_column_to_the_same(usual, last, are_alike):
+    events, reader = [usual] * 200 + [last], EventReader(SPEC)
+    decoded = Decoder().bind(SPEC).decode(records(events), whole=False)
+    assert isinstance(decoded, Alike) == are_alike
+    assert (list(decoded), decoded[-1], list(decoded[-2:])) == (events, last, events[-2:])
+    assert outcome(lambda: reader.events(decoded)) == outcome(lambda: reader.events(events))
 
 
 @pytest.mark.parametrize("top", [1, 2, 5])
