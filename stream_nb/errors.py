@@ -47,6 +47,7 @@ class Reason(StrEnum):
     TOO_LARGE = "too_large"
     NO_FIELDS = "no_fields"
     BAD_FIELD = "bad_field"
+    NO_SCOPE = "no_scope"
     NO_LABEL = "no_label"
     BAD_LABEL = "bad_label"
     UNKNOWN_CLASS = "unknown_class"

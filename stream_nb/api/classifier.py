@@ -82,8 +82,9 @@ class Verbs:
         made: list[dict[Any, float]] = []
         events = self._ready(events)
         with self._held() as predictor:
-            for batch in reading.many(self._reader_of(predictor), events):
-                if predictor.untrained:
+            read = reading.many(self._reader_of(predictor), events)
+            for scope, batch in chain.from_iterable(map(Events.runs, read)):
+                if predictor.untrained_in(scope):
                     made += [{} for _ in batch.ids]
                     continue
                 for scored in predictor.scored(batch):
@@ -107,9 +108,9 @@ class Verbs:
         Given a class, or one tag, it explains that in place of the likeliest.
         """
         with self._held(labels_only=True) as predictor:
-            if predictor.untrained:
-                raise StreamNBError(predictor.untrained)
             read = reading.one(self._reader_of(predictor), event)
+            if reason := predictor.untrained_in(read.scope):
+                raise StreamNBError(reason)
             scores, name = predictor.scores([read]), None if label is None else as_label(label)
             if name and name not in scores.classes:
                 raise StreamNBError(f"the model has not learned {name!r}")

@@ -26,6 +26,7 @@ class Bag:
     weights: Ints  # by use, in millionths; `NONE` unless the variant weighs them
     numbers: Floats  # columns × events, with NaN where one is missing
     vectors: Sequence[Vectors] = ()  # by field
+    scopes: Ints | None = None  # by event, if its rows are scoped; see `Tables.within`
 
     def __len__(self) -> int:
         return self.events
@@ -47,4 +48,5 @@ class Bag:
             self.weights[uses] if len(self.weights) else NONE,
             np.ascontiguousarray(self.numbers[:, events]),
             [vectors.only(events) for vectors in self.vectors],
+            None if self.scopes is None else self.scopes[events],
         )

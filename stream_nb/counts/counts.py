@@ -1,11 +1,12 @@
 """All the tables of a model: one vocabulary, and one sparse matrix with a column for each class."""
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
+from itertools import compress, count
 
 import numpy as np
 
 from stream_nb.counts.delta import Delta
+from stream_nb.counts.scopes import unqualified
 from stream_nb.counts.table import Table
 from stream_nb.counts.vocabulary import Vocabulary, resized
 from stream_nb.kernels import matrix
@@ -14,6 +15,7 @@ from stream_nb.kernels.matrix import BAND, BANDS, COUNTS, FILLED, LAYERS, ROW, T
 from stream_nb.kernels.types import Ints, Mask
 
 SPARE_ROWS, SPARE_COLUMNS, SPARE_SHARE = 4096, 8, 0.25  # What is empty stays until past both.
+_COLUMN = np.dtype([("label", object), ("name", object), ("scope", "i4")])  # `name` is unqualified
 
 
 class Histogram:
@@ -42,17 +44,28 @@ class Counts:
 
     Scores list the classes by name, so that ties fall the same everywhere, and after them any
     columns that have no events. `order` gives their columns, and `ranks` each column's place.
+
+    If it `is_scoped`, classes are named as `counts.scopes` says, and each scope has a number from 1
+    on. Its classes lie together in `order`, where `spans` gives their first place and their number.
+    A rank is then within its scope, and -1 for a column with no events. Any other model is scope 0.
     """
 
-    def __init__(self, tables: Sequence[Table], presence: dict[int, int], *, signed: bool) -> None:
-        self.tables = tables
+    def __init__(
+        self,
+        tables: Sequence[Table],
+        presence: dict[int, int],
+        *,
+        signed: bool,
+        is_scoped: bool = False,
+    ) -> None:
+        self.tables, self.is_scoped = tables, is_scoped
         self.vocabulary = Vocabulary(tables, presence)
         self.matrix = Matrix(
             np.zeros(self.vocabulary.capacity, ROW),
             np.zeros(0, np.int32),
             np.zeros(0, np.int64),
             np.zeros((len(tables), LAYERS - 1, 2), TOTAL),
-            np.zeros(len(tables), np.int64),
+            np.zeros((1, len(tables)), np.int64),
             np.zeros(3, np.int64),
         )
         is_banded = np.array([not t.occurrences and len(t.kinds) == 1 for t in tables])
@@ -61,6 +74,9 @@ class Counts:
         self._band_tables = np.where(is_banded, np.cumsum(is_banded) - 1, -1)
         self.discounts = NO_DISCOUNTS  # by which counts are gathered; see `model.floods`
         self.columns: dict[str, int] = {}
+        self.scopes: dict[str, int] = {}
+        self._about = np.zeros(0, _COLUMN)
+        self._by_name: Ints = np.zeros(0, np.int64)  # the columns
         self.revision = 0  # changes with any count
         self.numbering = 0  # changes when rows and columns do
         self.prunable: Mask = np.array([table.prunable for table in tables])
@@ -79,13 +95,17 @@ class Counts:
         return self._classes[1]
 
     @property
+    def events(self) -> int:
+        return int(self.matrix.totals["sum"][-1, COUNTS].sum())
+
+    @property
     def size(self) -> int:
         """The number of stored counts, which the budget limits."""
         return int(self.matrix.totals["cells"][self.prunable].sum())
 
     @property
     def features(self) -> int:
-        return int(self.matrix.sizes[self.prunable].sum())
+        return int(self.matrix.sizes[:, self.prunable].sum())
 
     @property
     def histogram(self) -> Histogram:
@@ -104,12 +124,18 @@ class Counts:
         try:
             return np.array([columns[label] for label in labels], np.int32)
         except KeyError:
-            for label in dict.fromkeys(labels):
-                columns.setdefault(label, len(columns))
+            self._add_columns([label for label in dict.fromkeys(labels) if label not in columns])
         if len(columns) > self.matrix.totals.shape[2]:
             self._keep_totals(np.arange(self.matrix.totals.shape[2]), 2 * len(columns))
         self._arrange()
         return self.columns_of(labels)
+
+    def scoped(self, delta: Delta) -> Delta:
+        """Move each cell of a delta from its feature's base to the row in its class's scope."""
+        if self.is_scoped:
+            scopes = self._about["scope"][delta.columns // LAYERS]
+            delta.rows = self.vocabulary.scoped(delta.rows, scopes, True)
+        return delta
 
     def before(self, delta: Delta) -> Ints:
         """Give the values that a delta's cells have now."""
@@ -173,6 +199,8 @@ class Counts:
         self._repack(kept, classes=np.cumsum(used) - 1)
         self._keep_totals(np.flatnonzero(used), max(len(self.columns), 2))
         self.columns = {label: n for n, label in enumerate(compress(self.columns, used))}
+        self._about = self._about[used]
+        self._by_name = (np.cumsum(used) - 1)[self._by_name[used[self._by_name]]]
         self._empty_rows, self._histogram = len(self.vocabulary) - filled, None
         self.numbering += 1
         self._arrange()
@@ -183,13 +211,38 @@ class Counts:
         if len(rows) < capacity:
             self.matrix = self.matrix._replace(rows=resized(rows, len(rows), capacity))
 
+    def _add_columns(self, labels: list[str]) -> None:
+        first, added = len(self.columns), np.zeros(len(labels), _COLUMN)
+        self.columns.update(zip(labels, count(first)))
+        added["label"] = added["name"] = labels
+        if self.is_scoped:
+            scopes, added["name"] = zip(*map(unqualified, labels), strict=True)
+            added["scope"] = [self.scopes.setdefault(s, len(self.scopes) + 1) for s in scopes]
+            if len(self.scopes) >= len(sizes := self.matrix.sizes):
+                more = np.pad(sizes, ((0, len(self.scopes)), (0, 0)))
+                self.matrix = self.matrix._replace(sizes=more)
+        order = added["label"].argsort()
+        places = self._about["label"].searchsorted(added["label"][order], sorter=self._by_name)
+        self._by_name = np.insert(self._by_name, places, first + order)
+        self._about = np.concatenate([self._about, added])
+
     def _arrange(self) -> None:
-        events = self.matrix.totals["sum"][-1, COUNTS].tolist()
-        live = sorted(item for item in self.columns.items() if events[item[1]])
-        idle = [column for column in self.columns.values() if not events[column]]
-        self.labels = [label for label, _ in live]
-        self.order = np.array([column for _, column in live] + idle, np.int64)
-        self.ranks = np.argsort(self.order)
+        is_live = self.matrix.totals["sum"][-1, COUNTS, self._by_name] > 0
+        live = self._by_name[is_live]
+        self.labels: list[str] = self._about["label"][live].tolist()
+        self.own_names = self._about["name"][live]  # an array of those, as their scopes know them
+        self.order = np.concatenate([live, self._by_name[~is_live]])
+        self.ranks, self.spans = (
+            np.full(len(self.order), -1),
+            np.zeros((len(self.scopes) + 1, 2), int),
+        )
+        if self.is_scoped:
+            scopes = self._about["scope"][live]
+            firsts = np.flatnonzero(np.diff(scopes, prepend=0))
+            self.spans[scopes[firsts]] = np.transpose([firsts, np.diff(firsts, append=len(live))])
+            self.ranks[live] = np.arange(len(live)) - self.spans[scopes, 0]
+        else:
+            self.ranks[self.order], self.spans[0, 1] = np.arange(len(self.order)), len(self.order)
         self._turns = self.matrix.state[TURNS]
         self.revision += 1
 

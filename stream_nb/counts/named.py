@@ -13,8 +13,8 @@ from stream_nb.kernels.types import Ints
 
 
 class NamedCounts(Counts):
-    def __init__(self, tables: Sequence[Table], presence: dict[int, int], *, signed: bool) -> None:
-        super().__init__(tables, presence, signed=signed)
+    def __init__(self, tables: Sequence[Table], presence: dict[int, int], **kind: bool) -> None:
+        super().__init__(tables, presence, **kind)
         self._prefixes = [list(map(table.prefix, range(len(table.kinds)))) for table in tables]
         self._layers = {
             prefix: (table, layer)
@@ -77,7 +77,7 @@ class NamedCounts(Counts):
             kept[name_ends] = True
             stream = padded(stream[: len(kept)][kept])
         rows = self.vocabulary.rows(stream, 0, tables, True)
-        return Delta(rows, columns, np.array(entries.values, np.int64))
+        return self.scoped(Delta(rows, columns, np.array(entries.values, np.int64)))
 
     def assign(self, entries: Entries) -> None:
         """Set values, as in loading a model or following its changes. Zero deletes one."""
@@ -115,7 +115,7 @@ class NamedCounts(Counts):
 
     def summary(self) -> list[int]:
         """Give what scoring needs beyond some rows and `totals`: the features in each table."""
-        sizes: list[int] = self.matrix.sizes[self.prunable].tolist()
+        sizes: list[int] = self.matrix.sizes.sum(axis=0)[self.prunable].tolist()
         return sizes
 
     def summary_after(self, delta: Delta, before: Ints, after: Ints) -> list[int]:
@@ -126,7 +126,7 @@ class NamedCounts(Counts):
         counted = self.matrix.rows["counted"][rows]
         gained = np.sign(counted + np.bincount(places, turns[turned])) - np.sign(counted)
         by_table = np.bincount(self.vocabulary.tables_of(rows), gained, len(self.tables))
-        sizes: list[int] = (self.matrix.sizes + by_table.astype(np.int64))[self.prunable].tolist()
+        sizes: list[int] = (self.summary() + by_table[self.prunable].astype(np.int64)).tolist()
         return sizes
 
     def impose(self, summary: Sequence[int], totals: Mapping[str, tuple[int, int]]) -> None:
@@ -137,7 +137,7 @@ class NamedCounts(Counts):
             if label is not None:
                 [column] = self.columns_of([label])
                 self.matrix.totals[table, layer, column] = total, cells
-        self.matrix.sizes[self.prunable] = summary
+        self.matrix.sizes[0, self.prunable] = summary
         self.revision += 1
 
     def _key(self, table: int, layer: int, label: str) -> str:

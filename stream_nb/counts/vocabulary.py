@@ -77,6 +77,16 @@ class Vocabulary:
             return vocabulary.find_names(self.index, stream, values, tables, False)
         return self._with_room(vocabulary.find_names, stream, values, tables)
 
+    def scoped(self, bases: Ints, scopes: Ints, learn: bool) -> Ints:
+        """Give the row of each feature in the scope given for it."""
+        wanted = np.asarray(bases, np.int32), np.asarray(scopes, np.int32)
+        if not learn:
+            return vocabulary.find_scoped(self.index, *wanted, False)
+        return self._until_it_fits(vocabulary.find_scoped, *wanted)
+
+    def scopes_of(self, rows: Ints | slice) -> Ints:
+        return np.asarray(np.maximum(-self.index.features["previous"][rows], 0))
+
     def tables_of(self, rows: Ints) -> Ints:
         return np.asarray(self.index.features["table"][rows])
 
@@ -108,7 +118,6 @@ class Vocabulary:
         vocabulary.reindex(self.index)
 
     def _with_room(self, find: Callable[..., T], stream: Bytes, *arguments: Any) -> T:
-        """Run a kernel that adds features, again with more room for as long as some do not fit."""
         state = self.index.state
         if (needed := state[LETTERS] + len(stream) + len(PADDING)) > len(self.index.letters):
             letters = resized(self.index.letters, state[LETTERS], needed * 3 // 2)
@@ -116,8 +125,13 @@ class Vocabulary:
         likely = len(self) + min(len(stream) // BYTES_FOR_A_ROW, max(len(self), MOST_EXPECTED))
         if likely > self.capacity:
             self.resize(max(likely, self.capacity * 3 // 2))
+        return self._until_it_fits(find, stream, *arguments)
+
+    def _until_it_fits(self, find: Callable[..., T], *arguments: Any) -> T:
+        """Run a kernel that adds features, again with more room for as long as some do not fit."""
+        state = self.index.state
         while True:
-            found = find(self.index, stream, *arguments, True)
+            found = find(self.index, *arguments, True)
             if not state[REFUSED]:
                 return found
             self.resize(self.capacity + max(self.capacity // 2, int(state[REFUSED]) // 2))

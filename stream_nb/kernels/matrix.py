@@ -11,6 +11,7 @@ import numpy as np
 
 from stream_nb.kernels.jit import helper, kernel, prefetch
 from stream_nb.kernels.types import Ints, Mask, Records
+from stream_nb.kernels.vocabulary import scope_of
 
 LAYERS = 4
 COUNTS, WEIGHTS, GRADIENTS = range(3)  # the layers
@@ -26,11 +27,11 @@ _AHEAD = 8
 
 
 class Matrix(NamedTuple):
-    rows: Records  # `counted` is how many of a row's cells are counts
+    rows: Records  # `counted` is how many of a row's cells are counts, or of its scoped rows'
     columns: Ints  # by cell
     values: Ints  # by cell; none is zero
     totals: Records  # tables × layers × classes
-    sizes: Ints  # by table: the features that have a count
+    sizes: Ints  # scopes × tables: the features that have a count
     state: Ints  # the next free cell; rows that have cells; times that a class came or went
 
 
@@ -92,11 +93,14 @@ def update(
         if grown:
             total["cells"] += grown
             state[FILLED] += (row["length"] + grown > 0) - (row["length"] > 0)
-            state[TURNS] += table == len(sizes) - 1  # The last table is that of the classes.
+            state[TURNS] += table == len(totals) - 1  # The last table is that of the classes.
             row["length"] += grown
             if layer == COUNTS:
-                sizes[table] += (row["counted"] + grown > 0) - (row["counted"] > 0)
+                scope = scope_of(features[rows[i]])
+                sizes[scope, table] += (row["counted"] + grown > 0) - (row["counted"] > 0)
                 row["counted"] += grown
+                if scope:
+                    places[features[rows[i]]["first"]]["counted"] += grown
     return len(rows)
 
 

@@ -49,30 +49,32 @@ def merge(rows: Records, changes: Records) -> tuple[Records, Mask]:
 
 @kernel
 def lowest(
-    rows: Records, labels: int, most: int, most_bytes: int, floor: int, floor_bytes: int
+    rows: Records, groups: Ints, most: int, most_bytes: int, floor: int, floor_bytes: int, cap: int
 ) -> tuple[Mask, Ints]:
-    """Choose the examples with the lowest fingerprints, overall and in each class.
+    """Choose the examples with the lowest fingerprints, overall and in each group of labels.
 
     An example is the rows of one fingerprint and label. It is chosen while those below it number
-    fewer than `most` and take under `most_bytes`, or those of its class are so within the floor.
-    Also give, by label number, the first fingerprint that was left out, or 0 if none was.
-    Label 0 has the first that missed the overall limits.
+    fewer than `most` and take under `most_bytes`, or those of its group are so within the floor.
+    Past the `cap`, a group's examples are passed over. Also give, by group, the first fingerprint
+    that was left out, or 0 if none was. Group 0 has the first that missed the overall limits.
     """
-    chosen, cutoffs = np.zeros(len(rows), np.bool_), np.zeros(labels + 1, np.uint64)
-    examples, sizes, last = np.zeros(labels + 1, np.int64), np.zeros(labels + 1, np.int64), -1
+    chosen, cutoffs = np.zeros(len(rows), np.bool_), np.zeros(len(groups) + 1, np.uint64)
+    examples, sizes, last = np.zeros(len(cutoffs), np.int64), np.zeros(len(cutoffs), np.int64), -1
     for i, row in enumerate(rows):
-        fingerprint, label = row["fingerprint"], row["label"]
         if row["copies"] == 0:
             continue
+        fingerprint, label, group = row["fingerprint"], row["label"], groups[row["label"]]
         if last >= 0 and rows[last]["fingerprint"] == fingerprint and rows[last]["label"] == label:
             chosen[i] = chosen[last]
             continue
+        if examples[group] >= cap:
+            continue
         is_low = examples[0] < most and sizes[0] < most_bytes
-        chosen[i], last = is_low or (examples[label] < floor and sizes[label] < floor_bytes), i
+        chosen[i], last = is_low or (examples[group] < floor and sizes[group] < floor_bytes), i
         if not is_low and not cutoffs[0]:
             cutoffs[0] = fingerprint
-        if not chosen[i] and not cutoffs[label]:
-            cutoffs[label] = fingerprint
+        if not chosen[i] and not cutoffs[group]:
+            cutoffs[group] = fingerprint
         examples[0], sizes[0] = examples[0] + 1, sizes[0] + row["size"]
-        examples[label], sizes[label] = examples[label] + 1, sizes[label] + row["size"]
+        examples[group], sizes[group] = examples[group] + 1, sizes[group] + row["size"]
     return chosen, cutoffs

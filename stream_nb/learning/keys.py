@@ -1,12 +1,14 @@
 """The numbers that stand in the store for ids, topics and labels."""
 
 import zlib
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Self
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from itertools import count, filterfalse
+from typing import Any, Self
 
 import numpy as np
 
+from stream_nb.counts.scopes import unqualified
 from stream_nb.kernels.keys import hash_names
 from stream_nb.kernels.streams import NAME_END
 from stream_nb.kernels.types import Ints
@@ -46,7 +48,8 @@ class LabelNumbers:
         self._labels = list(labels)
         self._numbers: dict[str | None, int] = {label: n for n, label in enumerate(labels, 1)}
         self._numbers[None] = self._numbers[""] = NO_LABEL
-        self._names = np.array([None, *labels], object)
+        self._names, self._current = np.array([None, *labels], object), self.of([None, *labels])
+        self._scopes: Ints = np.zeros(1, np.uint64)
 
     @classmethod
     def read(cls, store: Store) -> Self:
@@ -63,10 +66,19 @@ class LabelNumbers:
     def labels(self) -> Sequence[str]:
         return self._labels
 
-    def including(self, labels: Sequence[str | None]) -> "LabelNumbers":
+    def including(self, labels: Iterable[Any]) -> "LabelNumbers":
         """Give numbers that cover these labels too."""
-        new = sorted(filter(None, set(labels) - self._numbers.keys()))
-        return LabelNumbers([*self._labels, *new]) if new else self
+        if not (new := sorted(set(filterfalse(self._numbers.__contains__, labels)))):
+            return self
+        more = copy(self)  # There may be very many, so the old ones are not read again.
+        more._labels, more._names = (
+            self._labels + new,
+            np.append(self._names, np.array(new, object)),
+        )
+        more._numbers = self._numbers.copy()
+        more._numbers.update(zip(new, count(len(self) + 1)))
+        more._current = np.append(self._current, more.of(new))
+        return more
 
     def relabelled(self, names: Mapping[str, str]) -> "LabelNumbers":
         return LabelNumbers([names.get(label, label) for label in self._labels])
@@ -91,11 +103,14 @@ class LabelNumbers:
             raise damaged(LABEL_NUMBERS.name) from None
         return names
 
-    @cached_property
-    def _current(self) -> Ints:
-        return self.of([None, *self._labels])
+    def alphabetical(self, numbers: Ints) -> Ints:
+        """Give, for some numbers, an index that sorts as their labels do, with no label last."""
+        numbers, found = np.unique(numbers[numbers != NO_LABEL]), np.full(len(self) + 1, len(self))
+        found[numbers[np.argsort(self._names[numbers])]] = np.arange(len(numbers))
+        return found
 
-    @cached_property
-    def alphabetical(self) -> Ints:
-        """Each number's index when the labels are sorted, with no label last."""
-        return np.append(len(self), np.argsort(np.argsort(self._names[1:]))).astype(np.int64)
+    def scopes(self) -> Ints:
+        """Give the hash of each number's scope, if the labels are qualified."""
+        if new := self._labels[len(self._scopes) - 1 :]:
+            self._scopes = np.append(self._scopes, hashed([unqualified(label)[0] for label in new]))
+        return self._scopes

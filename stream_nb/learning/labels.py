@@ -15,12 +15,13 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from stream_nb import serde
+from stream_nb.counts.scopes import qualified
 from stream_nb.errors import BadEvent, Reason
 from stream_nb.fields.values import as_label
 from stream_nb.kernels.ledger import LEARN
 from stream_nb.kernels.types import Ints
 from stream_nb.learning import times
-from stream_nb.model.classes import ClassNames, TagNames
+from stream_nb.model.classes import names_for
 from stream_nb.model.events import Event, EventReader, Events
 from stream_nb.spec import Spec
 from stream_nb.transport.protocol import Record
@@ -65,7 +66,7 @@ class Labelled(Struct, frozen=True, gc=False):
     """One record's statement about an event. A label of None retracts the event."""
 
     event: Event
-    label: str | None
+    label: str | None  # as the model counts it, so qualified by any scope
     details: Details = PLAIN
     origin: Origin = NOWHERE
     record: Record | None = None  # for a dead letter
@@ -111,8 +112,9 @@ class LabelBatch(Struct, frozen=True):
         if len(batches) < 2:
             return batches[0] if batches else cls.of([])
         by_field = zip(*(batch.events.columns for batch in batches), strict=True)
+        ids, scopes = _joined(b.events.ids for b in batches), (b.events.scopes for b in batches)
         return cls(
-            Events(_joined(batch.events.ids for batch in batches), list(map(_joined, by_field))),
+            Events(ids, list(map(_joined, by_field)), _joined(scopes) or ()),
             _joined(batch.labels for batch in batches),
             _joined(batch.details for batch in batches),
             {name: np.concatenate([b.origins[name] for b in batches]) for name in Origin._fields},
@@ -120,7 +122,7 @@ class LabelBatch(Struct, frozen=True):
         )
 
     def row(self, index: int) -> Labelled:
-        event = Event(self.events.ids[index], [column[index] for column in self.events.columns])
+        [event] = self.events.at([index]).rows()
         origin = Origin(*(self.origins[name].item(index) for name in Origin._fields))
         return Labelled(event, self.labels[index], self.details[index], origin, self.records[index])
 
@@ -135,7 +137,7 @@ class LabelBatch(Struct, frozen=True):
         def some(column: Sequence[Any]) -> list[Any]:
             return list(map(column.__getitem__, wanted))
 
-        events = Events(some(self.events.ids), list(map(some, self.events.columns)))
+        events = self.events.at(wanted)
         origins = {name: column[indexes] for name, column in self.origins.items()}
         return LabelBatch(
             events, some(self.labels), some(self.details), origins, some(self.records)
@@ -180,9 +182,7 @@ class LabelReader:
         as_taught: bool = False,
     ) -> None:
         self.events = EventReader(spec)
-        self.names = (TagNames if spec.multilabel else ClassNames)(
-            spec, classes, as_taught=as_taught
-        )
+        self.names = names_for(spec, classes, as_taught=as_taught)
         self._by_id = spec.identity == "id"
         self._takes_bare = self._by_id or (remembers and bool(spec.remember))
         self._is_plain = not (self._by_id or spec.order or spec.authority or spec.time)
@@ -199,6 +199,12 @@ class LabelReader:
             label = self.events.label(data)
         is_plain = self._is_plain and not bare
         details = PLAIN if is_plain else self._details(data, event.id, label, bare)
+        return self.labelled(event, label, details)
+
+    def labelled(self, event: Event, label: str | None, details: Details = PLAIN) -> Labelled:
+        """Lead a label to its class, which it may so start."""
+        if event.scope and label:
+            label = qualified(event.scope, label)
         return Labelled(event, self.names.admit(label), details)
 
     def read_many(
@@ -210,13 +216,17 @@ class LabelReader:
         details = [PLAIN] * len(data)
         if not self._is_plain:
             details = list(map(self._details, data, events.ids, labels))
+        if events.scopes:
+            labels = [
+                own and qualified(s, own) for s, own in zip(events.scopes, labels, strict=True)
+            ]
         labels = self.names.admit_all(labels)
         return LabelBatch(events, labels, details, _nowhere(len(data)), [None] * len(data))
 
     def read_test(self, data: Mapping[str, Any]) -> Labelled:
         """Read an event that is only to be tested, and whose label so starts no class."""
         event, label = self.events.event(data), self.events.label(data)
-        return Labelled(event, label and self.names.class_of(label))
+        return Labelled(event, label and self.names.class_of(qualified(event.scope, label)))
 
     def time(self, data: Mapping[str, Any], *, is_needed: bool = True) -> int | None:
         """Give the event's own time, if the spec names one."""
@@ -231,7 +241,7 @@ class LabelReader:
         if not self._takes_bare:
             needs = '`remember` or `identity = "id"` in the spec'
             raise BadEvent(error.reason, f"{error}; a label that carries only an id needs {needs}")
-        return Event(id, [None] * len(self.events.spec.fields))
+        return self.events.blank(id)
 
     def _details(
         self, data: Mapping[str, Any], id: str | None, label: str | None, bare: bool = False

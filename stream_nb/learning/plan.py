@@ -105,7 +105,11 @@ def plan(state: State, batch: LabelBatch, *, judges: bool = False, only_new: boo
         pruning.note_rounds(commit)
         commit.meta.changes += len(moves)
     if sampled is not None and (len(moves) or horizon != window.horizon):
-        columns = moves["content"], moves["label"], in_slices, moves["sign"]
+        contents, labels = moves["content"], moves["label"]
+        salted = sample.salted(
+            state.pool.fingerprints[contents], labels, state.numbers, replica.spec
+        )
+        columns = contents, salted, labels, in_slices, moves["sign"]
         moved = sample.Moves(state.pool, *columns, state.frequent)
         sampled = sample.update(commit, sampled, horizon, state.numbers, moved)
 
@@ -134,7 +138,8 @@ def _resolve(commit: Commit, state: State, batch: LabelBatch, left_out: Ints) ->
     requests = rules.Requests(entries, state.actions, wanted, lookup.slots, are_resent)
     slots = rules.Slots(lookup.entries.copy(), state.held.copy())
     latest = window.now + CLOCK_SKEW
-    ranking = rules.Ranking(state.pool.fingerprints, state.numbers.alphabetical, latest)
+    alphabetical = state.numbers.alphabetical(np.append(state.labels, lookup.entries["label"]))
+    ranking = rules.Ranking(state.pool.fingerprints, alphabetical, latest)
     width = window.width if window.length and not window.by_time else 0
     verdicts, moves, seen = rules.resolve(requests, slots, ranking, window.seen, width)
     return Resolved(verdicts, moves, slots.entries, slots.contents, seen)

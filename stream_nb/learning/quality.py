@@ -13,6 +13,7 @@ from collections.abc import Generator, Sequence
 
 import numpy as np
 
+from stream_nb.counts.scopes import unqualified
 from stream_nb.kernels.types import Floats, Ints, Records
 from stream_nb.learning.keys import NO_LABEL, LabelNumbers, topic_hashes
 from stream_nb.learning.labels import LabelBatch, Origins
@@ -169,10 +170,12 @@ def measure_sample(
     sample, outcomes = Examples(replica.spec, replica.tables, examples[:MOST_EXAMPLES]), []
     # Each outcome is repeated as often as its weight says, rounded so that the total is kept.
     times = np.diff(np.rint(np.cumsum(sample.weights)), prepend=0).astype(int)
-    for places, bag, own, labels in sample.chunks():
+    for places, bag, own, _ in sample.chunks():
         predictor = replica.predictor()
         scores = predictor.function.scores(bag, own)
-        served = predictor.predict_scored([Event(None, [])] * len(labels), scores)
+        labels = [sample.labels[place] for place in places.tolist()]
+        scopes = [replica.spec.scope and unqualified(label)[0] for label in labels]
+        served = predictor.predict_scored([Event(None, [], scope) for scope in scopes], scores)
         for label, prediction, n in zip(labels, served, times[places], strict=True):
             outcomes += [Outcome.of(label, prediction)] * n
         yield

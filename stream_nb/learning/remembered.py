@@ -43,9 +43,9 @@ def texts_of(
         field.masked(values) if isinstance(field, Text) and field.mask else values
         for field, values in zip(reader.spec.fields.values(), events.columns, strict=True)
     ]
-    rows, texts = Events(events.ids, columns).rows(), {}
+    rows, texts = Events(events.ids, columns, events.scopes).rows(), {}
     answers: Iterable[Any] = zip(predictions.labels, predictions.confidence, strict=True)
-    if reader.spec.multilabel:
+    if reader.spec.multilabel or reader.spec.scope:
         answers = (made.answer for made in predictions.rows())
     for i, (event, (label, chance)) in enumerate(zip(rows, answers, strict=True)):
         if event.id:

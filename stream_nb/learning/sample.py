@@ -5,6 +5,9 @@ So it depends on the events and not on their order, and all copies of a text are
 More is stored than a fit reads, so that the events which take the place of retracted or expired
 ones are at hand. An event is its packed features, never its text.
 
+Under `scope` no class has a floor, and instead no scope may fill the sample. A fingerprint then has
+the scope's hash added, so that scopes share no content and each has floods of its own.
+
 For a variant that resists floods (see `model.floods`), it also holds the contents that keep coming,
 whatever their fingerprints, and lists those with far too many copies as the *repeats*.
 """
@@ -14,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_nb.counts.scopes import names_within, qualified, unqualified
 from stream_nb.kernels.sample import ROW, lowest, merge
 from stream_nb.kernels.types import Ints, Mask, Records
 from stream_nb.learning.contents import ContentPool
@@ -29,6 +33,7 @@ from stream_nb.store.schema import SAMPLE_BUCKETS, SAMPLE_EVENTS
 EXAMPLES = 10_000  # that a fit reads, while they fit in BYTES
 BYTES = 16_000_000
 FLOOR = 50  # examples of each class, where the classes are few enough
+SCOPE_SHARE = 0.02  # of the examples, that one scope may have where the scopes are many enough
 RESERVE = 1.25  # What is stored is this many times as large.
 LARGEST_EVENT = 32_000  # packed bytes; larger events stay out
 MOST_PINNED, RECENT = 256, 4096  # contents kept for their copies; labels in which to notice them
@@ -49,6 +54,7 @@ class Moves(NamedTuple):
 
     contents: ContentPool
     places: Ints
+    fingerprints: Ints  # as `salted` gives them
     labels: Ints
     slices: Ints
     signs: Ints
@@ -74,6 +80,11 @@ def harmless_copies(events: int) -> float:
     return max(LEAST_COPIES, HARMLESS_SHARE * events)
 
 
+def salted(fingerprints: Ints, labels: Ints, numbers: LabelNumbers, spec: Spec) -> Ints:
+    """Give the fingerprints by which the sample knows some events, given their labels' numbers."""
+    return fingerprints + numbers.scopes()[labels] if spec.scope else fingerprints
+
+
 def is_kept(spec: Spec) -> bool:
     """A variant that cannot leave an event out has no use for a sample."""
     return spec.sample and spec.formula.reversible
@@ -88,10 +99,11 @@ def update(
     packed: dict[int, bytes] = {}
     merged["size"] = _sizes(merged, rows)
     was_stored, lists_repeats = merged["size"] > 0, commit.replica.spec.formula.resists_floods
-    kept = _kept(merged, was_stored, moves, lists_repeats)
+    scopes = _scopes(merged, numbers, commit.replica.spec)
+    kept = _kept(merged, was_stored, moves, scopes, lists_repeats)
     while moves and (unpacked := kept & (merged["size"] == 0)).any():
         packed |= _pack(merged, unpacked, moves)
-        kept = _kept(merged, was_stored, moves, lists_repeats)
+        kept = _kept(merged, was_stored, moves, scopes, lists_repeats)
     after = merged.compress(kept)
     touched = merged.compress(np.where(kept, changed, was_stored))
     if not len(touched):
@@ -104,7 +116,7 @@ def update(
     commit.put(
         SAMPLE_EVENTS, dict(zip(as_names(new), map(packed.__getitem__, new.tolist()), strict=True))
     )
-    if not is_stored(commit.replica.meta) and commit.replica.tables.classes:
+    if not is_stored(commit.replica.meta) and commit.replica.tables.labels:
         commit.meta.is_sample_partial = True
     return after
 
@@ -112,7 +124,9 @@ def update(
 def examples(store: Store, most: int | None = None) -> list[Example]:
     """Read what a fit rests on, or its start. While learners run, it may lack a few events."""
     rows = SAMPLE.read(store).copy()
-    chosen, cutoffs = _lowest(rows, 1.0)
+    numbers = LabelNumbers.read(store)
+    scopes = _scopes(rows, numbers, store.meta().spec)
+    chosen, cutoffs = _lowest(rows, 1.0, scopes)
     rows = rows.compress(chosen)
     if not len(rows):
         return []
@@ -121,13 +135,10 @@ def examples(store: Store, most: int | None = None) -> list[Example]:
     is_first = np.append(True, differs)
     copies = np.add.reduceat(rows["copies"], np.flatnonzero(is_first))
     # The floor takes a rare class's events at a higher rate than others', and weights undo that.
-    rates = np.where(cutoffs > 0, cutoffs / 2.0**64, 1.0)
+    rates = np.where((cutoffs > 0) & (scopes is None), cutoffs / 2.0**64, 1.0)
     weights = np.minimum(rates[0] / rates[labels[is_first]], 1.0)
     keys = as_names(fingerprints[is_first][:most])
-    contents, names = (
-        store.read(SAMPLE_EVENTS, keys),
-        LabelNumbers.read(store).names(labels[is_first]),
-    )
+    contents, names = store.read(SAMPLE_EVENTS, keys), numbers.names(labels[is_first])
     return [
         Example(contents[key], label, count, weight)
         for key, label, count, weight in zip(
@@ -165,9 +176,11 @@ def clear(commit: Commit) -> None:
     commit.meta.is_sample_partial, commit.meta.repeats = False, []
 
 
-def _kept(rows: Records, was_stored: Mask, moves: Moves | None, pins: bool) -> Mask:
+def _kept(
+    rows: Records, was_stored: Mask, moves: Moves | None, scopes: Ints | None, pins: bool
+) -> Mask:
     """Choose the lowest rows and, if it `pins`, those of other contents that keep coming."""
-    kept = _lowest(rows, RESERVE)[0]
+    kept = _lowest(rows, RESERVE, scopes)[0]
     if pins:
         others = np.flatnonzero(~kept & (rows["copies"] > 0))
         contents, of_row = np.unique(rows["fingerprint"][others], return_inverse=True)
@@ -185,25 +198,30 @@ def _list_repeats(
 ) -> None:
     """A content's copies are cut by one factor in all its classes, which keeps its own odds."""
     tables, (usual, suspects) = commit.replica.tables, _most_copied(rows, numbers)
-    classes, contents = Counter(tables.classes), {r.fingerprint: r.content for r in tables.repeats}
+    contents = {repeat.fingerprint: repeat.content for repeat in tables.repeats}
+    classes = Counter(tables.classes if suspects else ())
     if suspects and moves:
         labels, of_move = np.unique(moves.labels, return_inverse=True)
         gains = np.bincount(of_move, moves.signs).astype(int).tolist()
         classes.update(dict(zip(numbers.names(labels), gains, strict=True)))
-    repeats, copied = [], sum(suspects.values(), Counter[str]())
+    repeats, copied, ordered = [], sum(suspects.values(), Counter[str]()), sorted(classes)
     for fingerprint, by_class in suspects.items():
         [(label, most)] = by_class.most_common(1)
         others = max(classes[label] - copied[label], 0)
         # A class that has little else, such as one fixed price, stays as large as the others are.
-        typical = (classes.total() - classes[label]) / max(len(classes) - 1, 1)
+        rivals = ordered
+        if tables.is_scoped:
+            scope = unqualified(label)[0]
+            rivals = [qualified(scope, name) for name in names_within(scope, ordered)]
+        typical = (sum(map(classes.__getitem__, rivals)) - classes[label]) / max(len(rivals) - 1, 1)
         least = typical * most / copied[label] / (1 + others / 5) ** 2
         kept = max(usual, KEPT_SHARE * others, least)
         if most <= max(harmless_copies(others), 2 * kept):
             continue
         if fingerprint not in contents:
-            if not moves or fingerprint not in moves.contents.fingerprints:
+            if not moves or fingerprint not in moves.fingerprints:
                 continue  # It is listed when it next comes.
-            places = np.flatnonzero(moves.contents.fingerprints == fingerprint)
+            places = moves.places[moves.fingerprints == fingerprint]
             [contents[fingerprint]] = moves.contents.pack(places[:1])
         for label, count in sorted(by_class.items()):
             excess = int(count * (1 - kept / most))
@@ -245,21 +263,34 @@ def _sizes(some: Records, rows: Records) -> Ints:
     return np.where(held[places] == wanted, rows["size"][places], 0)
 
 
-def _lowest(rows: Records, scale: float) -> tuple[Mask, Ints]:
-    by_label = np.bincount(rows["label"][rows["copies"] > 0], minlength=1)
-    classes = max(int(np.count_nonzero(by_label)), 1)
-    floor = max(min(FLOOR, EXAMPLES // classes), 1)
-    limits = (int(np.ceil(scale * n)) for n in (EXAMPLES, BYTES, floor, BYTES / classes))
-    return lowest(rows, len(by_label), *limits)
+def _scopes(rows: Records, numbers: LabelNumbers, spec: Spec) -> Ints | None:
+    """Number the scopes that some rows have, from 1 on, and give each label's."""
+    if not spec.scope:
+        return None
+    labels, scopes = np.unique(rows["label"]), np.zeros(len(numbers) + 1, np.int64)
+    scopes[labels] = np.unique(numbers.scopes()[labels], return_inverse=True)[1] + 1
+    return scopes
+
+
+def _lowest(rows: Records, scale: float, scopes: Ints | None) -> tuple[Mask, Ints]:
+    groups: Ints
+    if scopes is None:
+        by_label = np.bincount(rows["label"][rows["copies"] > 0], minlength=1)
+        groups, classes = np.arange(len(by_label)), max(int(np.count_nonzero(by_label)), 1)
+        floor = max(min(FLOOR, EXAMPLES // classes), 1)
+        limits = EXAMPLES, BYTES, floor, BYTES / classes, len(rows)
+    else:
+        share = max(SCOPE_SHARE, 1 / scopes.max(initial=1))
+        groups, limits = scopes, (EXAMPLES, BYTES, 0, 0, int(share * EXAMPLES))
+    return lowest(rows, groups, *(int(np.ceil(scale * limit)) for limit in limits))
 
 
 def _as_rows(moves: Moves | None) -> Records:
     if moves is None:
         return np.zeros(0, ROW)
-    fingerprints = moves.contents.fingerprints[moves.places]
-    order = np.lexsort((moves.slices, moves.labels, fingerprints))
+    order = np.lexsort((moves.slices, moves.labels, moves.fingerprints))
     rows = np.zeros(len(order), ROW)
-    rows["fingerprint"], rows["label"] = fingerprints[order], moves.labels[order]
+    rows["fingerprint"], rows["label"] = moves.fingerprints[order], moves.labels[order]
     rows["slice"], rows["copies"] = moves.slices[order], moves.signs[order]
     return rows
 
@@ -267,8 +298,8 @@ def _as_rows(moves: Moves | None) -> Records:
 def _pack(rows: Records, which: Mask, moves: Moves) -> dict[int, bytes]:
     """Give the contents of some new rows, and note their sizes. Drop any that is too large."""
     wanted, of_row = np.unique(rows["fingerprint"][which], return_inverse=True)
-    known, places = np.unique(moves.contents.fingerprints, return_index=True)
-    packed = moves.contents.pack(places[np.searchsorted(known, wanted)])
+    known, firsts = np.unique(moves.fingerprints, return_index=True)
+    packed = moves.contents.pack(moves.places[firsts[np.searchsorted(known, wanted)]])
     sizes = np.fromiter(map(len, packed), np.int64, len(packed))[of_row]
     rows["size"][which] = sizes
     rows["copies"][which] *= sizes <= LARGEST_EVENT

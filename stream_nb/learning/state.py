@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from stream_nb.counts.bag import NONE
-from stream_nb.kernels.ledger import NOTHING
+from stream_nb.kernels.ledger import HELD, NOTHING
 from stream_nb.kernels.types import Ints, Mask, Records
 from stream_nb.learning import sample
 from stream_nb.learning.contents import ContentPool, first_alike, number_by_id
@@ -73,6 +74,11 @@ class StateReader:
             contents = first_alike(pool, lookup.slots, contents, held)
         if spec.identity != "id":
             misses = self._misses(lookup, numbered)
+        frequent = NONE
+        if spec.formula.resists_floods:
+            about = np.where(contents == HELD, np.append(held, 0)[lookup.slots], contents)
+            fingerprints = pool.fingerprints[about.clip(0)]
+            frequent = self._recent.frequent(sample.salted(fingerprints, numbered, numbers, spec))
         has_outcomes = judges or replica.meta.changed_in(OUTCOMES.table)
         return State(
             replica=replica,
@@ -90,9 +96,7 @@ class StateReader:
             ages=self._read_ages(window, pool, lookup, held, numbers, numbered, actions),
             file_rows=file_rows,
             sample=self.rows(sample.SAMPLE) if sample.is_kept(spec) else None,
-            frequent=self._recent.frequent(pool.fingerprints)
-            if spec.formula.resists_floods
-            else NONE,
+            frequent=frequent,
             outcomes=self.rows(OUTCOMES) if has_outcomes else None,
         )
 
@@ -123,7 +127,7 @@ class StateReader:
         if len(self._numbers) < highest:
             raise damaged(LABEL_NUMBERS.name)
         guesses = [each.served[0] for each in batch.details if each.served] if judges else []
-        return self._numbers.including([*batch.labels, *guesses, *self.replica.tables.classes])
+        return self._numbers.including(chain(batch.labels, guesses, self.replica.tables.labels))
 
     def _read_counted(
         self, pool: ContentPool, batch: LabelBatch, lookup: Lookup

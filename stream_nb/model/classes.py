@@ -7,11 +7,13 @@ If that fails too, it starts a class, unless the spec lists the `classes`.
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
 from stream_nb import limits
+from stream_nb.counts.scopes import names_within, qualified, unqualified
 from stream_nb.errors import BadEvent, Reason
 from stream_nb.fields.tag_sets import relabelled, spelled, tags_of
 from stream_nb.fields.values import folded_name
@@ -220,6 +222,79 @@ class TagNames(ClassNames):
 
     def _tags_in(self, label: str) -> list[str]:
         return [self._tags.class_of(t) for t in tags_of(label) if not self._tags.is_retired(t)]
+
+
+class ScopedNames(ClassNames):
+    """Leads each qualified label through a table of its scope's own, made when it is needed.
+
+    >>> ScopedNames(Spec.parse({"scope": "to"}), ["a:spam"]).admit_all(["a:Spam", "b:Spam"])
+    ['a:spam', 'b:Spam']
+    """
+
+    def __init__(self, spec: Spec, classes: Collection[str], *, as_taught: bool = False) -> None:
+        self._as_taught = as_taught
+        super().__init__(spec, classes, as_taught=as_taught)
+
+    def class_of(self, label: str) -> str:
+        scope, own = unqualified(label)
+        return qualified(scope, self.within(scope).class_of(own))
+
+    def admit(self, label: Label) -> Label:
+        if label is None or (label in self.classes and not (self._relabel or self._spec.classes)):
+            return label
+        scope, own = unqualified(label)
+        if not (names := self.within(scope)).classes:
+            self._make_room(scope)
+        name = qualified(scope, str(names.admit(own)))
+        self.classes.add(name)
+        return name
+
+    def reconciled(
+        self, labels: Sequence[Label], spec: Spec, classes: Collection[str]
+    ) -> Sequence[Label]:
+        by_scope, names = defaultdict[str, list[str]](list), dict[Label, Label]()
+        for label in dict.fromkeys(labels):
+            if label and (spec.relabel or label not in classes):
+                scope, own = unqualified(label)
+                by_scope[scope].append(own)
+        ordered = sorted(classes) if by_scope else []
+        for scope, before in by_scope.items():
+            theirs = spec.within(scope), names_within(scope, ordered)
+            for old, new in zip(
+                before, self.within(scope).reconciled(before, *theirs), strict=True
+            ):
+                if new != old:
+                    names[qualified(scope, old)] = new and qualified(scope, new)
+        return list(map(names.get, labels, labels)) if names else labels
+
+    def news(self) -> list[str]:
+        """A scope's names are its own business, so they stay out of the log."""
+        return []
+
+    def within(self, scope: str) -> ClassNames:
+        if scope not in self._by_scope:
+            theirs = self._spec.within(scope), names_within(scope, self._ordered)
+            self._by_scope[scope] = names_for(*theirs, as_taught=self._as_taught)
+        return self._by_scope[scope]
+
+    def _begin(self, classes: Collection[str]) -> None:
+        self.classes, self._ordered = set(classes), sorted(classes)
+        self._by_scope: dict[str, ClassNames] = {}
+        self._scopes: set[str] = set()  # kept only near the limit
+
+    def _make_room(self, scope: str) -> None:
+        if len(self.classes) < limits.SCOPES:
+            return
+        self._scopes = self._scopes or {unqualified(name)[0] for name in self.classes}
+        if len(self._scopes) >= limits.SCOPES:
+            most = f"the model has {limits.SCOPES:,} scopes, which is the limit; use more shards"
+            raise BadEvent(Reason.TOO_MANY_CLASSES, most)
+        self._scopes.add(scope)
+
+
+def names_for(spec: Spec, classes: Collection[str], *, as_taught: bool = False) -> ClassNames:
+    kind = ScopedNames if spec.scope else TagNames if spec.multilabel else ClassNames
+    return kind(spec, classes, as_taught=as_taught)
 
 
 def _all_tags(classes: Collection[str]) -> set[str]:

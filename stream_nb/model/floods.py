@@ -90,7 +90,7 @@ class FloodGuard:
         bag = tables.unpack(contents, learn=False)
         columns = np.full(len(bag.rows), tables.columns[label] * LAYERS, np.int32)
         with self:
-            counts = tables.before(Delta(bag.rows, columns, bag.times))
+            counts = tables.before(tables.scoped(Delta(bag.rows, columns, bag.times)))
         for d in np.flatnonzero((ours["table"] != ANY_TABLE) & (ours["copies"] > 0)):
             edges = bag.edges[ours[d]["table"] * bag.events :][: bag.events + 1]
             shares = np.minimum(shares, floods.shares_read(counts, edges, ours[d : d + 1]))

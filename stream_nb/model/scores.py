@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import Struct
@@ -14,6 +14,7 @@ from stream_nb.counts.gathering import NOBODY
 from stream_nb.fields.counted import Words
 from stream_nb.fields.field import Fitted
 from stream_nb.kernels import posteriors
+from stream_nb.kernels.posteriors import GONE
 from stream_nb.kernels.types import Floats, Ints, Mask
 from stream_nb.model.floods import FloodGuard
 from stream_nb.model.partial import Partial, PartialWeights
@@ -26,10 +27,12 @@ T = TypeVar("T")
 KEPT_FUNCTIONS = 3
 MOST_SCORES = 1_000_000  # events × classes in a batch
 MOST_TERMS = 4_000_000  # events × classes × weights, at a time
+MOST_TABLES = 32_000  # in a block
 FEW_LEADERS = 100  # For more, sorting is quicker than picking.
 PLAIN_WEIGHT = 0.5  # about what a fit makes of the plain formula
 _NOTHING: Floats = np.zeros(0)
 _NO_EVENTS: Ints = np.zeros(0, np.int64)
+_FIRST: Ints = np.zeros(1, np.int64)
 
 
 class Weights(Struct, frozen=True):
@@ -50,7 +53,11 @@ class Weights(Struct, frozen=True):
 
 
 class Scores:
-    """Log scores of a bag's events by class. They must be used before the tables change."""
+    """Log scores of a bag's events by class. They must be used before the tables change.
+
+    Under `scope`, each event has its own scope's classes. `names` tells them, and `classes` does so
+    only if all the events have one scope.
+    """
 
     __slots__ = (
         *("bag", "best", "classes", "known", "own", "plain", "priors", "function", "sums"),
@@ -59,8 +66,10 @@ class Scores:
 
     def __init__(self, function: "DecisionFunction", bag: Bag, own: Ints) -> None:
         self.function, self.bag, self.own = function, bag, own
-        self.classes, self.priors = function.tables.labels, function.priors()
-        self.sums: Floats = np.zeros((bag.events, len(function.tables.order)))  # with empty columns
+        tables = function.tables
+        self.classes, self.priors = tables.classes_of(bag), function.priors(bag, own)
+        width = len(self.classes if tables.is_scoped else tables.order)  # with any empty columns
+        self.sums: Floats = np.zeros((bag.events, width))
         self.known: Floats = np.zeros((bag.events, 2))  # its known features, and their weight
         for evidence in function.evidence:
             evidence.add(bag, own, self.sums, self.known)
@@ -69,7 +78,8 @@ class Scores:
         if function.partial:
             self._rescore_incomplete(function.partial)
         self.plain = self._place_newcomers(function.plain) if function.plain else None
-        if function.tables.repeats and isinstance(function.guard, FloodGuard) and not len(own):
+        may_repeat = tables.repeats and not (len(own) or tables.is_scoped)
+        if may_repeat and isinstance(function.guard, FloodGuard):
             self._answer_repeats(*function.guard.repeated(bag))
 
     def _rescore_incomplete(self, partial: PartialWeights) -> None:
@@ -81,15 +91,17 @@ class Scores:
         if not len(self.incomplete):
             return
         weights, unweighted = partial.of_each(list(self.patterns)), self.function.unweighted
-        learned, biases = unweighted.priors()[0], self.function.partial_biases
-        step = max(MOST_TERMS // (len(learned) * weights.shape[1]), 1)
+        classes, biases = len(self.classes), self.function.partial_biases
+        asked = self.priors[0] - unweighted.priors(bag, self.own)[0]
+        asked = np.broadcast_to(asked, self.joint.shape)
+        step = max(MOST_TERMS // (classes * weights.shape[1]), 1)
         for start in range(0, len(weights), step):
             events, theta = self.incomplete[start : start + step], weights[start : start + step]
             own = self.own[events] if len(self.own) else NOBODY
-            everyone = np.tile(np.arange(len(learned)), (len(events), 1))
+            everyone = np.tile(np.arange(classes), (len(events), 1))
             terms = unweighted.terms(bag.only(events), own, everyone)
-            sums = np.einsum("ecw,ew->ec", terms, theta[:, :-1]) + theta[:, -1:] * biases
-            self.joint[events] = sums + (self.priors[0] - learned)
+            sums = np.einsum("ecw,ew->ec", terms, theta[:, :-1]) + theta[:, -1:] * biases[:classes]
+            self.joint[events] = np.where(terms[:, :, -1] > GONE, sums + asked[events], GONE)
         self.known[self.incomplete, 1] = posteriors.CALIBRATED
         self.best[self.incomplete] = self.joint[self.incomplete].argmax(axis=1)
 
@@ -111,6 +123,13 @@ class Scores:
             asked = self.priors[0] - np.log(self.priors[2] + 1)  # nothing, if the prior is learned
             self.joint[events], self.known[events, 1] = copies + asked, posteriors.CALIBRATED
             self.best[events] = self.joint[events].argmax(axis=1)
+
+    def names(self, classes: Ints) -> Any:
+        """Name some classes, with one or a row for each event."""
+        tables, scopes = self.function.tables, self.bag.scopes
+        return tables.own_names[
+            classes if scopes is None else (classes.T + tables.spans[scopes, 0]).T
+        ]
 
     @property
     def joint(self) -> Floats:
@@ -204,7 +223,7 @@ class DecisionFunction:
         """Give what each weight multiplies: events × some classes × weights, the prior's last."""
         with self.guard:
             parts = [evidence.parts(bag, own, classes) for evidence in self.evidence]
-            parts.append(self.priors()[0][classes, None])
+            parts.append(np.take_along_axis(self.priors(bag, own)[0], classes, axis=1)[:, :, None])
         return np.concatenate(parts, axis=2, dtype=np.float32)
 
     def sources(self) -> Mask:
@@ -234,8 +253,8 @@ class DecisionFunction:
         weights = Weights(self.unweighted.named(values), prior, biases, self.weights.classes)
         return DecisionFunction(self.spec, self.tables, weights, self.guard)
 
-    def priors(self) -> Floats:
-        """Give rows by class, as `posteriors.priors` describes them."""
+    def priors(self, bag: Bag, own: Ints) -> Floats:
+        """Give what `posteriors.priors` describes."""
         tables, weights = self.tables, self.weights
         if self._labels is not tables.labels:
             self._labels = tables.labels
@@ -243,20 +262,29 @@ class DecisionFunction:
             self._biases = self._by_class(weights.biases) if weights else _NOTHING
             if weights and weights.partial:
                 self.partial_biases = self._by_class(weights.partial.biases)
-            if weights:
+            if weights and weights.classes:
                 self._find_newcomers(weights)
+        if bag.scopes is not None:
+            firsts, sizes = tables.spans[bag.scopes].T
+            return self._found_priors(firsts.copy(), sizes[0], own)
         if self._revision != tables.revision:
-            added, power = self.spec.formula.prior_events, weights.prior if weights else 1.0
-            with self.guard:
-                self._priors = posteriors.priors(
-                    tables.matrix.totals, tables.ranks, len(self._labels), tables.discounts,
-                    self._given, added, power, self._biases,
-                )  # fmt: skip
+            self._priors = self._found_priors(_FIRST, len(self._labels), NOBODY)
             self._revision = tables.revision
         return self._priors
 
-    def _by_class(self, values: dict[str, float]) -> Floats:
-        return np.array([values.get(label, 0.0) for label in self._labels])
+    def _found_priors(self, firsts: Ints, classes: int, own: Ints) -> Floats:
+        tables, added = self.tables, self.spec.formula.prior_events
+        with self.guard:
+            return posteriors.priors(
+                tables.matrix.totals, tables.order, tables.ranks, firsts, classes, own,
+                tables.discounts, self._given, added, self.weights.prior if self.weights else 1.0,
+                self._biases,
+            )  # fmt: skip
+
+    def _by_class(self, values: dict[str, float], usual: float = 0.0) -> Floats:
+        if not values:
+            return np.full(len(self._labels), usual)
+        return np.array([values.get(name, usual) for name in self.tables.own_names], float)
 
     def _find_newcomers(self, weights: Weights) -> None:
         known = set(weights.classes or ())
@@ -269,8 +297,7 @@ class DecisionFunction:
     def _given_prior(self) -> Floats:
         prior = self.spec.class_prior
         if isinstance(prior, dict):
-            usual = sum(prior.values()) / len(prior)
-            return np.array([prior.get(label, usual) for label in self._labels], float)
+            return self._by_class(prior, sum(prior.values()) / len(prior))
         return np.ones(len(self._labels)) if prior == "uniform" else _NOTHING
 
 
@@ -298,7 +325,14 @@ class DecisionFunctions:
         return function
 
 
-def batches(events: Sequence[T], tables: Tables, most: int = 2048) -> Iterator[Sequence[T]]:
-    """Cut events into batches whose scores stay small, however many classes there are."""
-    size = min(most, MOST_SCORES // max(len(tables.columns), 1))
+def batches(
+    events: Sequence[T], tables: Tables, most: int = 2048, classes: int = 0
+) -> Iterator[Sequence[T]]:
+    """Cut events into batches whose scores stay small, however many classes there are.
+
+    Under `scope`, that is the `classes` of their scopes, for which a block needs tables as well.
+    """
+    size = min(most, MOST_SCORES // max(classes or len(tables.columns), 1))
+    if classes:
+        size = max(min(size, min(MOST_SCORES // classes, MOST_TABLES) // tables.layout.scored), 1)
     return (events[start : start + size] for start in range(0, len(events), size))

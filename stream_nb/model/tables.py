@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,9 +47,8 @@ class Tables(NamedCounts):
         self._last: tuple[list[Any], tuple[list[Stream], Floats]] | None = None
         self._spare: Vocabulary | None = None
         self._variant, self.tails = spec.formula, Tails(self.layout)
-        super().__init__(
-            self.layout.tables, self.layout.presence, signed=not spec.formula.reversible
-        )
+        kind = {"signed": not spec.formula.reversible, "is_scoped": bool(spec.scope)}
+        super().__init__(self.layout.tables, self.layout.presence, **kind)
 
     def encode(self, events: Sequence[Event], learn: bool = False) -> Bag:
         """Find the events' features. Only a bag to `learn` can be counted, packed or hashed."""
@@ -74,6 +73,38 @@ class Tables(NamedCounts):
             bag.weights = self._variant.weigh(bag, whole, self)
         return bag
 
+    def within(self, bag: Bag, scopes: Ints) -> Bag:
+        """Give a bag to score, of what each event's scope knows. All must have as many classes."""
+        by_value = np.tile(scopes, len(bag.present) // bag.events)
+        rows = self.vocabulary.scoped(bag.rows, by_value.repeat(np.diff(bag.edges)), False)
+        known = np.flatnonzero(rows)
+        found = known.searchsorted(bag.edges), rows[known], bag.times[known], bag.present
+        return Bag(bag.events, *found, NONE, bag.numbers, scopes=scopes)
+
+    def classes_of(self, bag: Bag) -> list[str]:
+        """Name the classes among which a bag's first event is to be placed."""
+        if bag.scopes is None:
+            return self.labels
+        first, size = self.spans[bag.scopes[0]]
+        names: list[str] = self.own_names[first : first + size].tolist()
+        return names
+
+    def by_classes(self, scopes: Ints) -> Iterator[tuple[int, Ints]]:
+        """Group events whose scopes have as many classes, if that is two or more. Give that too.
+
+        Those can be scored together. Tags cannot, so each scope is then a group.
+        """
+        classes = self.spans[scopes, 1]
+        order = np.lexsort((scopes, classes))
+        order = order[classes[order] > 1]
+        groups = (scopes if self.spec.multilabel else classes)[order]
+        for some in np.split(order, np.flatnonzero(np.diff(groups, prepend=0)))[1:]:
+            yield int(classes[some[0]]), some
+
+    def scope_numbers(self, scopes: Sequence[str]) -> Ints:
+        """A scope that the model has not met gets 0, which has no classes."""
+        return np.fromiter(map(self.scopes.get, scopes, repeat(0)), np.int64, len(scopes))
+
     def count(self, bag: Bag, places: Any, labels: Sequence[str], signs: Any) -> Delta:
         """Give the delta that adds the event at each place to a class, or with −1 takes it out."""
         if not len(labels):
@@ -91,7 +122,7 @@ class Tables(NamedCounts):
             bag.events,
             *moves,
         )
-        delta = Delta(*found)
+        delta = self.scoped(Delta(*found))
         for place, vectors in zip(self.layout.vectors, bag.vectors, strict=True):
             delta = delta.beside(vectors.count(self, place.table, *moves))
         return delta

@@ -5,7 +5,7 @@ change once a model has learned something; `differences` lists those. The rest o
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -15,10 +15,11 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from stream_nb import limits
+from stream_nb.counts.scopes import qualified, unqualified
 from stream_nb.errors import BadEvent, SpecError
 from stream_nb.fields import FIELD_TYPES, Field
 from stream_nb.fields.counted import Counted
-from stream_nb.fields.tag_sets import as_tags, by_tag, listed
+from stream_nb.fields.tag_sets import as_tags, by_tag, listed, tags_of
 from stream_nb.fields.values import NORMALISATION, as_label, as_name, is_number
 from stream_nb.spelling import near_name
 from stream_nb.variants import VARIANTS, Variant
@@ -55,6 +56,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
 
     label: Name = "label"
     id: Name | Annotated[list[Name], Meta(min_length=1, max_length=32)] | bool = "id"
+    scope: Name | None = None
     multilabel: bool = False
     label_separator: Name | None = None
     classes: Annotated[list[Name], Meta(max_length=limits.CLASSES)] | None = None
@@ -114,6 +116,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
             spec._check_names()
             spec._check_needs()
             spec._check_tags()
+            spec._check_scope()
         except ValueError as error:
             raise SpecError(f"invalid spec: {str(error).replace('$.', '')}") from None
         return spec
@@ -171,7 +174,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
     def names(self) -> list[str]:
         """List what is read from an event: the label, the fields, and last any id."""
         source = self.authority.path if self.authority else None
-        others = self.order, self.time, source, *self.id_paths
+        others = self.scope, self.order, self.time, source, *self.id_paths
         return list(dict.fromkeys([self.label, *self.fields, *filter(None, others)]))
 
     @property
@@ -194,7 +197,17 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
 
     def by_name(self, events: Mapping[str, int]) -> Mapping[str, int]:
         """Give a model's events by the names that users know: by tag, if its classes are sets."""
-        return by_tag(events) if self.multilabel else events
+        if not (self.multilabel and self.scope):
+            return by_tag(events) if self.multilabel else events
+        summed = Counter[str]()
+        for name, count in events.items():
+            scope, tags = unqualified(name)
+            summed.update({qualified(scope, tag): count for tag in tags_of(tags)})
+        return summed
+
+    def within(self, scope: str) -> Self:
+        """Give the spec of a model that would be this scope's alone."""
+        return replace(self, scope=None)
 
     @cached_property
     def abstains(self) -> bool:
@@ -266,6 +279,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
     def _counting(self) -> dict[str, str]:
         return {
             "label": repr(self.label),
+            "scope": repr(self.scope) if self.scope else "absent",
             "multilabel": "on" if self.multilabel else "off",
             "id": repr(self.id) if self.id else "absent",
             "identity": repr(self.identity),
@@ -344,14 +358,29 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
         for what, (is_set, reason) in refused.items():
             if is_set:
                 raise ValueError(f"`multilabel` cannot be used with {what}, which {reason}")
+        self._check_counted("multilabel")
+        if len(self.fields) > MOST_FOR_TAGS:
+            raise ValueError(f"`multilabel` takes at most {MOST_FOR_TAGS} fields")
+
+    def _check_scope(self) -> None:
+        if not self.scope:
+            return
+        if self.scope == self.label or self.scope in self.fields:
+            raise ValueError(f"{self.scope!r} is the scope, so it is neither the label nor a field")
+        if not self.formula.takes_scopes:
+            others = ", ".join(name for name, v in VARIANTS.items() if v.takes_scopes)
+            raise ValueError(f"{self.variant} reads a whole model, so no `scope`; use {others}")
+        self._check_counted("scope")
+        if self.multilabel or isinstance(self.window, int):
+            raise ValueError("`scope` takes neither `multilabel` nor a `window` of events")
+
+    def _check_counted(self, key: str) -> None:
         for name, field in self.fields.items():
             if not all(issubclass(facet.evidence, Counted) for facet in field.facets()):
                 raise ValueError(
-                    f"`multilabel` scores counted features, not numbers or vectors as in {name!r}; "
+                    f"`{key}` scores counted features, not numbers or vectors as in {name!r}; "
                     "use `binned` for a number, and text without `embed`"
                 )
-        if len(self.fields) > MOST_FOR_TAGS:
-            raise ValueError(f"`multilabel` takes at most {MOST_FOR_TAGS} fields")
 
 
 def _with_class_names(settings: dict[str, Any]) -> dict[str, Any]:

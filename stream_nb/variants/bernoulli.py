@@ -23,7 +23,7 @@ class Bernoulli(Variant):
             histogram, D = counts.histogram, block.classes["D"][t]
             ours = histogram.tables == table
             c, n = counts.ranks[histogram.columns[ours]], histogram.values[ours]
-            nothing = counts.matrix.sizes[table] * np.log((D + alpha) / (D + 2 * alpha))
+            nothing = counts.matrix.sizes[0, table] * np.log((D + alpha) / (D + 2 * alpha))
             nothing += np.bincount(c, histogram.sizes[ours] * _absence(n, D[c], alpha), len(D))
             block.classes["constant"][t] = nothing
         _terms(block, first, alpha)

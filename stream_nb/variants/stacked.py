@@ -21,6 +21,7 @@ from stream_nb.kernels.blocks import (
     CELLS,
     FEATURES,
     Block,
+    events_of,
     fresh_features,
     fresh_tables,
     scale_of,
@@ -100,26 +101,16 @@ def _shapes(f: Records, s: float, table: Records) -> tuple[float, float, float]:
     return w, w / np.sqrt(f["n"]), w * s * s
 
 
-@helper
-def _starts(tables: Records) -> Ints:
-    """Give where each table's weights begin, and then where the last one's end."""
-    starts = np.zeros(len(tables) + 1, np.int64)
-    for t, table in enumerate(tables):
-        starts[t + 1] = starts[t] + GROUP * (1 + table["pairs"])
-    return starts
-
-
 @kernel
 def _word_terms(block: Block, first: int, alpha: float, theta: Floats) -> None:
     tables, classes, _, cells, stored, _ = block
     _fill_bases(fresh_tables(block, first), classes, alpha)
-    starts = _starts(tables)
     for f in fresh_features(block, first):
         table = tables[f["table"]]
         u = _shapes(f, separation(f, table, classes, cells, stored), table)
         f["weight"], a = u[0], f["factor"]
         for j in range(BASES):
-            at = starts[f["table"]] + GROUP * f["is_pair"] + SHAPES * j
+            at = GROUP * (table["group"] + f["is_pair"]) + SHAPES * j
             a[j] = theta[at] * u[0] + theta[at + 1] * u[1] + theta[at + 2] * u[2]
         last = term = -1.0  # Most counts are 1, so the last term often serves again.
         for i in range(f["begin"], f["end"]):
@@ -139,15 +130,16 @@ def _word_parts(block: Block, uses: Ints, edges: Ints, alpha: float, chosen: Int
         us[i, 0], us[i, 1], us[i, 2] = _shapes(
             f, separation(f, table, classes, cells, stored), table
         )
-    starts, (events, rivals) = _starts(tables), chosen.shape
-    parts = np.zeros((events, rivals, starts[-1]), np.float32)
+    (events, rivals), groups = chosen.shape, tables[-1]["group"] + 1 + tables[-1]["pairs"]
+    parts = np.zeros((events, rivals, GROUP * groups), np.float32)
     places = np.full(classes.shape[1], -1)  # of each class among the event's chosen
     of_counts, shapes = np.empty((rivals, 2 * GROUP)), np.empty((2, SHAPES))
     phis = np.zeros((state[CELLS], BASES))  # by cell, once it is needed
-    for event in range(events):
-        for place in range(rivals):
-            places[chosen[event, place]] = place
-        for t, table in enumerate(tables):
+    for t, table in enumerate(tables):
+        start = GROUP * table["group"]
+        for event in events_of(table, events):
+            for place in range(rivals):
+                places[chosen[event, place]] = place
             of_counts[:] = shapes[:] = 0
             value = table["number"] * events + event
             for use in range(edges[value], edges[value + 1]):
@@ -158,11 +150,10 @@ def _word_parts(block: Block, uses: Ints, edges: Ints, alpha: float, chosen: Int
             scale = scale_of(shapes[0, 0] + shapes[1, 0], True)
             for place in range(rivals):
                 basis = classes[t, chosen[event, place]]["basis"]
-                for at in range(starts[t + 1] - starts[t]):
+                for at in range(GROUP * (1 + table["pairs"])):
                     of_class = basis[at % GROUP // SHAPES] * shapes[at // GROUP, at % SHAPES]
-                    parts[event, place, starts[t] + at] = scale * (of_counts[place, at] + of_class)
-        for place in range(rivals):
-            places[chosen[event, place]] = -1
+                    parts[event, place, start + at] = scale * (of_counts[place, at] + of_class)
+                places[chosen[event, place]] = -1
     return parts
 
 
@@ -204,25 +195,25 @@ def _category_terms(block: Block, first: int, theta: Floats) -> None:
         f["weight"], t = 1.0, f["table"]
         for i in range(f["begin"], f["end"]):
             lift = _lift(block.stored[i]["n"], block.cells[i], block.tables[t], block.classes[t])
-            block.cells[i]["term"] = theta[t] * lift
+            block.cells[i]["term"] = theta[block.tables[t]["group"]] * lift
 
 
 @kernel
 def _category_parts(block: Block, uses: Ints, edges: Ints, chosen: Ints) -> Floats:
     events, rivals = chosen.shape
-    parts = np.zeros((events, rivals, len(block.tables)), np.float32)
+    parts = np.zeros((events, rivals, block.tables[-1]["group"] + 1), np.float32)
     places = np.full(block.classes.shape[1], -1)  # of each class among the event's chosen
-    for event in range(events):
-        for place in range(rivals):
-            places[chosen[event, place]] = place
-        for t, table in enumerate(block.tables):
+    for table in block.tables:
+        for event in events_of(table, events):
+            for place in range(rivals):
+                places[chosen[event, place]] = place
             value = table["number"] * events + event
             for use in range(edges[value], edges[value + 1]):
                 f = block.features[uses[use]]
                 for i in range(f["begin"], f["end"]):
                     place = places[block.cells[i]["c"]]
                     if place >= 0:
-                        parts[event, place, t] += block.cells[i]["term"]
-        for place in range(rivals):
-            places[chosen[event, place]] = -1
+                        parts[event, place, table["group"]] += block.cells[i]["term"]
+            for place in range(rivals):
+                places[chosen[event, place]] = -1
     return parts

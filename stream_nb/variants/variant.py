@@ -48,6 +48,11 @@ class Variant(ABC):
     fitted_words: FittedFormula | None = None  # These take over once there is a fit.
     fitted_categories: FittedFormula | None = None
 
+    @property
+    def takes_scopes(self) -> bool:
+        """Whether it reads nothing but a block, which can be of any scope."""
+        return self.reversible and not (self.weighs or self.reads_all_counts)
+
     @abstractmethod
     def terms(self, block: Block, first: int, alpha: float, counts: Counts) -> None:
         """Fill in a block's features from `first` on and, if that is 1, its classes.

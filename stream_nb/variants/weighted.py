@@ -57,7 +57,7 @@ def size_of(table: Records, c: Records) -> float:
 
 @helper
 def worth(f: Records, table: Records) -> float:
-    return float(table["worth"] * (0.5 if f["is_pair"] else 1.0))
+    return float(table["worth"] * (0.5 if f["is_pair"] else 1.0) * (1 - f["common"] / 255))
 
 
 @helper

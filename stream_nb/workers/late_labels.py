@@ -13,7 +13,6 @@ from stream_nb.kernels.ledger import CANCEL
 from stream_nb.learning import remembered
 from stream_nb.learning.labels import Details, LabelBatch, Labelled
 from stream_nb.learning.trainer import Trainer
-from stream_nb.model.events import Event
 from stream_nb.spec import milliseconds
 from stream_nb.store.protocol import Commit
 from stream_nb.store.schema import WAITING, record_key
@@ -137,7 +136,7 @@ class LateLabels:
             waiting[record_key(record.topic, record.partition, record.offset)] = text
 
     def _labelled(self, waiting: Waiting) -> Labelled:
-        event = Event(waiting.id, [None] * len(self._trainer.reader.spec.fields))
+        event = self._trainer.reader.blank(waiting.id)
         details = Details(waiting.version, waiting.rank, bare=True, time=waiting.time)
         return with_origin(Labelled(event, waiting.label, details), waiting.record)
 

@@ -4,6 +4,7 @@
 2. An isotonic curve maps the chosen class's probability to how often such a choice was right. Its
    steps are smoothed towards the temperature's answer, as strongly as cross-validation finds best.
 3. Each class shifts the log-odds of that, so that a rare class is not judged by the common ones.
+   Under `scope`, the shift comes from how little the event's scope has learned instead.
 
 All three are fitted on *trials*: labelled events, each scored by a model that had not learned it.
 """
@@ -29,6 +30,7 @@ LOG_TEMPERATURES, FINER_STEPS = (-4, -2.5, -1, 0.5, 2, 3.5, 5), (0.75, 0.375, 0.
 SMOOTHINGS = (10, 30, 100, 300, 1000, 3000)  # to try, in trials; see `_Steps.smoothed`
 CURVE_FOLDS = 5
 SHIFT_PENALTY = 4.0  # A class's shift is thought to be about ±0.5 until its trials say otherwise.
+SLOPE_PENALTY = 0.5
 
 
 class Curve(NamedTuple):
@@ -60,6 +62,17 @@ class Curve(NamedTuple):
             curvature = np.bincount(classes, weights * p * (1 - p)) + SHIFT_PENALTY
             shifts += (slope / curvature).clip(-1, 1)
         return dict(sorted(zip(numbers, shifts.round(4).tolist(), strict=True)))
+
+    def slopes(self, chances: Floats, youth: Floats, right: Mask, weights: Floats) -> list[float]:
+        """Do the same for the weights of `_youth_terms`, which take the place of classes."""
+        terms, each = _youth_terms(youth, chances), np.arange(len(chances))
+        slopes, penalty = np.zeros(terms.shape[1]), SLOPE_PENALTY * np.eye(terms.shape[1])
+        for _ in range(8):
+            p = self._confidence(chances, each, terms @ slopes)
+            curvature = (terms.T * weights * p * (1 - p)) @ terms + penalty
+            step = np.linalg.solve(curvature, weights * (right - p) @ terms - penalty @ slopes)
+            slopes += step / max(abs(step).max(), 1)
+        return list(slopes.round(4).tolist())
 
     def brier_score(self, chances: Floats, right: Mask, weights: Floats) -> float:
         unshifted = self._confidence(chances, np.zeros(len(chances), np.int64), np.zeros(1))
@@ -116,6 +129,7 @@ class Trials(NamedTuple):
     truth: Any
     true_gap: Floats
     familiarity: Floats
+    youth: Floats
     weights: Floats
 
     @classmethod
@@ -126,14 +140,17 @@ class Trials(NamedTuple):
         gaps, truth = scores.gaps[usable], truth[usable]
         ranks, stands_for = _kept_ranks(len(places))
         kept, names = np.argsort(-gaps, axis=1)[:, ranks], np.array(scores.classes, object)
+        handicaps = scores.function.spec.balance * np.where(scores.priors[2], scores.priors[0], 0)
+        handicaps = np.broadcast_to(handicaps, scores.joint.shape)
         return cls(
             np.take_along_axis(gaps, kept, axis=1),
             np.broadcast_to(stands_for, kept.shape),
-            (scores.function.spec.balance * scores.priors[0])[kept],
+            np.take_along_axis(handicaps[usable], kept, axis=1),
             names[kept],
             names[truth],
             gaps[np.arange(len(truth)), truth],
             familiarity(scores)[usable],
+            youth(scores)[usable],
             np.ones(len(truth)) if weights is None else weights[usable],
         )
 
@@ -148,7 +165,8 @@ class Trials(NamedTuple):
 
         def joined(name: str) -> Any:
             fill = -np.inf if name == "gaps" else 0
-            return np.concatenate([widened(getattr(part, name), fill) for part in parts])
+            arrays = [getattr(part, name) for part in parts]
+            return np.concatenate(arrays if name == "youth" else [widened(a, fill) for a in arrays])
 
         return cls(*map(joined, cls._fields))
 
@@ -167,6 +185,7 @@ class Fit(Struct, frozen=True, dict=True):
     familiarity: list[float] = []  # its quantiles among the events learned
     weights: Weights | None = None
     loss: float | None = None  # on the first few examples; older fits, which are redone, lack it
+    slopes: list[float] = []  # under `scope`, in place of `shifts`
 
     @classmethod
     def of(
@@ -188,10 +207,11 @@ class Fit(Struct, frozen=True, dict=True):
             temperature,
             list(curve.top),
             list(curve.accuracy),
-            dict(classes),
-            curve.shifts(chances, guesses, right, w),
+            {} if spec.scope else dict(classes),
+            {} if spec.scope else curve.shifts(chances, guesses, right, w),
             np.quantile(trials.familiarity, QUANTILES, weights=w, method="inverted_cdf").tolist(),
             weights,
+            slopes=curve.slopes(chances, trials.youth, right, w) if spec.scope else [],
         )
 
     def holds_for(self, spec: Spec) -> bool:
@@ -200,8 +220,15 @@ class Fit(Struct, frozen=True, dict=True):
     def choose(self, scores: Scores) -> tuple[Ints, Floats]:
         """Give each event's class, and the chance that it is right. With no evidence, its prior."""
         chosen, chances = scores.choose(self.temperature)
-        shown = self._knots, self._odds(scores.classes), scores.priors[2], float(self.trials)
-        posteriors.calibrate(chances, chosen, scores.known, *shown)
+        kinds, sizes = chosen, scores.priors[2, 0]
+        if scores.bag.scopes is None:
+            odds = self._odds(scores.classes)
+        else:
+            kinds, sizes = np.arange(len(chosen)), scores.priors[2].sum(axis=1)
+            terms = _youth_terms(youth(scores), chances)
+            odds = np.exp(terms[:, : len(self.slopes)] @ self.slopes)
+        shown = self._knots, odds, sizes, float(self.trials)
+        posteriors.calibrate(chances, kinds, scores.known, *shown)
         return chosen, chances
 
     def probabilities(self, scores: Scores) -> Floats:
@@ -232,6 +259,24 @@ class Fit(Struct, frozen=True, dict=True):
 
 
 UNFITTED = Fit([], 0, 0, 1.0, [1.0], [1.0])  # It only scales for the evidence, and limits.
+
+
+def youth(scores: Scores) -> Floats:
+    """Measure in three ways how little each event's scope has learned.
+
+    The more of its events are the first of their class, the likelier is the next to be so too.
+    """
+    if scores.bag.scopes is None:
+        return np.zeros((len(scores.best), 0))
+    sizes = scores.priors[2]
+    events, classes, single = (each.sum(axis=1) for each in (sizes, sizes > 0, sizes == 1))
+    return np.transpose([classes / events, single / events, 1 / np.sqrt(events)])
+
+
+def _youth_terms(youth: Floats, chances: Floats) -> Floats:
+    """A young scope is less often right, and its sureness counts for less."""
+    terms = np.column_stack([np.ones(len(chances)), youth])
+    return np.hstack([terms, terms * np.log(1.001 - chances)[:, None]])
 
 
 def familiarity(scores: Scores) -> Floats:

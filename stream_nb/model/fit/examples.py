@@ -3,14 +3,16 @@
 import sys
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_nb.counts import Bag
+from stream_nb.counts.scopes import unqualified
 from stream_nb.kernels.types import Floats, Ints
 from stream_nb.model.floods import FloodGuard
+from stream_nb.model.scores import batches
 from stream_nb.model.tables import Tables
 from stream_nb.spec import Spec
 
@@ -33,7 +35,7 @@ class Chunk(NamedTuple):
     places: Ints  # in the sample
     bag: Bag
     own: Ints  # each one's class, and the copies to leave out
-    labels: list[str]
+    labels: list[str]  # as `Scores.classes` names those
 
 
 class Examples:
@@ -60,9 +62,15 @@ class Examples:
         draws = digests // FOLDS % 2**16 / 2**16
         order = np.lexsort((copies, kinds, digests))
         # The only event of a set of tags is a test all the same, since other sets have its tags.
-        others = 0 if spec.multilabel else 1 if by_chance else copies
+        # Under `scope` it tests how often an event is of a class that its scope has yet to learn.
+        others = 0 if spec.multilabel or spec.scope else 1 if by_chance else copies
         order = order[((sizes > others) & (draws < read))[order]]
-        order = order[: max(MOST_SCORES // max(len(spec.by_name(classes)), 1), FEWEST)]
+        self._scopes: Ints = np.zeros(len(labels), np.int64)
+        width = len(spec.by_name(classes))
+        if spec.scope:
+            self._scopes = tables.scope_numbers([unqualified(label)[0] for label in labels])
+            width = int(tables.spans[self._scopes[order], 1].sum() / max(len(order), 1))
+        order = order[: max(MOST_SCORES // max(width, 1), FEWEST)]
 
         # Copies that came by chance are dealt among the folds, so that none has all of a row.
         folds = np.arange(FOLDS if by_chance else 1)
@@ -74,7 +82,9 @@ class Examples:
         self.folds, self.draws = (digests[at] + turns) % FOLDS, draws[at]
         self.copies_read = np.maximum(read[at], 1) * self.copies / copies[at]
         self._left_out = np.ones_like(self.copies) if by_chance else self.copies
-        self._order = np.lexsort((self._left_out, kinds[at]))
+        self._scopes = self._scopes[at]
+        self.widest = int(tables.spans[self._scopes, 1].max(initial=2))  # scope, in classes
+        self._order = np.lexsort((self._left_out, kinds[at], tables.spans[self._scopes, 1]))
         worth = self.copies_read if by_chance else np.ones(len(at))
         self.trials = min(round(worth.sum()), MOST_TRIALS)
         weights = worth * np.array([example.weight for example in examples])[at]
@@ -87,35 +97,58 @@ class Examples:
         self,
         fold: int | None = None,
         most: int = sys.maxsize,
-        among: Iterable[str] = (),
+        among: Collection[str] | None = None,
         largest: int = 1024,
     ) -> Iterator[Chunk]:
         """Yield a fold, or the first so many, as many at a time as take the caller a moment.
 
         They come class by class, since neighbours that leave out the same share their terms. The
         tables may change between chunks. Examples whose class has gone, or is not `among` any
-        that are given, are passed over.
+        that are given, are passed over. Under `scope` no class is named, and `among` passes over
+        the examples that are all there is of their class.
         """
         rest = self._order[self._order < most]
         rest, size = rest if fold is None else rest[self.folds[rest] == fold], 16
         while len(rest):
             started = time.thread_time()
-            ranks = {label: rank for rank, label in enumerate(self._tables.labels)}
-            wanted = ranks.keys() & (among or ranks)
-            taken = [place for place in rest[:size].tolist() if self.labels[place] in wanted]
+            yield from self._chunks(rest[:size], among)
             rest = rest[size:]
-            if taken and len(ranks) > 1:
-                labels = [self.labels[place] for place in taken]
-                bag = self._tables.unpack([self.contents[place] for place in taken], learn=False)
-                own = np.column_stack([[ranks[label] for label in labels], self._left_out[taken]])
-                yield Chunk(np.array(taken), bag, own, labels)
             pace = STEP_SECONDS / max(time.thread_time() - started, 1e-4)
             size = int(np.clip(size * min(pace, 4), 8, np.clip(largest, 8, 1024)))
 
+    def _chunks(self, places: Ints, among: Collection[str] | None) -> Iterator[Chunk]:
+        tables, labels = self._tables, [self.labels[place] for place in places.tolist()]
+        events = np.array([tables.classes.get(label, 0) for label in labels])
+        is_wanted = (events > 0) & (len(tables.labels) > 1)
+        if tables.is_scoped:
+            needs_its_class = (among is not None) | (tables.spans[self._scopes[places], 1] < 3)
+            is_wanted &= (events > self._left_out[places]) | ~needs_its_class
+        elif among:
+            is_wanted &= list(map(set(among).__contains__, labels))
+        places = places[is_wanted]
+        if not tables.is_scoped:
+            yield from map(self._chunk, [places] if len(places) else [])
+            return
+        for classes, group in tables.by_classes(self._scopes[places]):
+            most = 1 if tables.spec.multilabel else len(group)
+            for some in batches(places[group].tolist(), tables, most, classes):
+                yield self._chunk(np.array(some))
 
-def ranks_of(some: Sequence[str], classes: Sequence[str]) -> Ints:
-    """Give the places among the classes of those of some that are still there."""
-    wanted = set(some)
+    def _chunk(self, places: Ints) -> Chunk:
+        tables, taken = self._tables, places.tolist()
+        bag = tables.unpack([self.contents[place] for place in taken], learn=False)
+        if tables.is_scoped:
+            bag = tables.within(bag, self._scopes[places])
+        ranks = tables.ranks[[tables.columns[self.labels[place]] for place in taken]]
+        own = np.column_stack([ranks, self._left_out[places]])
+        return Chunk(
+            places, bag, own, list(map(tables.classes_of(bag).__getitem__, ranks.tolist()))
+        )
+
+
+def ranks_of(some: Collection[str], classes: Sequence[str]) -> Ints:
+    """Give the places among the classes of those of some that are still there: all, for none."""
+    wanted = set(some or classes)
     return np.flatnonzero([label in wanted for label in classes])
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from stream_nb.kernels.types import Floats, Mask
 from stream_nb.model.fit.calibration import losses
 from stream_nb.model.fit.examples import Examples, ranks_of
-from stream_nb.model.fit.regression import Regression
+from stream_nb.model.fit.regression import ABSENT, Regression, filled
 from stream_nb.model.partial import BLENDED, Partial, PartialWeights
 from stream_nb.model.scores import DecisionFunction
 from stream_nb.variants.variant import Penalty
@@ -76,28 +76,32 @@ def _blend(
 ) -> Generator[None, None, Floats]:
     """Every class is a candidate here, since the rivals of part of an event are not the whole's."""
     tables, random = unweighted.tables, np.random.default_rng(0)
-    inputs, classes = len(tables.layout.inputs), len(established)
+    inputs, classes = len(tables.layout.inputs), len(established) or sample.widest
     sizes = np.geomspace(1, inputs, PATTERNS, endpoint=False).astype(int)
     patterns = random.permuted(np.arange(inputs) >= sizes[:, None], axis=1)
     ingredients = np.array(list(map(solver.ingredients, patterns)), np.float32)
     found: list[Floats] = [np.zeros((0, classes, BLENDED), np.float32)]
     weights: list[Floats] = [np.zeros(0)]
+    stands_for = [np.zeros((0, classes))]
     most = min(MOST_EXAMPLES, max(MOST_SCORES // classes, PATTERNS))
     for places, bag, own, _ in sample.chunks(most=most, among=established):
-        ranks = ranks_of(established, tables.labels)
-        if len(ranks) != classes:
+        names = tables.classes_of(bag)
+        ranks = ranks_of(established, names)
+        if not 1 < len(ranks) <= classes:
             break
         drawn = (sample.draws[places] * PATTERNS).astype(int)
         # The terms of other inputs meet weights of zero, but numbers also share one.
         bag.numbers[patterns[drawn, len(tables.layout.input_tables) :].T] = np.nan
-        candidates = ranks[(np.searchsorted(ranks, own[:, :1]) + np.arange(classes)) % classes]
-        bias = np.array([biases.get(label, 0) for label in tables.labels], np.float32)[candidates]
+        candidates = ranks.take(ranks.searchsorted(own[:, :1]) + np.arange(len(ranks)), mode="wrap")
+        bias = np.array([biases.get(label, 0) for label in names], np.float32)[candidates]
         terms = np.dstack([unweighted.terms(bag, own, candidates), bias])
-        found.append((terms - terms[:, :1]) @ ingredients[drawn])
+        found.append(filled((terms - terms[:, :1]) @ ingredients[drawn], classes))
+        stands_for.append(filled(np.ones(candidates.shape), classes, ABSENT))
         weights.append(sample.weights[places])
         yield
     terms = np.concatenate(found)
-    regression = Regression(terms, np.zeros(terms.shape[:2], np.int64), BLEND_PENALTIES)
+    no_biases = np.zeros(terms.shape[:2], np.int64)
+    regression = Regression(terms, no_biases, BLEND_PENALTIES, np.concatenate(stands_for))
     return (yield from regression.solve(np.concatenate(weights)))
 
 

@@ -1,6 +1,7 @@
 """Penalised softmax regression over each example's candidate classes, by Newton's method."""
 
 from collections.abc import Generator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from stream_nb.kernels.types import Floats, Ints, Mask
 from stream_nb.variants.variant import Penalty
 
 DRAWN = 3  # candidates
+ABSENT = 1e-30  # what a candidate stands for that only fills a row
 MOST_STEPS = 30
 SETTLED = 0.05  # A step that could save less loss than this is the last.
 STEP_WORK = 500_000_000  # multiplications between two yields
@@ -18,17 +20,26 @@ _ALL = slice(None)
 def candidates_of(scores: Floats, truth: Ints, size: int, draws: Floats) -> tuple[Ints, Floats]:
     """Give each example's own class and strongest rivals, and how many each of those stands for.
 
+    There are fewer than `size` if the classes are.
+
     If some classes do not fit, the last few candidates are drawn evenly from all the weaker ones,
     by a number from 0 to 1 for each example. A fit that never met those could come to favour them.
     """
     ranking, classes = -scores.round(9), scores.shape[1]
     ranking[np.arange(len(truth)), truth] = -np.inf
-    order, stands_for = np.argsort(ranking, axis=1, kind="stable"), np.ones(size)
+    order, stands_for = np.argsort(ranking, axis=1, kind="stable"), np.ones(min(size, classes))
     if size < classes:
         stands_for[-DRAWN:] = step = (classes - size + DRAWN) / DRAWN
         ranks = size - DRAWN + (step * (np.arange(DRAWN) + draws[:, None])).astype(int)
         order[:, size - DRAWN : size] = np.take_along_axis(order, ranks, axis=1)
-    return np.ascontiguousarray(order[:, :size]), stands_for
+    chosen = np.ascontiguousarray(order[:, :size])
+    return chosen, np.broadcast_to(stands_for, chosen.shape)
+
+
+def filled(by_candidate: Any, size: int, value: float = 0) -> Any:
+    """Add candidates to examples that have fewer than others, as under `scope`."""
+    widths = [(0, 0), (0, size - by_candidate.shape[1]), (0, 0)][: by_candidate.ndim]
+    return np.pad(by_candidate, widths, constant_values=value) if widths[1][1] else by_candidate
 
 
 class Regression:
@@ -46,7 +57,7 @@ class Regression:
         penalties: Sequence[Penalty],
         stands_for: Floats | float = 1.0,
     ) -> None:
-        self._offsets = np.log(stands_for)
+        self._offsets = np.broadcast_to(np.log(stands_for), biases.shape)
         self._terms, self.width = terms, terms.shape[2]
         self._biases = biases + self.width
         self._centres, self._strengths = np.array(penalties, float).T
@@ -55,7 +66,7 @@ class Regression:
         terms, biases = self._terms[some], self._biases[some]
         sums = terms.reshape(-1, self.width) @ solution[: self.width].astype(np.float32)
         return np.asarray(
-            sums.reshape(biases.shape) + np.append(solution, 0)[biases] + self._offsets
+            sums.reshape(biases.shape) + np.append(solution, 0)[biases] + self._offsets[some]
         )
 
     def solve(self, weights: Floats, start: Floats | None = None) -> Generator[None, None, Floats]:

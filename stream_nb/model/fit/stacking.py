@@ -14,7 +14,7 @@ from stream_nb.kernels.types import Floats, Ints, Mask
 from stream_nb.model.fit.calibration import best_temperature, losses
 from stream_nb.model.fit.examples import FOLDS, Examples, ranks_of
 from stream_nb.model.fit.partial import MOST_WEIGHTS, Whole, fit_partial
-from stream_nb.model.fit.regression import Regression, candidates_of
+from stream_nb.model.fit.regression import ABSENT, Regression, candidates_of, filled
 from stream_nb.model.floods import FloodGuard
 from stream_nb.model.partial import Partial
 from stream_nb.model.scores import DecisionFunction, Weights
@@ -50,7 +50,7 @@ class Measured(NamedTuple):
     terms: Floats  # examples × candidates × weights, less those of the first candidate
     biases: Ints  # examples × candidates: as `Regression` takes them
     is_zero: Mask  # examples × weights: the term says nothing
-    stands_for: Floats  # by candidate
+    stands_for: Floats  # examples × candidates
 
 
 def fit(spec: Spec, tables: Tables, sample: Examples) -> Generator[None, None, Stack | None]:
@@ -58,7 +58,7 @@ def fit(spec: Spec, tables: Tables, sample: Examples) -> Generator[None, None, S
     if not sample.labels:
         return None
     classes, has_vectors = len(tables.labels), bool(tables.layout.vectors)
-    least = LEAST_TRIALS if classes < MANY_CLASSES else 0
+    least = LEAST_TRIALS if classes < MANY_CLASSES or spec.scope else 0
     least = max(least, LEAST_BESIDE_VECTORS * classes * has_vectors)
     spec = replace(spec, prior="learned")
     weights = Weights({}, is_plain=True, tolerance=(yield from _tolerance(spec, tables, sample)))
@@ -92,6 +92,8 @@ def _tolerance(
     apart. Its copies will come again, so here only one is left out.
     """
     fullness = FloodGuard(tables).fullness() if spec.formula.resists_floods else {}
+    if spec.scope:  # A fit that scopes share names no class.
+        return {}
     tolerance = {label: round(HEADROOM * value, 3) for label, value in fullness.items()}
     if not tolerance:
         return {}
@@ -113,7 +115,7 @@ def _tolerance(
 
 def _spreads(plain: DecisionFunction, sample: Examples) -> Generator[None, None, dict[str, Fitted]]:
     dense, spreads = plain.tables.tails.unpack(sample.contents), {}
-    for evidence in plain.evidence:
+    for evidence in plain.evidence if plain.tables.tails.size else ():
         blank = plain.tables.unpack(sample.contents[:1], learn=False)
         ranks = {label: rank for rank, label in enumerate(plain.tables.labels)}  # as they now are
         classes = np.array([ranks.get(label, 0) for label in sample.labels])
@@ -129,10 +131,12 @@ def _stack(
     tables, sizes = plain.tables, Counter[str]()
     for label, copies in zip(sample.labels, sample.copies.tolist(), strict=True):
         sizes[label] += min(copies, LEAST_FOR_BIAS)
-    established = established_classes(tables.classes, sizes)
-    if len(established) < 2:
-        return _for_all_folds(fallback)
-    biased = sorted(label for label, size in sizes.items() if size >= LEAST_FOR_BIAS)
+    established, biased = list[str](), list[str]()  # Under `scope`, all count and none is named.
+    if not tables.is_scoped:
+        established = established_classes(tables.classes, sizes)
+        if len(established) < 2:
+            return _for_all_folds(fallback)
+        biased = sorted(label for label, size in sizes.items() if size >= LEAST_FOR_BIAS)
     penalties = [term.penalty for kind in unweighted.evidence for term in kind.terms()]
     penalties.append(PRIOR_PENALTY)
     width = len(penalties)
@@ -192,13 +196,13 @@ def _measure(
     width: int,
 ) -> Generator[None, None, Measured | None]:
     """Newcomers are left out, as examples and as rivals, since the weights will not score them."""
-    size = min(max(CANDIDATES, ALL_CANDIDATES // len(sample)), len(established))
+    size = min(max(CANDIDATES, ALL_CANDIDATES // len(sample)), len(established) or sample.widest)
     most = max(MOST_TERMS // (size * width), 8)
     found, numbers = [], {label: number for number, label in enumerate(biased)}
     for places, bag, own, _ in sample.chunks(most=most, among=established):
         scores = plain.scores(bag, own)
         ranks = ranks_of(established, scores.classes)
-        if len(ranks) < size:
+        if len(ranks) < 2:
             break
         truth, draws = np.searchsorted(ranks, own[:, 0]), sample.draws[places]
         chosen, stands_for = candidates_of(scores.joint[:, ranks], truth, size, draws)
@@ -209,10 +213,12 @@ def _measure(
         is_zero = np.asarray(~terms.any(axis=1))
         terms -= terms[:, :1].copy()  # Only differences matter, and small ones keep more digits.
         biases = np.array([numbers.get(label, len(biased)) for label in scores.classes])[candidates]
-        found.append([each[scores.evidence > 0] for each in (places, gaps, terms, biases, is_zero)])
+        by_candidate = (filled(each, size) for each in (gaps, terms, biases))
+        measured = places, *by_candidate, is_zero, filled(stands_for, size, ABSENT)
+        found.append([each[scores.evidence > 0] for each in measured])
         yield
     arrays = [np.concatenate(each) for each in zip(*found, strict=True)]
-    return Measured._make([*arrays, stands_for]) if arrays and len(arrays[0]) else None
+    return Measured._make(arrays) if arrays and len(arrays[0]) else None
 
 
 def _is_better(

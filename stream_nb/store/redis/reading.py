@@ -271,7 +271,7 @@ def excerpt(keys: Keys, wanted: Features) -> Replica | None:
     replica, stream = Replica(keys.name, meta), ChangeStream(keys, meta)
     sizes = totals.parse(read_totals(keys))
     size = sum(total.entries for total in sizes.values())
-    if size < totals.LARGE or not all(map(replica.tables.holds, sizes)):
+    if size < totals.LARGE or replica.spec.scope or not all(map(replica.tables.holds, sizes)):
         return None
     by_prefix = {prefix: list(map(str.encode, names)) for prefix, names in wanted(replica).items()}
     if by_prefix and (replica.spec.formula.reads_all_counts or replica.tables.repeats):

@@ -1,0 +1,43 @@
+"""Under `scope`, each tenant has classes, ids and counts of its own within one model.
+
+A scope's classes and ids are *qualified* by its name, as in `acme:billing` and `acme:17`. So the
+ledger, the window, the sample and the store treat them as any others, and sorting keeps a scope's
+classes together. Only scoring has to know which classes compete.
+"""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+from urllib.parse import unquote
+
+from stream_nb.counts.table import escaped
+
+V = TypeVar("V")
+
+
+def qualified(scope: str | None, name: str) -> str:
+    """Spell a class or an id as a model keeps it.
+
+    >>> qualified("acme", "a:b"), qualified("eu:acme", "b"), qualified(None, "b")
+    ('acme:a:b', 'eu%3Aacme:b', 'b')
+    """
+    return f"{escaped(scope)}:{name}" if scope else name
+
+
+def unqualified(name: str) -> tuple[str, str]:
+    """Give the scope, and the name as that scope knows it."""
+    scope, _, own = name.partition(":")
+    return unquote(scope) if "%" in scope else scope, own
+
+
+def within(scope: str, by_class: Mapping[str, V]) -> dict[str, V]:
+    """Give one scope's part of a table of classes, under its own names."""
+    prefix = qualified(scope, "")
+    return {name[len(prefix) :]: v for name, v in by_class.items() if name.startswith(prefix)}
+
+
+def names_within(scope: str, ordered: Sequence[str]) -> list[str]:
+    """Do the same for sorted names, without reading the others."""
+    prefix = qualified(scope, "")
+    first, last = bisect_left(ordered, prefix), bisect_left(ordered, f"{prefix[:-1]};")
+    return [name[len(prefix) :] for name in ordered[first:last]]
