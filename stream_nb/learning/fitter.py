@@ -221,7 +221,9 @@ class Fitter:
 
     def settle(self, *, describes: bool = False) -> None:
         """Leave the fit that the model's events give, whatever way they came."""
-        self._abandon()
+        if self.is_behind:
+            self._abandon()
+        self.advance()  # A fit that no change has overtaken need not be begun again.
         self.begin(describes=describes)
         self.advance()
 

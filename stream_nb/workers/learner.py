@@ -132,7 +132,8 @@ class Learner:
             max_records=most, max_bytes=self._batch_bytes, timeout=POLL_SECONDS
         )
         size = by_column(batch.records).size
-        if len(batch.records) == most or size >= self._batch_bytes / 2 or self._source.lag():
+        is_large = size >= min(self._batch_bytes / 2, FIRST_BYTES)  # A burst's lag shows late.
+        if len(batch.records) == most or is_large or self._source.lag():
             return batch, size, Load.BACKLOG
         self._next_poll = time.monotonic() + GATHER_SECONDS
         return batch, size, Load.TRICKLE if batch.records else Load.IDLE

@@ -62,6 +62,19 @@ def test_learning_goes_on_between_the_steps_of_a_fit():
     assert (fitting.held.events, fitting.is_behind) == (402, True)
 
 
+@pytest.mark.parametrize(("later", "begun"), [(0, 1), (1, 2)])
+def test_settling_finishes_a_running_fit_unless_the_model_has_changed(monkeypatch, later, begun):
+    fits, fit = [], fitter.fit
+    monkeypatch.setattr(fitter, "fit", lambda *given: fits.append(given) or fit(*given))
+    teacher = teacher_of(MemoryStore())
+    teacher.teach(*records(0, a=200, b=200))
+    teacher.trainer.fitter.begin()
+    teacher.trainer.fitter.advance(0)
+    teacher.teach(*records(1, a=later))
+    teacher.trainer.fitter.settle()
+    assert (len(fits), teacher.trainer.fitter.held.events) == (begun, 400 + later)
+
+
 def test_a_fit_is_outgrown_when_the_model_doubles():
     store = MemoryStore()
     run(store, records(0, a=150, b=150))
