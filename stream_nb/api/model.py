@@ -17,7 +17,7 @@ from stream_nb.learning import pruning
 from stream_nb.learning.fitter import needs_own_fit, own_fit
 from stream_nb.learning.trainer import Trainer
 from stream_nb.model.events import Event, EventReader
-from stream_nb.model.features import FeatureCounts, TopFeature, look_up, names_of
+from stream_nb.model.features import FeatureCounts, TopFeature, look_up, names_of, top_features
 from stream_nb.model.predictor import Predictor
 from stream_nb.model.tables import Tables
 from stream_nb.model.tags.predictor import TagPredictor
@@ -95,15 +95,18 @@ class Model:
                     return part.predictor()
         return self.predictor()
 
-    def overview(self) -> Overview:
-        return Overview.of(self.store, self.store.excerpt(lambda _: {}))
+    def overview(self, scope: str | None = None) -> Overview:
+        return Overview.of(self.store, self.store.excerpt(lambda _: {}), scope=scope)
 
-    def top_features(self, most: int) -> dict[str, list[TopFeature]]:
+    def top_features(self, most: int, scope: str | None = None) -> dict[str, list[TopFeature]]:
         """List each class's strongest features."""
+        if scope:
+            return top_features(self.store.replica().tables, most, scope)
         return self.store.top_features(most)
 
-    def look_up(self, token: str) -> list[FeatureCounts]:
-        return look_up(self.store.excerpt(lambda r: names_of(r.tables, token)).tables, token)
+    def look_up(self, token: str, scope: str | None = None) -> list[FeatureCounts]:
+        tables = self.store.excerpt(lambda r: names_of(r.tables, token)).tables
+        return look_up(tables, token, scope=scope)
 
     def export(self, path: Path) -> Copied:
         """Write one consistent version to a file, which replaces nothing but a model."""

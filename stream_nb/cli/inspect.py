@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Annotated
 
 import msgspec
+from msgspec import UNSET
 from rich.console import Group, RenderableType
 from rich.live import Live
 
@@ -17,6 +18,7 @@ from stream_nb.cli import options as o
 from stream_nb.cli.terminal import (
     PlainTable,
     abstentions,
+    counted,
     holding,
     interval,
     out,
@@ -43,6 +45,7 @@ def inspect(
     token: Annotated[str | None, o.option("token", "Show one token's counts instead.")] = None,
     watch: Annotated[bool, o.option("watch", "Follow the model until Ctrl-C.")] = False,
     json: o.Json = False,
+    scope: o.Scope = None,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,
     *,
@@ -52,9 +55,9 @@ def inspect(
     start_logging()
     with Model.open(store, model) as opened, ExitStack() as held:
         if token is not None:
-            _show_token(opened, token, json, url=store if "://" in store else None)
+            _show_token(opened, token, scope, json, url=store if "://" in store else None)
             return
-        overview, brokers = opened.overview(), None
+        overview, brokers = opened.overview(scope), None
         if overview.topics:
             try:
                 brokers = held.enter_context(kafka.connect())
@@ -63,23 +66,23 @@ def inspect(
                 warn(f"The lag is unknown: {error}")
         while watch:
             with Model.open(store, model) as watched:
-                _watch(watched, brokers, json)
+                _watch(watched, scope, brokers, json)
         for doubt in doubts(Spec.stored(overview.spec), overview.classes):
             warn(doubt)
-        tokens = opened.top_features(TOP_FEATURES)
+        tokens = opened.top_features(TOP_FEATURES, scope)
         if json:
             print_json(msgspec.to_builtins(overview) | {"telling": tokens})
         else:
             out.print(Group(_facts(overview), *_classes(overview, tokens), *_quality(overview)))
 
 
-def _watch(model: Model, brokers: Kafka | None, json: bool) -> None:
+def _watch(model: Model, scope: str | None, brokers: Kafka | None, json: bool) -> None:
     """Go on until the name that was asked for leads to another model."""
     with ExitStack() as held:
         live = held.enter_context(Live(console=out)) if out.is_terminal and not json else None
         view = Group()
         while not _has_moved(model):
-            overview, problem = _look(model, brokers)
+            overview, problem = _look(model, scope, brokers)
             if overview and not json:
                 view = Group(_facts(overview), *_quality(overview, WATCHED_CLASSES), "")
             if live:
@@ -101,10 +104,10 @@ def _has_moved(model: Model) -> bool:
         return False
 
 
-def _look(model: Model, brokers: Kafka | None) -> tuple[Overview | None, str]:
+def _look(model: Model, scope: str | None, brokers: Kafka | None) -> tuple[Overview | None, str]:
     """Give as much as can be seen now, and what hides the rest."""
     try:
-        overview = model.overview()
+        overview = model.overview(scope)
     except Unavailable as error:
         return None, f"Waiting for the store: {error}"
     try:
@@ -124,12 +127,22 @@ def _facts(overview: Overview) -> PlainTable:
     )
     facts.add("fields", ", ".join(fields))
     window = f", over a window of {spec['window']}" if "window" in spec else ""
-    facts.add("learned", holding(overview.events, overview.classes, "multilabel" in spec) + window)
-    size = f"{overview.features:,} features, {overview.counts:,} of {overview.budget:,} counts"
+    learned = holding(overview.events, overview.classes, "multilabel" in spec)
+    budget = f" of {overview.budget:,}"
+    if overview.scope is not UNSET:
+        facts.add("scope", overview.scope)
+        budget = ""
+    elif overview.scopes is not UNSET:
+        facts.add("scopes", f"{overview.scopes.count:,}, by {spec['scope']}")
+        kind = "sets of tags" if "multilabel" in spec else "classes"
+        learned = f"{counted(overview.events)} in {overview.scopes.classes:,} {kind}"
+    facts.add("learned", learned + window)
+    size = f"{overview.features:,} features, {overview.counts:,}{budget} counts"
     facts.add("size", f"{size}; {overview.pruned:,} pruned" if overview.pruned else size)
     facts.add("confidence", "calibrated" if overview.calibrated else "not calibrated yet")
-    facts.add("corrections", _extent(overview.corrections, spec["corrections"]))
-    if "remember" in spec:
+    if overview.corrections:
+        facts.add("corrections", _extent(overview.corrections, spec["corrections"]))
+    if overview.remembered and "remember" in spec:
         waiting = f"; {overview.waiting_labels:,} labels waiting"
         facts.add("remembered", _extent(overview.remembered, spec["remember"]) + waiting)
     for topic, lag in (overview.lag or {}).items():
@@ -185,22 +198,32 @@ def _classes(overview: Overview, tokens: dict[str, list[TopFeature]]) -> Iterato
         table.add(label, events, ", ".join(features))
     if overview.classes:
         yield from ("", table)
+    if overview.scopes and overview.scopes.largest:
+        table = PlainTable("scope", ">events", title="The largest scopes; --scope NAME shows one")
+        for scope, events in overview.scopes.largest.items():
+            table.add(scope, events)
+        yield from ("", table)
 
 
 def _quality(overview: Overview, most: int | None = None) -> Iterator[RenderableType]:
-    if (quality := overview.quality) and quality.is_enough:
+    if (quality := overview.quality) and quality.is_enough and not overview.scopes:
         live = "recent labels, before they were learned"
         basis = live if overview.quality_is_live else "learned events, each left out in turn"
         yield from ("", f"On {quality.events:,} {basis}:")
         yield from islice(quality_tables(quality, most), 1, None)
 
 
-def _show_token(model: Model, token: str, json: bool, *, url: str | None) -> None:
-    found = model.look_up(token)
+def _show_token(
+    model: Model, token: str, scope: str | None, json: bool, *, url: str | None
+) -> None:
+    spec = model.store.meta().spec
+    if spec.scope and not scope:
+        raise StreamNBError("each scope has counts of its own, so --token needs --scope NAME")
+    found = model.look_up(token, scope)
     if json:
         print_json({"token": token, "fields": found})
         return
-    kind = "tags" if model.store.meta().spec.multilabel else "class"
+    kind = "tags" if spec.multilabel else "class"
     for field in filter(lambda field: field.counts, found):
         table = PlainTable(kind, ">count", title=f"{field.feature!r} in {field.field}")
         for label, count in field.counts.items():
@@ -208,6 +231,6 @@ def _show_token(model: Model, token: str, json: bool, *, url: str | None) -> Non
         out.print(table)
         if url:
             label = next(iter(field.counts))
-            say(redis_command(model.store.name, field.field, label, field.feature, url))
+            say(redis_command(model.store.name, field.field, label, field.feature, url, scope))
     if not any(field.counts for field in found):
-        say(f"The model does not know {token!r}.")
+        say(f"The {'scope' if scope else 'model'} does not know {token!r}.")

@@ -15,6 +15,8 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 import typer
 
 from stream_nb import serde
+from stream_nb.errors import BadEvent
+from stream_nb.fields.values import as_scope
 from stream_nb.serde.registry import Registry
 from stream_nb.spec import Overrides
 from stream_nb.store import open_store
@@ -72,6 +74,13 @@ def _split_at_commas(context: typer.Context, param: typer.CallbackParam, given: 
     return given
 
 
+def _spelled_scope(given: str | None) -> str | None:
+    try:
+        return None if given is None else as_scope(given, "--scope")
+    except BadEvent as error:
+        raise typer.BadParameter(str(error)) from None
+
+
 def option(name: str, help: str, panel: str | None = None, **more: Any) -> Any:
     variable = f"STREAM_NB_{name.upper().replace('-', '_')}"
     return typer.Option(f"--{name}", help=help, envvar=variable, rich_help_panel=panel, **more)
@@ -81,6 +90,10 @@ FILE_HELP = "CSV, TSV, JSON, Parquet or .xlsx, gzipped or not; `-` is standard i
 File = Annotated[Path, typer.Argument(help=FILE_HELP)]
 Model = Annotated[str, option("model", "The model's name.", "Model")]
 Store = Annotated[str, option("store", "A Redis URL, or the path of a model file.", "Model")]
+Scope = Annotated[
+    str | None,
+    option("scope", "One tenant of a model.", "Model", metavar="NAME", callback=_spelled_scope),
+]
 
 Spec = Annotated[Path | None, option("spec", "A TOML spec. Default: the stored one.", "Spec")]
 Label = Annotated[str | None, option("label", "The field that holds the label.", "Spec")]

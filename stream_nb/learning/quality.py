@@ -13,7 +13,7 @@ from collections.abc import Generator, Sequence
 
 import numpy as np
 
-from stream_nb.counts.scopes import unqualified
+from stream_nb.counts.scopes import qualified, unqualified
 from stream_nb.kernels.types import Floats, Ints, Records
 from stream_nb.learning.keys import NO_LABEL, LabelNumbers, topic_hashes
 from stream_nb.learning.labels import LabelBatch, Origins
@@ -33,10 +33,13 @@ LEAST_CHANCE = 1 / 16
 MOST_EXAMPLES = 5000  # of the sample, that are measured
 
 
-def current(store: Store) -> tuple[Quality | None, bool]:
-    """Give the figures that describe the model best, and whether they are of live labels."""
-    live = recent(store)
-    left_out = store.read(SAMPLE_QUALITY, ["latest"]).get("latest")
+def current(store: Store, scope: str | None = None) -> tuple[Quality | None, bool]:
+    """Give the figures that describe the model best, and whether they are of live labels.
+
+    A scope's are always live, since the sample holds too few of its events.
+    """
+    live = recent(store, scope)
+    left_out = None if scope else store.read(SAMPLE_QUALITY, ["latest"]).get("latest")
     if left_out and (live.events if live else 0) < min(ENOUGH, left_out.events / 2):
         return left_out, False
     return live, True
@@ -113,10 +116,15 @@ def renumber(commit: Commit, rows: Records, numbers: LabelNumbers) -> None:
         commit.meta.summarised = len(_thinned(after))
 
 
-def recent(store: Store) -> Quality | None:
+def recent(store: Store, scope: str | None = None) -> Quality | None:
     outcomes = _as_outcomes(store, _thinned(OUTCOMES.read(store)))
     outcomes = outcomes or migrations.unconverted_outcomes(store)
-    return Quality.of(outcomes, store.meta().spec.multilabel) if outcomes else None
+    if scope:
+        outcomes = [each.own() for each in outcomes if each.label.startswith(qualified(scope, ""))]
+    if not outcomes:
+        return None
+    spec = store.meta().spec
+    return Quality.of(outcomes, spec.multilabel, bool(spec.scope and not scope))
 
 
 def by_record(store: Store) -> dict[int, Outcome]:
@@ -179,7 +187,8 @@ def measure_sample(
         for label, prediction, n in zip(labels, served, times[places], strict=True):
             outcomes += [Outcome.of(label, prediction)] * n
         yield
-    return Quality.of(outcomes, replica.spec.multilabel) if outcomes else None
+    spec = replica.spec
+    return Quality.of(outcomes, spec.multilabel, bool(spec.scope)) if outcomes else None
 
 
 def storing_measured(quality: Quality | None, changes: int, replica: Replica) -> Commit:

@@ -1,11 +1,16 @@
-"""Which features mark a class, and what the counts of one feature are."""
+"""Which features mark a class, and what the counts of one feature are.
+
+Under `scope`, each answer is about one scope, by its own names. With none given it names nothing.
+"""
 
 from collections.abc import Container
 
 import numpy as np
 from msgspec import Struct
 
-from stream_nb.counts.delta import stream_of
+from stream_nb.counts.delta import Delta, stream_of
+from stream_nb.counts.scopes import unqualified
+from stream_nb.errors import StreamNBError
 from stream_nb.kernels import matrix
 from stream_nb.kernels.matrix import COUNTS, LAYERS
 from stream_nb.kernels.streams import padded
@@ -30,12 +35,36 @@ class FeatureCounts(Struct):
     counts: dict[str, int]  # by class or set of tags, largest first
 
 
-def top_features(tables: Tables, most: int) -> dict[str, list[TopFeature]]:
+def scope_number(tables: Tables, scope: str) -> int:
+    """A scope that the model has not met gets 0, which has no classes."""
+    if not tables.is_scoped:
+        raise StreamNBError("the model's spec has no `scope`, so leave the scope out")
+    return tables.scopes.get(scope, 0)
+
+
+def alone(tables: Tables, scope: str | None) -> Tables:
+    """Copy a scope's counts to tables of their own. Without scopes, give the tables themselves."""
+    if not (scope or tables.is_scoped):
+        return tables
+    own, vocabulary = Tables(tables.spec.within(scope or "")), tables.vocabulary
+    if scope and (number := scope_number(tables, scope)):
+        cells = tables.cells(np.flatnonzero(vocabulary.scopes_of(slice(len(vocabulary))) == number))
+        columns, places = np.unique(cells.columns // LAYERS, return_inverse=True)
+        columns = own.columns_of(_names(tables, columns))[places] * LAYERS + cells.columns % LAYERS
+        stream, owners = padded(vocabulary.stream(cells.rows)), vocabulary.tables_of(cells.rows)
+        own.add(Delta(own.vocabulary.rows(stream, 0, owners, True), columns, cells.amounts))
+    return own
+
+
+def top_features(
+    tables: Tables, most: int, scope: str | None = None
+) -> dict[str, list[TopFeature]]:
     """List each class's strongest features, over all fields. It takes one pass over the model.
 
     Strength is ln(1 + count) times the log of how much likelier the feature is in the class than
     outside it, so a feature must be both common there and rare elsewhere.
     """
+    tables = alone(tables, scope)
     tables.cover_rows()
     wanted = np.zeros(len(tables.tables), bool)
     wanted[list(_own_tables(tables).values())] = True
@@ -78,10 +107,13 @@ def _strongest_by_tag(tables: Tables, rows: Ints, most: int) -> dict[str, Record
     return {name: best[owners == number] for number, name in enumerate(by_tag)}
 
 
-def commonest(tables: Tables, fields: list[str], most: int) -> dict[str, list[str]]:
+def commonest(
+    tables: Tables, fields: list[str], most: int, scope: str | None = None
+) -> dict[str, list[str]]:
     """List the commonest features of some fields."""
     if not fields:
         return {}
+    tables = alone(tables, scope)
     totals, own = tables.row_counts(), _own_tables(tables)
     owners, found = tables.vocabulary.tables_of(np.arange(len(totals))), {}
     for field in fields:
@@ -92,20 +124,23 @@ def commonest(tables: Tables, fields: list[str], most: int) -> dict[str, list[st
 
 
 def look_up(
-    tables: Tables, typed: str, fields: Container[str] | None = None
+    tables: Tables, typed: str, fields: Container[str] | None = None, scope: str | None = None
 ) -> list[FeatureCounts]:
     """Give a feature's counts in each counted field, or in some. It is normalised as events are."""
-    labels, found = list(tables.columns), []
+    found = []
     for field, table in _own_tables(tables).items():
         if fields is not None and field not in fields:
             continue
         feature = _feature(tables, field, typed)
         stream = padded(stream_of([feature]))
         rows = tables.vocabulary.rows(stream, 0, np.array([table], np.int32), False)
+        if scope:
+            rows = tables.vocabulary.scoped(rows, np.array([scope_number(tables, scope)]), False)
         cells = tables.cells(rows)
         cells = cells.only(cells.columns % LAYERS == COUNTS)
-        counts = zip(cells.amounts.tolist(), (cells.columns // LAYERS).tolist(), strict=True)
-        by_class = {labels[column]: count for count, column in sorted(counts, reverse=True)}
+        cells = cells.only(np.lexsort((-cells.columns, -cells.amounts)))
+        names = _names(tables, cells.columns // LAYERS)
+        by_class = dict(zip(names, cells.amounts.tolist(), strict=True))
         found.append(FeatureCounts(field, feature, by_class))
     return found
 
@@ -114,6 +149,11 @@ def names_of(tables: Tables, typed: str) -> dict[str, list[str]]:
     """Name what `look_up` reads, under the prefix of the hashes that may hold it."""
     own = _own_tables(tables).items()
     return {tables.tables[table].prefix(): [_feature(tables, field, typed)] for field, table in own}
+
+
+def _names(tables: Tables, columns: Ints) -> list[str]:
+    labels = map(list(tables.columns).__getitem__, columns.tolist())
+    return [unqualified(label)[1] if tables.is_scoped else label for label in labels]
 
 
 def _feature(tables: Tables, field: str, typed: str) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import UNSET, Struct
 
+from stream_nb.counts.scopes import qualified, unqualified
 from stream_nb.fields.tag_sets import tags_of
 from stream_nb.model.predictions import Prediction
 
@@ -24,6 +25,11 @@ class Outcome(NamedTuple):
     @classmethod
     def of(cls, label: str, made: Prediction) -> "Outcome":
         return cls(label, *made.answer, None if made.confidences is UNSET else made.confidences)
+
+    def own(self) -> "Outcome":
+        """Give a scope's outcome under the names that the scope knows."""
+        predicted = self.predicted and unqualified(self.predicted)[1]
+        return self._replace(label=unqualified(self.label)[1], predicted=predicted)
 
 
 class ClassQuality(Struct):
@@ -49,7 +55,10 @@ class Bin(Struct):
 
 
 class Quality(Struct, kw_only=True):
-    """For tags, an event is right only if its whole set is, and `classes` and `ece` go by tag."""
+    """For tags, an event is right only if its whole set is, and `classes` and `ece` go by tag.
+
+    Figures over several scopes name no class, and their `baseline` takes each one's commonest.
+    """
 
     events: int
     accuracy: float  # An abstention counts as wrong.
@@ -73,9 +82,11 @@ class Quality(Struct, kw_only=True):
         self.is_enough = n >= ENOUGH
 
     @staticmethod
-    def of(outcomes: Sequence[Outcome], multilabel: bool = False) -> "Quality":
-        """Summarise one outcome or more."""
-        running = RunningQuality(multilabel)
+    def of(
+        outcomes: Sequence[Outcome], multilabel: bool = False, scoped: bool = False
+    ) -> "Quality":
+        """Summarise one outcome or more. If they are `scoped`, their labels are qualified."""
+        running = RunningQuality(multilabel, scoped)
         running.add(outcomes)
         return running.quality()
 
@@ -83,9 +94,8 @@ class Quality(Struct, kw_only=True):
 class RunningQuality:
     """Running counts of outcomes, in memory that does not grow with their number."""
 
-    def __init__(self, multilabel: bool = False) -> None:
-        self._multilabel = multilabel
-        self._names = tags_of if multilabel else lambda label: (label,)
+    def __init__(self, multilabel: bool = False, scoped: bool = False) -> None:
+        self._multilabel, self._scoped = multilabel, scoped
         self._labels, self._true, self._given = Counter[str](), Counter[str](), Counter[str]()
         self._pairs: Counter[tuple[str, str]] = Counter()  # a true name, and one given for it
         self._confidence: dict[str, float] = defaultdict(float)  # summed, by name given
@@ -107,7 +117,7 @@ class RunningQuality:
             for name in true:
                 self._true[name] += 1
             for name in given:
-                confidence.append(by_tag[name] if by_tag else mean)
+                confidence.append(by_tag[self._split(name)[1]] if by_tag else mean)
                 right.append(name in true)
                 self._given[name] += 1
                 self._confidence[name] += confidence[-1]
@@ -130,16 +140,29 @@ class RunningQuality:
         }
         bins = [Bin(c / n, right / n, int(n)) for c, right, n in self._bins.T.tolist() if n]
         miss = sum(abs(b.confidence - b.accuracy) * b.events for b in bins)
-        hits = int(self._bins[1].sum())
+        hits, commonest = int(self._bins[1].sum()), dict[str | None, int]()
+        for label, events in self._labels.items():
+            scope = self._split(label)[0]
+            commonest[scope] = max(commonest.get(scope, 0), events)
+        confusions = [Confusion(a, b, n) for (a, b), n in pairs.most_common() if a != b]
         return Quality(
             events=self.events,
             accuracy=self.right / self.events,
-            baseline=max(self._labels.values()) / self.events,
+            baseline=sum(commonest.values()) / self.events,
             abstained=self._abstained,
             macro_f1=sum(c.f1 for c in classes.values()) / max(len(classes), 1),
             micro_f1=2 * hits / max(given.total() + true.total(), 1) if self._multilabel else None,
             ece=miss / max(given.total(), 1),
-            classes=classes,
-            confusions=[Confusion(a, b, n) for (a, b), n in pairs.most_common() if a != b],
+            classes={} if self._scoped else classes,
+            confusions=[] if self._scoped else confusions,
             reliability=bins,
         )
+
+    def _split(self, name: str) -> tuple[str | None, str]:
+        return unqualified(name) if self._scoped else (None, name)
+
+    def _names(self, label: str) -> Sequence[str]:
+        if not self._multilabel:
+            return (label,)
+        scope, tags = self._split(label)
+        return [qualified(scope, tag) for tag in tags_of(tags)] if scope else tags_of(tags)
