@@ -3,6 +3,13 @@ import subprocess
 import sys
 
 
+def test_a_command_does_not_import_the_others():
+    command = [sys.executable, "-v", "-m", "stream_nb", "predict", "--help"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "'stream_nb.cli.predict'" in imported
+    assert "'stream_nb.cli.workers'" not in imported
+
+
 def test_help_imports_nothing_that_is_slow():
     command = [sys.executable, "-X", "importtime", "-m", "stream_nb", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -88,6 +88,20 @@ def test_an_event_scores_alone_as_in_a_batch_and_its_explanation_adds_up(variant
             assert told.prior + listed + told.remainder == pytest.approx(first - second)
 
 
+def test_a_prediction_lists_the_strongest_features_and_then_goes_by_name():
+    model = Classifier(variant="multinomial")
+    ours, theirs = list("zyxwvutsrqpo"), ["b", "a"]
+    model.learn_many([" ".join([*ours, "z"]), " ".join(theirs)], ["ours", "theirs"])
+    predictor = model.predictor()
+    events = [{"text": text} for text in ("unknown", " ".join(ours * 20 + theirs))]
+    read = list(map(EventReader(predictor.spec).event, events))
+    blank, why = (made.explanation for made in predictor.predict(read, explain=True))
+    assert (blank.favour, blank.against) == ([], [])
+    assert [part.feature for part in why.favour] == list("zopqrstuvw")
+    assert [part.feature for part in why.against] == ["a", "b"]
+    assert why.remainder == pytest.approx(2 * why.favour[-1].weight)
+
+
 def test_an_explanation_puts_each_word_on_its_side():
     model = Classifier()
     model.learn_many(["win a prize", "a lunch"], ["spam", "ham"])

@@ -15,6 +15,7 @@ import pytest
 from benchmarks.data import load
 from stream_nb import Classifier
 from stream_nb.model.events import EventReader
+from stream_nb.model.floods import FloodGuard
 from tests.model.helpers import counts, labels_of, learned
 
 FILES = Path(__file__).parents[1] / "fixtures/files"
@@ -191,6 +192,25 @@ def test_a_repeat_that_is_retracted_is_no_longer_listed():
     for event in copies:
         model.retract_one(event)
     assert not model.predictor().tables.repeats
+
+
+def test_a_guard_that_has_been_used_follows_the_repeats_and_the_classes():
+    model = model_of("category", size=300)
+    tables = model.predictor().tables
+    floods, used = events_of("category", 2, 1), FloodGuard(tables)
+    events = list(map(EventReader(tables.spec).event, floods))
+
+    def read(guard):
+        with guard:
+            repeats, copies = guard.repeated(tables.encode(events))
+            return tables.matrix.totals["sum"].tolist(), repeats, copies.tolist()
+
+    for event in floods:
+        model.learn_many([event] * 900, ["c0"] * 900)
+        assert model.predictor().tables.repeats
+        assert read(used) == read(FloodGuard(tables))
+    tables.add(tables.count(tables.encode(events, learn=True), [0], ["another"], [1]))
+    assert read(used) == read(FloodGuard(tables))
 
 
 def test_a_row_that_is_common_by_nature_gets_the_odds_of_its_own_labels():
