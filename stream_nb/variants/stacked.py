@@ -112,12 +112,9 @@ def _word_terms(block: Block, first: int, alpha: float, theta: Floats) -> None:
         for j in range(BASES):
             at = GROUP * (table["group"] + f["is_pair"]) + SHAPES * j
             a[j] = theta[at] * u[0] + theta[at + 1] * u[1] + theta[at + 2] * u[2]
-        last = term = -1.0  # Most counts are 1, so the last term often serves again.
         for i in range(f["begin"], f["end"]):
-            if stored[i]["n"] != last:
-                last, phi = stored[i]["n"], _of_count(stored[i]["n"], f["n"], alpha)
-                term = a[0] * phi[0] + a[1] * phi[1] + a[2] * phi[2] + a[3] * phi[3]
-            cells[i]["term"] = term
+            phi = _of_count(stored[i]["n"], f["n"], alpha)
+            cells[i]["term"] = a[0] * phi[0] + a[1] * phi[1] + a[2] * phi[2] + a[3] * phi[3]
 
 
 @kernel
