@@ -20,6 +20,7 @@ from benchmarks.release import release
 from benchmarks.results import Effort
 from benchmarks.rig import Bench
 from benchmarks.scoring import scoring
+from benchmarks.tenants import tenants
 from stream_nb.api.warm_up import warm_up
 
 PARTS = {
@@ -29,6 +30,7 @@ PARTS = {
     "learning": ("Learning from a topic into Redis", learning),
     "release": ("Beside the last release", release),
     "large": ("A large model", large_model),
+    "tenants": ("Many tenants", tenants),
     "latency": ("Latency", latency),
     "interfaces": ("Each feature through each interface", interfaces),
 }

@@ -25,6 +25,7 @@ class Contender:
     whole: int | None = None  # the length of a stream that is read once, and not repeated
     backlog: int | None = None  # events in a run; otherwise found by trying
     runs: list = field(default_factory=list)
+    memory: int = 0  # resident bytes, after its last run
 
 
 def race(rig, contenders, event_bytes, turns=None):
@@ -41,6 +42,7 @@ def race(rig, contenders, event_bytes, turns=None):
         for _ in range(turns):
             for (contender, process), events in zip(entrants, sizes, strict=True):
                 contender.runs.append(_run(rig, contender, process, events))
+                contender.memory = process.memory_info().rss
     for contender in contenders:
         if contender.whole:  # Its runs are parts of one job, and get slower as the model grows.
             contender.runs = [Run(*map(sum, zip(*contender.runs, strict=True)))]
