@@ -85,7 +85,7 @@ class Evaluation:
             if testing:
                 predictor = self._model.predictor(calibrated=done >= next_fit)
                 if done >= next_fit and predictor.calibration:
-                    next_fit = done + sum(predictor.tables.classes.values())
+                    next_fit = done + predictor.tables.events
                 self._tests.add(predictor, self._model.unseen(part))
             self._model.learn_many(part)
             done += len(part)
@@ -112,7 +112,7 @@ class Evaluation:
             **asdict(tests.running.quality()),
             log_loss=tests.loss / tests.scored,
             calibrated=tests.calibrated,
-            learned=sum(predictor.tables.classes.values()),
+            learned=predictor.tables.events,
             merged=self._model.merged,
             curve=self._tests.curve(),
             guesses=tests.guesses,

@@ -1,5 +1,6 @@
 """All the tables of a model: one vocabulary, and one sparse matrix with a column for each class."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from itertools import compress, count
 
@@ -15,6 +16,7 @@ from stream_nb.kernels.matrix import BAND, BANDS, COUNTS, FILLED, LAYERS, ROW, T
 from stream_nb.kernels.types import Ints, Mask
 
 SPARE_ROWS, SPARE_COLUMNS, SPARE_SHARE = 4096, 8, 0.25  # What is empty stays until past both.
+FEW_CLASSES = 100
 _COLUMN = np.dtype([("label", object), ("name", object), ("scope", "i4")])  # `name` is unqualified
 
 
@@ -83,16 +85,22 @@ class Counts:
         self._signed = signed
         self._histogram: Histogram | None = None
         self._empty_rows = 0  # that the last compaction had to keep
-        self._classes: tuple[int, dict[str, int]] = 0, {}
+        self._classes: tuple[int, list[str], Ints, dict[str, int]] = 0, [], self._by_name, {}
         self._arrange()
 
     @property
     def classes(self) -> Mapping[str, int]:
         """The number of events learned, by class."""
-        if self._classes[0] != self.revision:
-            events = self.matrix.totals["sum"][-1, COUNTS, self.order].tolist()
-            self._classes = self.revision, dict(zip(self.labels, events, strict=False))
-        return self._classes[1]
+        revision, labels, old, classes = self._classes
+        if revision != self.revision:
+            events = self.matrix.totals["sum"][-1, COUNTS, self.order]
+            if labels is self.labels and len(labels) > FEW_CLASSES:  # Most are as they were.
+                changed = np.flatnonzero(events != old).tolist()
+                classes = classes | {labels[rank]: events.item(rank) for rank in changed}
+            else:
+                classes = dict(zip(self.labels, events.tolist(), strict=False))
+            self._classes = self.revision, self.labels, events, classes
+        return classes
 
     @property
     def events(self) -> int:
@@ -216,7 +224,8 @@ class Counts:
         self.columns.update(zip(labels, count(first)))
         added["label"] = added["name"] = labels
         if self.is_scoped:
-            scopes, added["name"] = zip(*map(unqualified, labels), strict=True)
+            scopes, names = zip(*map(unqualified, labels), strict=True)
+            added["name"] = list(map(sys.intern, names))
             added["scope"] = [self.scopes.setdefault(s, len(self.scopes) + 1) for s in scopes]
             if len(self.scopes) >= len(sizes := self.matrix.sizes):
                 more = np.pad(sizes, ((0, len(self.scopes)), (0, 0)))

@@ -93,7 +93,7 @@ class Fitter:
 
         `waiting` labels are in the counts already, but have not been committed.
         """
-        events = sum(self._writer.replica.tables.classes.values())
+        events = self._writer.replica.tables.events
         if events < LEAST_TRIALS and not self.held:
             return LEAST_TRIALS - events
         if self.is_behind and not self.unfitted + waiting:
@@ -102,7 +102,7 @@ class Fitter:
 
     def review(self) -> None:
         """Fit now if that is worth a caller's wait."""
-        events = sum(self._writer.replica.tables.classes.values())
+        events = self._writer.replica.tables.events
         if self._until_refit(events) > 0:
             self._check()
         if not self.unfitted or self._until_refit(events) <= 0 or self._is_broken:
@@ -124,7 +124,7 @@ class Fitter:
     def _check(self) -> None:
         """Find out whether the fit is broken, if enough has changed since that was last done."""
         replica, held = self._writer.replica, self.held
-        events = sum(replica.tables.classes.values())
+        events = replica.tables.events
         if self._until_check(events) > 0:
             return
         self._checked = replica.meta.changes, events
@@ -174,14 +174,14 @@ class Fitter:
     def is_outgrown(self) -> bool:
         """Whether there is no fit, or the model has doubled, halved or changed its classes."""
         held, replica = self.held, self._writer.replica
-        classes = replica.tables.classes
+        if not (held and _serves(held, replica.spec)):
+            return True
         if (
-            not held
-            or not _serves(held, replica.spec)
-            or (held.classes and held.classes.keys() != replica.spec.by_name(classes).keys())
+            held.classes
+            and held.classes.keys() != replica.spec.by_name(replica.tables.classes).keys()
         ):
             return True
-        return not held.events / 2 < sum(classes.values()) < 2 * held.events
+        return not held.events / 2 < replica.tables.events < 2 * held.events
 
     @property
     def is_undescribed(self) -> bool:

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from itertools import count, filterfalse
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -52,12 +52,16 @@ class LabelNumbers:
         self._scopes: Ints = np.zeros(1, np.uint64)
 
     @classmethod
-    def read(cls, store: Store) -> Self:
-        stored = store.read_all(LABEL_NUMBERS)
-        try:
-            return cls([stored[number] for number in range(1, len(stored) + 1)])
-        except KeyError:
-            raise damaged(LABEL_NUMBERS.name) from None
+    def read(cls, store: Store) -> "LabelNumbers":
+        return cls().read_on(store, store.size(LABEL_NUMBERS))
+
+    def read_on(self, store: Store, last: int) -> "LabelNumbers":
+        """Give numbers that go on to the stored one `last`. Only a change of classes alters any."""
+        wanted = range(len(self) + 1, last + 1)
+        stored = store.read(LABEL_NUMBERS, wanted)
+        if len(stored) < len(wanted):
+            raise damaged(LABEL_NUMBERS.name)
+        return self._with(list(stored.values()))
 
     def __len__(self) -> int:
         return len(self._labels)
@@ -68,15 +72,20 @@ class LabelNumbers:
 
     def including(self, labels: Iterable[Any]) -> "LabelNumbers":
         """Give numbers that cover these labels too."""
-        if not (new := sorted(set(filterfalse(self._numbers.__contains__, labels)))):
+        return self._with(sorted(set(filterfalse(self._numbers.__contains__, labels))))
+
+    def _with(self, new: list[str]) -> "LabelNumbers":
+        """There may be very many, so the old ones are only copied."""
+        if not new:
             return self
-        more = copy(self)  # There may be very many, so the old ones are not read again.
+        if not self._numbers.keys().isdisjoint(new):
+            return LabelNumbers(self._labels + new)
+        more = copy(self)
         more._labels, more._names = (
             self._labels + new,
             np.append(self._names, np.array(new, object)),
         )
-        more._numbers = self._numbers.copy()
-        more._numbers.update(zip(new, count(len(self) + 1)))
+        more._numbers = self._numbers | dict(zip(new, count(len(self) + 1)))
         more._current = np.append(self._current, more.of(new))
         return more
 

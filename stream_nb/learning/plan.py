@@ -214,7 +214,7 @@ def _are_tests(state: State, batch: LabelBatch) -> Mask:
     Such a backlog would be tested on a smaller, uncalibrated model than the one that it leaves.
     `quality.measure_sample` measures that model instead.
     """
-    fit, events = state.replica.calibration, sum(state.replica.tables.classes.values())
+    fit, events = state.replica.calibration, state.replica.tables.events
     are_fair: Mask = ~batch.origins["handpicked"]
     if state.sample is None or (fit and events < 2 * fit.events):
         return are_fair

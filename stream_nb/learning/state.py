@@ -20,7 +20,7 @@ from stream_nb.learning.window import Clocks, Window
 from stream_nb.store.packed import OUTCOMES, Buckets
 from stream_nb.store.protocol import Store
 from stream_nb.store.replica import Replica
-from stream_nb.store.schema import CLOCKS, COUNTED, LABEL_NUMBERS, damaged
+from stream_nb.store.schema import CLOCKS, COUNTED, damaged
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,10 +122,11 @@ class StateReader:
     def _label_numbers(self, batch: LabelBatch, lookup: Lookup, judges: bool) -> LabelNumbers:
         highest = int(lookup.entries["label"].max(initial=0))  # It may be newer than the replica.
         meta = self.replica.meta
-        if len(self._numbers) < max(highest, meta.label_count) or self._transfers != meta.transfers:
-            self._numbers, self._transfers = LabelNumbers.read(self._store), meta.transfers
-        if len(self._numbers) < highest:
-            raise damaged(LABEL_NUMBERS.name)
+        if self._transfers != meta.transfers:
+            self._numbers, self._transfers = LabelNumbers(), meta.transfers
+        self._numbers = self._numbers.read_on(self._store, max(highest, meta.label_count))
+        if self._numbers and self.replica.spec.scope:
+            self._numbers.scopes()  # so that the batch's numbers have them already
         guesses = [each.served[0] for each in batch.details if each.served] if judges else []
         return self._numbers.including(chain(batch.labels, guesses, self.replica.tables.labels))
 

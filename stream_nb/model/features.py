@@ -91,7 +91,7 @@ def _strongest_by_tag(tables: Tables, rows: Ints, most: int) -> dict[str, Record
 
     by_tag, totals = tables.spec.by_name(tables.classes), tables.row_counts()
     sets, having = csr_array(indicators(list(tables.columns), list(by_tag))), [*by_tag.values()]
-    inside, outside = np.array(having), sum(tables.classes.values()) - np.array(having)
+    inside, outside = np.array(having), tables.events - np.array(having)
     best, owners = np.zeros(0, _STRONG), np.zeros(0, np.int64)
     for cells in tables.pieces(rows, CELLS_AT_ONCE):
         shape = len(totals), len(tables.columns)

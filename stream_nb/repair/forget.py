@@ -157,7 +157,7 @@ class _Search:
     def _read_ledger(self, ids: Sequence[str]) -> tuple[dict[str, list[int]], int, int]:
         """Give each id's keys, and count the two kinds of event that no id leads to."""
         tags, by_tag = hashed(ids).astype(np.uint32), defaultdict[int, list[int]](list)
-        without_entry, format_1 = sum(self.trainer.replica.tables.classes.values()), 0
+        without_entry, format_1 = self.trainer.replica.tables.events, 0
         for entries in ledger_pages(self._store, self.trainer.replica.meta):
             counted = entries[self.are_counted(entries)]
             without_entry -= len(counted)

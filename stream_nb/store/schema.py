@@ -27,6 +27,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 FORMAT = 2
+_DIGITS = re.compile(rb"0|[1-9][0-9]{0,18}")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Codec(Generic[V]):
 
 
 def _natural(text: bytes) -> int:
-    if not re.fullmatch(rb"0|[1-9][0-9]{0,18}", text):
+    if not _DIGITS.fullmatch(text):
         raise ValueError("not a whole number")
     return int(text)
 

@@ -42,7 +42,7 @@ class FileRun:
     ) -> None:
         self._trainer, self._file, self.name = trainer, source, name
         self._overrule, self.only_new = overrule, only_new
-        self._events_before = sum(trainer.replica.tables.classes.values())
+        self._events_before = trainer.replica.tables.events
         has_rows = FILE_ROWS.span(trainer.replica.meta) and self._events_before
         self._checks_overlap = bool(has_rows) and not (only_new or again)
         self.overlap = Overlap()  # of the rows that have been committed

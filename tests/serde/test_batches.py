@@ -99,8 +99,26 @@ def test_json_written_by_column_is_that_of_each_prediction(top, monkeypatch):
     expected = list(map(msgspec.json.encode, with_sources(made, records(asked))))
     assert Encoder().encode_for_any_topic(made, records(asked)) == expected
 
+    mixed = [Record(f"t{n % 2}", n % 3, n, 0, None, b"") for n in range(len(asked))]
+    expected = list(map(msgspec.json.encode, with_sources(made, mixed)))
+    assert Encoder().encode_for_any_topic(made, mixed) == expected
+
     monkeypatch.setattr(predicting, "batches", lambda places, _: [places[:4], places[4:]])
     assert predictor.predict_columns(Events.of(events.rows()), top=top) == made
+
+
+@pytest.mark.parametrize("top", [1, 3, 5])
+def test_so_it_is_where_scopes_differ_in_their_classes(top):
+    taught = {ODD: ["null", ODD, '":\n,"', "d"], "null": ["a", "b"], "young": ["a"]}
+    model = Classifier(scope="to")
+    for scope, labels in taught.items():
+        model.learn_many([{"to": scope, "text": f"w{n}"} for n in range(len(labels))], labels)
+    asked = [{"to": scope, "id": n, "text": f"w{n}"} for n in range(3) for scope in taught]
+    predictor = model.predictor()
+    made = predictor.predict_columns(EventReader(predictor.spec).events(asked), top=top)
+    assert [len(row.log_posteriors) for row in made.rows()] == [min(top, 4), min(top, 2), 0] * 3
+    expected = list(map(msgspec.json.encode, with_sources(made, records(asked))))
+    assert Encoder().encode_for_any_topic(made, records(asked)) == expected
 
 
 @pytest.mark.parametrize("key", ["plan", "Plan", " PLAN ", "\ufeffplan"])
