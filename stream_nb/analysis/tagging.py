@@ -15,8 +15,8 @@ from stream_nb.learning.labels import Labelled
 from stream_nb.learning.local import LocalModel
 from stream_nb.model.events import Event
 from stream_nb.model.scores import batches
+from stream_nb.model.tags.by_tag import indicators
 from stream_nb.model.tags.predictor import thresholds_of
-from stream_nb.model.tags.scores import indicators
 from stream_nb.spec import Overrides, Spec
 
 SEPARATORS = ",;|"

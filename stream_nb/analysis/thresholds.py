@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from stream_nb.errors import StreamNBError
 from stream_nb.fields.tag_sets import tags_of
 from stream_nb.kernels.types import Floats, Ints
-from stream_nb.model.tags.scores import indicators
+from stream_nb.model.tags.by_tag import indicators
 
 THRESHOLDS = np.arange(10_001) / 10_000  # those that are considered
 FAINTEST = 0.01

@@ -14,13 +14,15 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from msgspec import json
+from msgspec import DecodeError, json
 
 from stream_nb import limits
 from stream_nb.errors import BadEvent, Reason
 from stream_nb.fields.values import as_label, is_blank, too_long
 
 LONGEST_TEXT = limits.TAGS_PER_EVENT * (limits.NAME_LENGTH + 4)
+
+_decode = json.Decoder(tuple[str, ...]).decode
 
 
 def as_tags(value: object, separator: str | None = None) -> str:
@@ -78,7 +80,15 @@ def spelled(tags: Iterable[str]) -> str:
 
 @lru_cache(4 * limits.CLASSES)
 def tags_of(label: str) -> tuple[str, ...]:
-    return json.decode(label, type=tuple[str, ...])
+    """A set that is qualified by its scope, which is never JSON, gives qualified tags.
+
+    >>> tags_of('["a:b"]'), tags_of('acme:["a","b"]'), tags_of('["a:[","]')
+    (('a:b',), ('acme:a', 'acme:b'), ('["a:,',))
+    """
+    with suppress(DecodeError):
+        return _decode(label)
+    scope, _, own = label.partition(":")
+    return tuple(f"{scope}:{tag}" for tag in _decode(own))
 
 
 def by_tag(events: Mapping[str, int]) -> dict[str, int]:

@@ -15,6 +15,9 @@ and then ln(1 + z²), and the best that any tag has of Σ l / z, Σ d / z and �
 Where n[f,c] is 0, d is −π · n / (n + 2), and l is near ln(1 − π) · n / (n + 10) − ln(1 + n / 10).
 Those can be summed for all tags at once, so a rare feature costs only the counts that it has. A
 *row* of values is l for every tag, and then d. A common feature keeps one whole.
+
+Under `scope`, a block has each table once for each *run* of events of one scope, and a feature's
+values shrink if it is common in all scopes. Any other block has one run.
 """
 
 from typing import NamedTuple
@@ -58,32 +61,36 @@ class TagBlock(NamedTuple):
 def fill(ours: TagBlock, block: Block, first: int, set_edges: Ints, set_tags: Ints) -> int:
     """Fill in the features from `first` on, and give the next if there is no room for it.
 
-    Class c of the block has the tags from `set_edges[c]` on.
+    The runs' classes lie end to end, and the nth has the tags from `set_edges[n]` on.
     """
     tags, last = ours.priors.shape[1], ours.features[first - 1]
     counts, met = np.zeros(tags), np.empty(tags, np.int64)
+    sets = block.classes.shape[1]
+    runs = (len(set_edges) - 1) // sets
     end, free_row = np.int64(last["end"]), max(np.int64(last["row"]) + last["is_whole"], 1)
     for number in range(first, block.state[FEATURES]):
         if end + 2 * tags > len(ours.cells) or free_row == len(ours.rows):
             return number
         theirs, f, size = block.features[number], ours.features[number], 0
+        before, worth = theirs["table"] % runs * sets, 1 - theirs["common"] / 255
         for i in range(np.uint32(theirs["begin"]), np.uint32(theirs["end"])):
-            c, count = np.uint32(block.cells[i]["c"]), block.stored[i]["n"]
+            c, count = np.uint32(before + block.cells[i]["c"]), block.stored[i]["n"]
             for at in range(np.uint32(set_edges[c]), np.uint32(set_edges[c + 1] if count else 0)):
                 tag = np.uint32(set_tags[at])
                 if not counts[tag]:
                     met[size], size = tag, size + 1
                 counts[tag] += count
         n, priors, slopes = theirs["n"], ours.priors[theirs["table"]], ours.slopes[theirs["table"]]
-        f["share10"], f["log10"], f["share2"] = n / (n + 10), np.log(1 + n / 10), n / (n + 2)
+        f["share10"], f["log10"] = worth * n / (n + 10), worth * np.log(1 + n / 10)
+        f["share2"] = worth * n / (n + 2)
         f["begin"], f["row"], f["is_pair"] = end, free_row, theirs["is_pair"]
         f["is_whole"], row = SPARSEST * size >= tags, ours.rows[free_row]
         if f["is_whole"]:
             _without_counts(row, slopes, f["share10"], f["log10"], f["share2"])
         for j in range(size):
             count, pi, counts[met[j]] = counts[met[j]], priors[met[j]], 0
-            lift = np.log((count / pi + 10) / (max(n - count, 0.0) / (1 - pi) + 10))
-            difference = (count - n * pi) / (n + 2)
+            lift = worth * np.log((count / pi + 10) / (max(n - count, 0.0) / (1 - pi) + 10))
+            difference = worth * (count - n * pi) / (n + 2)
             if f["is_whole"]:
                 row[met[j]], row[tags + met[j]] = lift, difference
                 continue
@@ -91,7 +98,7 @@ def fill(ours: TagBlock, block: Block, first: int, set_edges: Ints, set_tags: In
             one["at"], one["up"] = met[j], max(lift, 0.0)
             one["gain"] = lift - (slopes[met[j]] * f["share10"] - f["log10"])
             other["at"], other["up"] = tags + met[j], max(difference, 0.0)
-            other["gain"] = count / (n + 2)
+            other["gain"] = worth * count / (n + 2)
         f["end"], free_row = end, free_row + f["is_whole"]
     return int(block.state[FEATURES])
 
@@ -113,15 +120,16 @@ def score(
     starts: Ints,
     uses: Ints,
     edges: Ints,
+    priors: Floats,
     weights: Singles,
     terms: Singles,
     scores: Singles,
     known: Ints,
 ) -> None:
-    """Sum each event's `terms` times the `weights`, terms × tags, and count its `known` features.
+    """Sum each event's `terms` times the `weights`, and count its `known` features.
 
-    `terms` has each event's terms × tags, flat. If it has room for one event, each takes that in
-    turn. `starts` gives each table's first term, and the `FIRST` are filled in already.
+    Each run has `priors`, and `weights` as terms × tags. `terms` has each event's terms × tags,
+    flat. If it has room for one event, each takes that in turn. `starts` gives each table's first.
     """
     events, tags = scores.shape
     features, cells, rows, spare = (
@@ -131,10 +139,15 @@ def score(
         np.empty(2 * tags, np.float32),
     )
     whole = np.empty(len(uses) + 4, np.uint32)
+    run, runs = 0, len(priors)
     for event in range(events):
+        run += event == tables[run]["last"]
         mine, total = terms[event % len(terms)], scores[event]
+        for tag in range(tags):
+            mine[CONSTANT * tags + tag], mine[PRIOR * tags + tag] = 1, priors[run, tag]
         _set(mine[FIRST * tags :], _ZERO)
-        for t, table in enumerate(tables):
+        for t in range(known.shape[1]):
+            table = tables[t * runs + run]
             value = table["number"] * events + event
             its = uses[edges[value] : edges[value + 1]]
             _look_ahead(features, cells, uses, edges[value + 1 : value + 4])
@@ -142,9 +155,9 @@ def score(
                 at = (starts[t] + group * TERMS) * tags
                 known[event, t] += _group(
                     mine[at : at + TERMS * tags], spare, whole, its, group == 1, features, cells,
-                    rows, ours.slopes[t], ours.rivals,
+                    rows, ours.slopes[t * runs + run], ours.rivals,
                 )  # fmt: skip
-        _weigh(total, mine, weights)
+        _weigh(total, mine, weights[run])
 
 
 @helper

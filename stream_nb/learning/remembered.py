@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from stream_nb.counts.scopes import qualified, unqualified
 from stream_nb.errors import BadEvent
 from stream_nb.fields import Text
 from stream_nb.fields.tag_sets import relabelled
@@ -86,9 +87,17 @@ def _read(text: str, spec: Spec) -> Remembered:
     for name, value in found.event.items():
         if isinstance(value, list):
             found.event[name] = msgspec.convert(value, Masked)
-    if spec.multilabel:
-        if found.served and found.served[0] and spec.relabel:
-            found.served = relabelled(found.served[0], spec.relabel), found.served[1]
-    elif found.served and (new := (spec.relabel or {}).get(found.served[0] or "")) is not None:
-        found.served = (str(new), found.served[1]) if new else None
+    if found.served and found.served[0] and spec.relabel:
+        label = _relabelled(found.served[0], spec)
+        found.served = (label, found.served[1]) if label else None
     return found
+
+
+def _relabelled(label: str, spec: Spec) -> str:
+    """Give "" for a class that has been retired."""
+    if spec.scope:
+        scope, own = unqualified(label)
+        new = _relabelled(own, spec.within(scope))
+        return new and qualified(scope, new)
+    names = spec.relabel or {}
+    return relabelled(label, names) if spec.multilabel else str(names.get(label, label) or "")

@@ -16,7 +16,7 @@ from stream_nb.kernels.matrix import COUNTS, LAYERS
 from stream_nb.kernels.streams import padded
 from stream_nb.kernels.types import Ints, Records
 from stream_nb.model.tables import Tables
-from stream_nb.model.tags.scores import indicators
+from stream_nb.model.tags.by_tag import indicators
 
 CELLS_AT_ONCE = 500_000
 _STRONG = np.dtype([("row", "i4"), ("count", "i8"), ("strength", "f8")])

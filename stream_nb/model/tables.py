@@ -92,13 +92,12 @@ class Tables(NamedCounts):
     def by_classes(self, scopes: Ints) -> Iterator[tuple[int, Ints]]:
         """Group events whose scopes have as many classes, if that is two or more. Give that too.
 
-        Those can be scored together. Tags cannot, so each scope is then a group.
+        Those can be scored together.
         """
         classes = self.spans[scopes, 1]
         order = np.lexsort((scopes, classes))
         order = order[classes[order] > 1]
-        groups = (scopes if self.spec.multilabel else classes)[order]
-        for some in np.split(order, np.flatnonzero(np.diff(groups, prepend=0)))[1:]:
+        for some in np.split(order, np.flatnonzero(np.diff(classes[order], prepend=0)))[1:]:
             yield int(classes[some[0]]), some
 
     def scope_numbers(self, scopes: Sequence[str]) -> Ints:

@@ -5,7 +5,7 @@ change once a model has learned something; `differences` lists those. The rest o
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -15,11 +15,10 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from stream_nb import limits
-from stream_nb.counts.scopes import qualified, unqualified
 from stream_nb.errors import BadEvent, SpecError
 from stream_nb.fields import FIELD_TYPES, Field
 from stream_nb.fields.counted import Counted
-from stream_nb.fields.tag_sets import as_tags, by_tag, listed, tags_of
+from stream_nb.fields.tag_sets import as_tags, by_tag, listed
 from stream_nb.fields.values import NORMALISATION, as_label, as_name, is_number
 from stream_nb.spelling import near_name
 from stream_nb.variants import VARIANTS, Variant
@@ -197,13 +196,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
 
     def by_name(self, events: Mapping[str, int]) -> Mapping[str, int]:
         """Give a model's events by the names that users know: by tag, if its classes are sets."""
-        if not (self.multilabel and self.scope):
-            return by_tag(events) if self.multilabel else events
-        summed = Counter[str]()
-        for name, count in events.items():
-            scope, tags = unqualified(name)
-            summed.update({qualified(scope, tag): count for tag in tags_of(tags)})
-        return summed
+        return by_tag(events) if self.multilabel else events
 
     def within(self, scope: str) -> Self:
         """Give the spec of a model that would be this scope's alone."""
@@ -371,8 +364,8 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
             others = ", ".join(name for name, v in VARIANTS.items() if v.takes_scopes)
             raise ValueError(f"{self.variant} reads a whole model, so no `scope`; use {others}")
         self._check_counted("scope")
-        if self.multilabel or isinstance(self.window, int):
-            raise ValueError("`scope` takes neither `multilabel` nor a `window` of events")
+        if isinstance(self.window, int):
+            raise ValueError("`scope` takes no `window` of events")
 
     def _check_counted(self, key: str) -> None:
         for name, field in self.fields.items():

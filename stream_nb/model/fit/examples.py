@@ -35,7 +35,7 @@ class Chunk(NamedTuple):
     places: Ints  # in the sample
     bag: Bag
     own: Ints  # each one's class, and the copies to leave out
-    labels: list[str]  # as `Scores.classes` names those
+    labels: list[str]  # as `Scores.classes` names those; sets of tags as their own scopes do
 
 
 class Examples:
@@ -130,8 +130,7 @@ class Examples:
             yield from map(self._chunk, [places] if len(places) else [])
             return
         for classes, group in tables.by_classes(self._scopes[places]):
-            most = 1 if tables.spec.multilabel else len(group)
-            for some in batches(places[group].tolist(), tables, most, classes):
+            for some in batches(places[group].tolist(), tables, len(group), classes):
                 yield self._chunk(np.array(some))
 
     def _chunk(self, places: Ints) -> Chunk:
@@ -141,6 +140,9 @@ class Examples:
             bag = tables.within(bag, self._scopes[places])
         ranks = tables.ranks[[tables.columns[self.labels[place]] for place in taken]]
         own = np.column_stack([ranks, self._left_out[places]])
+        if tables.spec.multilabel and tables.is_scoped:
+            names = tables.own_names[tables.spans[bag.scopes, 0] + ranks]
+            return Chunk(places, bag, own, names.tolist())
         return Chunk(
             places, bag, own, list(map(tables.classes_of(bag).__getitem__, ranks.tolist()))
         )

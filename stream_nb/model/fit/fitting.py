@@ -39,7 +39,7 @@ def fit(
 
 
 def _for_tags(spec: Spec, tables: Tables, sample: Examples) -> Generator[None, None, Fit | None]:
-    events, tags = tables.events, dict(spec.by_name(tables.classes))
+    events, tags = tables.events, {} if spec.scope else dict(spec.by_name(tables.classes))
     found = yield from tag_fitting.fit(spec, tables, sample)
     if not found:
         return None

@@ -1,7 +1,8 @@
 """Fit the tags' weights: one logistic regression on pairs of a sampled event and a tag.
 
 Each event is scored as if it had not been learned, and the weights are few beside the pairs, so
-the probabilities that come out need no further calibration.
+the probabilities that come out need no further calibration. Under `scope`, bands of tags stand in
+for their names here (see `model.tags.by_tag`), so a fit says nothing of any one scope.
 """
 
 from collections import Counter
@@ -16,7 +17,8 @@ from stream_nb.kernels.types import Floats, Ints, Mask
 from stream_nb.model.fit.examples import Examples
 from stream_nb.model.fit.stacking import established_classes
 from stream_nb.model.tables import Tables
-from stream_nb.model.tags.scores import AT_ONCE, TagFunction, indicators
+from stream_nb.model.tags.by_tag import BANDS
+from stream_nb.model.tags.scores import AT_ONCE, TagFunction
 from stream_nb.model.tags.weights import Linear, Parts, TagWeights, discriminant, unpacked
 from stream_nb.spec import Spec
 
@@ -47,11 +49,13 @@ class Pairs(NamedTuple):
 
 
 def fit(spec: Spec, tables: Tables, sample: Examples) -> Generator[None, None, TagWeights | None]:
-    events, examples = by_tag(tables.classes), by_tag(Counter(sample.labels))
-    tags = established_classes(events, examples)
-    rivals = [tag for tag in tags if events[tag] >= LEAST_FOR_OWN]
+    tags, rivals, width = BANDS, [], sample.widest
+    if not spec.scope:
+        events, examples = by_tag(tables.classes), by_tag(Counter(sample.labels))
+        tags, width = established_classes(events, examples), len(events)
+        rivals = [tag for tag in tags if events[tag] >= LEAST_FOR_OWN]
     function = TagFunction(spec, tables, rivals=rivals)
-    pairs = yield from _pairs(function, sample, tags, len(events))
+    pairs = yield from _pairs(function, sample, tags, width)
     if not pairs:
         return None
     fields = list(function.columns.values())
@@ -115,14 +119,18 @@ def _pairs(
         with function.guard:
             plain, known, terms = function.measure(bag, own, keeps_terms=True)
         current, has = function.by_tag.tags, function.fields_known(known)
-        truth = indicators(labels, current)
-        ranks = np.where(truth, np.inf, -plain.round(3)).argsort(axis=1, kind="stable").argsort()
+        truth = current.truth(labels)
+        numbers = np.array([wanted.get(name, -1) for name in function.by_tag.kinds])[current.kinds]
+        runs = current.runs(np.arange(len(labels)))
+        numbers, is_known = numbers[runs], current.known[runs]
+        is_rival = is_known & ~truth
+        ranks = np.where(is_rival, -plain.round(3), np.inf).argsort(axis=1, kind="stable").argsort()
         chances = np.where(truth, 1, np.minimum(RIVALS / (ranks + 1), 1))
         draws = (sample.draws[places, None] + _GOLDEN * ranks) % 1
-        numbers = np.array([wanted.get(name, -1) for name in current])
-        event, tag = np.nonzero((draws < chances) & has.any(axis=1, keepdims=True) & (numbers >= 0))
-        weights = sample.weights[places][event] / chances[event, tag]
-        found.append((numbers[tag], terms[event, :, tag], truth[event, tag], weights, has[event]))
+        is_wanted = has.any(axis=1, keepdims=True) & is_known & (numbers >= 0)
+        event, tag = at = np.nonzero((draws < chances) & is_wanted)
+        weights = sample.weights[places][event] / chances[at]
+        found.append((numbers[at], terms[event, :, tag], truth[at], weights, has[event]))
         yield
     if not any(len(part[0]) for part in found):
         return None

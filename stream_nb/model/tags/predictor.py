@@ -12,6 +12,7 @@ from stream_nb.model.explanation import Contribution, Explanation
 from stream_nb.model.predictions import Predictions
 from stream_nb.model.predictor import EXPLAINED, Predictor
 from stream_nb.model.scores import Scores
+from stream_nb.model.tags.by_tag import Tags
 from stream_nb.model.tags.scores import TagFunction, TagScores
 from stream_nb.spec import Spec
 
@@ -37,11 +38,14 @@ class TagPredictor(Predictor, frozen=True):
 
     def tags(self, events: Events) -> list[list[str] | None]:
         """Give each event's tags, best first, or None if the model cannot predict yet."""
+        found: list[list[str] | None] = [None] * len(events.ids)
         if self.untrained:
-            return [None] * len(events.ids)
-        found: list[list[str] | None] = []
-        for scores in self.scored(events):
-            found += self._reaching(scores, self.probabilities(scores))
+            return found
+        if not self.spec.scope:
+            return [tags for scores in self.scored(events) for tags in self._reaching(scores)]
+        for places, scores in self._grouped(events):
+            for place, tags in zip(places, self._reaching(scores), strict=True):
+                found[place] = tags
         return found
 
     def choose(self, scores: Scores) -> tuple[Ints, Floats]:
@@ -55,7 +59,7 @@ class TagPredictor(Predictor, frozen=True):
 
     def explanations(self, scores: Scores, event: int, tags: list[str]) -> list[Explanation]:
         """The margin is the tag's log-odds."""
-        numbers, found = list(map(scores.classes.index, tags)), []
+        numbers, found = list(map(_tags_of(scores, event).index, tags)), []
         margins = self.function.margins(scores.bag.only(np.array([event])), numbers)
         for tag, number, (prior, weights) in zip(tags, numbers, margins, strict=True):
             weights.sort(key=lambda part: (-abs(part[2]), part[1]))
@@ -69,25 +73,39 @@ class TagPredictor(Predictor, frozen=True):
         return found
 
     def explanation(self, scores: Scores, event: int, name: str | None = None) -> Explanation:
-        return self.explanations(scores, event, [name or scores.classes[scores.best[event]]])[0]
+        name = name or _tags_of(scores, event)[scores.best[event]]
+        return self.explanations(scores, event, [name])[0]
 
-    def _reaching(self, scores: Scores, chances: Floats) -> list[list[str]]:
-        return _listed(scores.classes, chances, chances >= thresholds_of(self.spec, scores.classes))
+    def _thresholds(self, scores: TagScores) -> Floats:
+        """Give events × tags, or what broadcasts to that."""
+        lists, usual = scores.tags.lists, self.spec.min_confidence or THRESHOLD
+        least = np.full(scores.tags.known.shape, usual)
+        if self.spec.thresholds:
+            for row, tags in zip(least, lists, strict=True):
+                row[: len(tags)] = thresholds_of(self.spec, tags)
+        least[~scores.tags.known] = 1
+        return np.asarray(scores.tags.by_event(least, len(scores.bag)))
+
+    def _reaching(self, scores: Scores) -> list[list[str]]:
+        assert isinstance(scores, TagScores)
+        chances = scores.chances
+        return _listed(scores.tags, chances, chances >= self._thresholds(scores))
 
     def _decided(self, ids: list[Any], scores: Scores, top: int, explain: bool) -> Predictions:
-        names, chances = scores.classes, self.probabilities(scores)
-        least, given = thresholds_of(self.spec, names), self._reaching(scores, chances)
+        assert isinstance(scores, TagScores)
+        among, chances, least = scores.tags, scores.chances, self._thresholds(scores)
+        given = _listed(among, chances, chances >= least)
         ours, theirs = chances * (1 - least), least * (1 - chances)
-        unsure = _listed(names, chances, (ours < NEAR * theirs) & (theirs < NEAR * ours))
-        last = min(top, len(names)) - 1
+        unsure = _listed(among, chances, (ours < NEAR * theirs) & (theirs < NEAR * ours))
+        last = min(top, chances.shape[1]) - 1
         is_shown = (chances >= least) | (chances >= -np.partition(-chances, last)[:, last, None])
-        shown, values = _ranked(chances, is_shown)
-        pairs = zip(map(names.__getitem__, shown), values, strict=True)
+        is_shown &= among.by_event(among.known, len(ids))
+        pairs = zip(*_ranked(among, chances, is_shown), strict=True)
         maps = [dict(islice(pairs, size)) for size in is_shown.sum(axis=1).tolist()]
 
         best = [tags[0] if tags else None for tags in given]
         confidence = [tag and each[tag] for tag, each in zip(best, maps, strict=True)]
-        about = self.calibration is not None, self.name, self.version, self.epoch, 0, names
+        about = self.calibration is not None, self.name, self.version, self.epoch, 0, scores.classes
         made = Predictions(
             *about, ids, best, confidence, scores.evidence.tolist(), [None] * len(ids)
         )
@@ -111,14 +129,19 @@ class TagPredictor(Predictor, frozen=True):
         return made
 
 
-def _ranked(chances: Floats, chosen: Any) -> tuple[list[int], list[float]]:
-    """List some tags' numbers and chances, event by event, and the likeliest first."""
+def _tags_of(scores: Scores, event: int) -> list[str]:
+    tags = cast(TagScores, scores).tags
+    return tags.lists[int(tags.runs(np.array([event]))[0])]
+
+
+def _ranked(among: Tags, chances: Floats, chosen: Any) -> tuple[list[str], list[float]]:
+    """List some tags and their chances, event by event, and the likeliest first."""
     events, tags = np.nonzero(chosen)
     values = chances[events, tags]
     order = np.lexsort((-values, events))
-    return tags[order].tolist(), values[order].tolist()
+    return among.named(events, tags[order]), values[order].tolist()
 
 
-def _listed(names: list[str], chances: Floats, chosen: Any) -> list[list[str]]:
-    tags = map(names.__getitem__, _ranked(chances, chosen)[0])
+def _listed(among: Tags, chances: Floats, chosen: Any) -> list[list[str]]:
+    tags = iter(_ranked(among, chances, chosen)[0])
     return [list(islice(tags, size)) for size in chosen.sum(axis=1).tolist()]

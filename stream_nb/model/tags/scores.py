@@ -5,6 +5,7 @@ are huge, so it goes by ‖d₊‖ alone: by features that come mostly with it.
 """
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +13,13 @@ from numpy.typing import NDArray
 from stream_nb.counts import Bag
 from stream_nb.counts.bag import NONE
 from stream_nb.counts.gathering import NOBODY, Gathering
-from stream_nb.counts.vocabulary import resized
 from stream_nb.fields.counted import Words
-from stream_nb.fields.tag_sets import tags_of
 from stream_nb.kernels import tags as k
-from stream_nb.kernels.blocks import FEATURES, Block
 from stream_nb.kernels.types import Floats, Ints, Mask
 from stream_nb.model.floods import FloodGuard
 from stream_nb.model.scores import DecisionFunction, Scores, Weights
 from stream_nb.model.tables import Tables
+from stream_nb.model.tags.by_tag import ByTag, Tags
 from stream_nb.model.tags.weights import Linear, TagWeights, discriminant, unpacked
 from stream_nb.spec import Spec
 
@@ -30,64 +29,11 @@ PLAIN_WORDS, PLAIN_PAIRS = 6.0, 2.4  # the weights of Σ d / z, until there is a
 NEWCOMER_START, NEWCOMER_SLOPE = -6.0, 6.5
 AT_ONCE = 4_000_000  # events × terms × tags
 KEPT_PATTERNS = 512
-SUREST = 12.0  # log-odds
 _OF_CATEGORIES = k.SUM_L, k.SUM_D, k.UP_L, k.SIZE  # Of one feature, the others say no more.
 
 
-class _ByTag:
-    """Follows a block of counts by set, with the same features by tag."""
-
-    def __init__(self, tables: Tables, rivals: Iterable[str]) -> None:
-        self._tables, self._labels, self._rivals = tables, list[str](), set(rivals)
-        self.tags: list[str] = []
-        self._features, self._cells = np.zeros(256, k.TAG_FEATURE), np.zeros(1024, k.TAG_CELL)
-        self._rows = np.zeros((0, 0), np.float32)
-
-    @property
-    def block(self) -> k.TagBlock:
-        return k.TagBlock(
-            *self._priors, self._rival_numbers, self._features, self._cells, self._rows
-        )
-
-    def fill(self, block: Block, first: int) -> None:
-        if first == 1:
-            self._begin(block)
-        if len(self._features) < len(block.features):
-            self._features = resized(self._features, first, len(block.features))
-        end = block.state[FEATURES]
-        while (first := k.fill(self.block, block, first, self._edges, self._members)) < end:
-            if (used := int(self._features[first - 1]["end"])) + self._rows.shape[1] > len(
-                self._cells
-            ):
-                self._cells = resized(self._cells, used, 2 * (used + self._rows.shape[1]))
-            else:
-                self._rows = np.concatenate([self._rows, np.empty_like(self._rows)])
-
-    def summed(self, by_set: Floats) -> Floats:
-        return np.bincount(self._members, by_set[self._owners], len(self.tags)).astype(float)
-
-    def _begin(self, block: Block) -> None:
-        if self._labels is not self._tables.labels:
-            self._labels = self._tables.labels
-            sets = list(map(tags_of, self._labels))
-            if (tags := sorted(set[str]().union(*sets))) != self.tags:
-                self.tags, self._rows = tags, np.zeros((64, 2 * len(tags)), np.float32)
-            numbers = {tag: number for number, tag in enumerate(tags)}
-            self._rival_numbers = np.flatnonzero([tag in self._rivals for tag in tags])
-            sizes = [*map(len, sets), *[0] * (len(self._tables.order) - len(sets))]
-            self._members = np.array([numbers[tag] for each in sets for tag in each], np.int64)
-            self._edges, self._largest = np.cumsum([0, *sizes]), max(sizes)
-            self._owners = np.repeat(np.arange(len(sizes)), sizes)
-        pi = np.array([(self.summed(D) + 0.5) / (D.sum() + 1) for D in block.classes["D"]])
-        self._priors = pi, np.hstack([np.log1p(-pi), -pi]).astype(np.float32)
-        events = block.classes["D"].max(axis=0)
-        having, lacking = self.summed(events), events.sum() - self.summed(events)
-        self.prior: Floats = np.log((having + 0.5) / (lacking + 0.5))
-        self.least, self.most = -np.log(lacking + 1) - SUREST, np.log(having + 1)
-
-
 class TagFunction(DecisionFunction):
-    """`own` numbers the sets, as `tables.labels` does. The scores' `classes` are the tags."""
+    """`own` numbers the sets, as `tables.classes_of` does. The scores' `classes` are the tags."""
 
     guard: FloodGuard
 
@@ -99,7 +45,7 @@ class TagFunction(DecisionFunction):
         parts = tables.layout.parts.items()
         numbers = [each for _, part in parts for each in part.tables]
         are_words = [kind is Words for kind, part in parts for _ in part.tables]
-        self.by_tag = _ByTag(tables, self.fitted.rivals if self.fitted else rivals)
+        self.by_tag = ByTag(tables, len(numbers), self.fitted.rivals if self.fitted else rivals)
         self._gathering = Gathering(tables, numbers, self.by_tag.fill)
         self._counted = [tables.tables[number] for number, _ in numbers]
         self._starts = np.cumsum([k.FIRST, *(k.TERMS * (1 + t.pairs) for t in self._counted)])
@@ -116,36 +62,40 @@ class TagFunction(DecisionFunction):
                 self._newcomer[at + k.NORM_D] = 0 if table.group else NEWCOMER_SLOPE
                 terms = range(k.TERMS) if is_words else _OF_CATEGORIES
                 self.columns[table.field] += [at + term for term in terms]
-        self._tags: list[str] | None = None
+        self._kinds: list[str] | None = None
 
     def scores(self, bag: Bag, own: Ints = NOBODY) -> "TagScores":
         with self.guard:
             odds, known, _ = self.measure(bag, own, keeps_terms=False)
+            tags, evidence = self.by_tag.tags, known.sum(axis=1)
             if self.fitted and self.fitted.parts:
                 self._rescore(bag, own, odds, self.fitted.parts.applies(self.fields_known(known)))
-            evidence = known.sum(axis=1)
-            odds[evidence == 0] = self.by_tag.prior
-            if self.tables.repeats and not len(own):
+            if not evidence.all():
+                blank = np.flatnonzero(evidence == 0)
+                odds[blank] = tags.prior[tags.runs(blank)]
+            if self.tables.repeats and not (len(own) or self.tables.is_scoped):
                 for event, copies in zip(*self.guard.repeated(bag), strict=True):
-                    having = self.by_tag.summed(np.exp(copies))
+                    [having] = self.by_tag.summed(np.exp(copies))
                     odds[event] = np.log((having + 0.01) / (np.exp(copies).sum() - having + 0.01))
-        odds.clip(self.by_tag.least, self.by_tag.most, odds)  # n events show odds of n + 1 at most.
-        return TagScores(self, bag, own, odds, evidence)
+        odds.clip(tags.by_event(tags.least, bag.events), tags.by_event(tags.most, bag.events), odds)
+        return TagScores(self, bag, own, tags, odds, evidence)
 
     def measure(
         self, bag: Bag, own: Ints, *, keeps_terms: bool
     ) -> tuple[Floats, Ints, NDArray[np.float32]]:
         """Within the guard, give the weighted sums, the known features by table, and the terms."""
         self._uses = self._gathering.uses(bag, NONE, own)
-        if self._tags is not (tags := self.by_tag.tags):
-            self._arrange(tags)
-        terms = np.empty((bag.events if keeps_terms else 1, self.width, len(tags)), np.float32)
-        terms[:, k.CONSTANT], terms[:, k.PRIOR] = 1, self.by_tag.prior
-        sums = np.zeros((bag.events, len(tags)), np.float32)
+        if self._kinds is not self.by_tag.kinds:
+            self._arrange(self.by_tag.kinds)
+        tags, weights = self.by_tag.tags, self._whole[None]
+        if self.tables.is_scoped:
+            weights = np.ascontiguousarray(self._whole[:, tags.kinds].swapaxes(0, 1))
+        terms = np.empty((bag.events if keeps_terms else 1, *weights.shape[1:]), np.float32)
+        sums = np.zeros((bag.events, weights.shape[2]), np.float32)
         known = np.zeros((bag.events, len(self._counted)), np.int64)
         k.score(
             self.by_tag.block, self._gathering.block.tables, self._starts, self._uses, bag.edges,
-            self._whole, terms.reshape(len(terms), -1), sums, known,
+            tags.prior, weights, terms.reshape(len(terms), -1), sums, known,
         )  # fmt: skip
         return sums.astype(float), known, terms
 
@@ -161,9 +111,10 @@ class TagFunction(DecisionFunction):
         """
         with self.guard:
             _, known, terms = self.measure(bag, NOBODY, keeps_terms=True)
-        has, prior, weights = self.fields_known(known), self.by_tag.prior, self._whole
+        has, [prior], weights = self.fields_known(known), self.by_tag.tags.prior, self._whole
         if self.fitted and self.fitted.parts and self.fitted.parts.applies(has)[0]:
             weights = self._for_pattern(has[0])
+        weights = weights[:, self.by_tag.tags.kinds[0]]
         if has.any():
             prior = weights[k.CONSTANT] + weights[k.PRIOR] * prior
         groups = []
@@ -188,13 +139,19 @@ class TagFunction(DecisionFunction):
             yield float(prior[tag]), found
 
     def _rescore(self, bag: Bag, own: Ints, odds: Floats, is_incomplete: Mask) -> None:
-        incomplete, step = np.flatnonzero(is_incomplete), AT_ONCE // self._whole.size + 1
+        incomplete = np.flatnonzero(is_incomplete)
+        step = AT_ONCE // (self.width * odds.shape[1]) + 1
         for start in range(0, len(incomplete), step):
             events = incomplete[start : start + step]
             some = bag.only(events), own[events] if len(own) else NOBODY
             _, known, terms = self.measure(*some, keeps_terms=True)
-            for event, has, its in zip(events, self.fields_known(known), terms, strict=True):
-                odds[event] = np.einsum("wt,wt->t", its, self._for_pattern(has))
+            tags, patterns = self.by_tag.tags, self.fields_known(known)
+            runs = tags.runs(np.arange(len(events)))
+            for event, run, has, its in zip(events, runs, patterns, terms, strict=True):
+                weights = self._for_pattern(has)
+                if self.tables.is_scoped:
+                    weights = weights[:, tags.kinds[run]]
+                odds[event, : its.shape[1]] = np.einsum("wt,wt->t", its, weights)
 
     def _for_pattern(self, has: Mask) -> NDArray[np.float32]:
         """Give the weights for an event that has only some fields; see `model.tags.weights`."""
@@ -214,9 +171,10 @@ class TagFunction(DecisionFunction):
         return self._patterns[key]
 
     def _arrange(self, tags: list[str]) -> None:
-        """Lay the weights out as terms × tags."""
+        """Lay the weights out as terms × tags, or under `scope` as terms × bands."""
         plain, fitted = Linear(list(range(self.width)), self.plain_weights.tolist()), self.fitted
-        self._tags, self._whole = tags, (fitted.whole if fitted else plain).matrix(self.width, tags)
+        self._kinds = tags
+        self._whole = (fitted.whole if fitted else plain).matrix(self.width, tags)
         established = set(fitted.established if fitted else tags)
         self._is_new = np.array([tag not in established for tag in tags], bool)
         self._whole[:, self._is_new] = self._newcomer[:, None]
@@ -249,12 +207,20 @@ class TagScores(Scores):
     function: TagFunction
 
     def __init__(
-        self, function: TagFunction, bag: Bag, own: Ints, odds: Floats, evidence: Ints
+        self, function: TagFunction, bag: Bag, own: Ints, tags: Tags, odds: Floats, evidence: Ints
     ) -> None:
         self.function, self.bag, self.own = function, bag, own
-        self.classes, self.sums = function.by_tag.tags, odds
+        self.tags, self.classes, self.sums = tags, tags.lists[0], odds
         self.known = evidence[:, None].astype(float)
         self.best = odds.argmax(axis=1)
+
+    def names(self, classes: Ints) -> Any:
+        events = np.arange(len(classes)).repeat(classes.size // len(classes))
+        return np.array(self.tags.named(events, classes.ravel()), object).reshape(classes.shape)
+
+    @property
+    def joint(self) -> Floats:
+        return self.sums
 
     @property
     def chances(self) -> Floats:
@@ -269,14 +235,6 @@ class TagScores(Scores):
 
     def losses(self, labels: list[str]) -> Floats:
         """Give each event's log loss, summed over the tags."""
-        signed = np.where(indicators(labels, self.classes), -self.sums, self.sums)
-        return np.asarray(np.logaddexp(0, signed).sum(axis=1))
-
-
-def indicators(labels: list[str], tags: list[str]) -> Mask:
-    """Tell, by set and tag, whether the one holds the other."""
-    numbers = {tag: number for number, tag in enumerate(tags)}
-    found = np.zeros((len(labels), len(tags)), bool)
-    for row, label in zip(found, labels, strict=True):
-        row[[numbers[tag] for tag in tags_of(label) if tag in numbers]] = True
-    return found
+        tags = self.tags
+        truth = tags.truth(labels) & tags.by_event(tags.known, len(labels))
+        return np.asarray(np.logaddexp(0, np.where(truth, -self.sums, self.sums)).sum(axis=1))
