@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from enum import StrEnum
+from itertools import islice
 from typing import Annotated, Any
 
 import typer
@@ -10,8 +11,10 @@ from msgspec.structs import asdict
 
 from stream_nb.cli import options as o
 from stream_nb.cli.terminal import PlainTable, counted, out, print_json, progress, say, warn
-from stream_nb.repair.classes import Change, Listing, apply, preview
+from stream_nb.repair.classes import Change, Listing, apply, preview, scope_sizes
+from stream_nb.store.protocol import Store
 
+SCOPES_SHOWN = 20
 ACTION_HELP = "`merge A B --into C`, `rename OLD NEW` or `retire A`. With none, it lists them."
 
 
@@ -27,18 +30,23 @@ def classes(
     yes: o.Yes = False,
     json: o.Json = False,
     model: o.Model = o.MODEL,
+    scope: o.Scope = None,
     store: o.Store = o.STORE,
 ) -> None:
     """List the classes, or merge, rename or retire some while workers run.
 
     A change covers what has been learned and all later labels. It says what it will do and, on a
-    terminal, asks first.
+    terminal, asks first. In a model with scopes, it needs `--scope`.
     """
     if (action is Action.MERGE) != (into is not None):
         raise typer.BadParameter("`merge` needs it, and nothing else takes it", param_hint="--into")
     if action is None:
         with o.reading(store, model) as opened:
-            (print_json if json else _show)(Listing.read(opened))
+            o.check_scope(opened, scope)
+            if opened.meta().spec.scope and not scope:
+                _show_scopes(opened, json)
+            else:
+                (print_json if json else _show)(Listing.read(opened, scope))
         return
     if not names or (action is Action.RENAME and len(names) != 2):
         raise typer.BadParameter(f"give {ACTION_HELP.partition('. ')[0]}")
@@ -47,7 +55,8 @@ def classes(
 
     tell = warn if json else say
     with o.writing(store, model) as opened:
-        change = preview(opened, names, into, renames=action is Action.RENAME)
+        o.check_scope(opened, scope)
+        change = preview(opened, names, into, renames=action is Action.RENAME, scope=scope)
         for line in _effects(change):
             tell(line)
         if (serving := opened.route.target()) != opened.name:
@@ -63,6 +72,19 @@ def classes(
         say("Nothing was changed." if dry_run else "Done.")
 
 
+def _show_scopes(store: Store, json: bool) -> None:
+    sizes, table = scope_sizes(store), PlainTable("scope", ">classes", ">events")
+    if json:
+        print_json({"model": store.name, "scopes": sizes})
+        return
+    for scope, size in islice(sizes.items(), SCOPES_SHOWN):
+        table.add(scope, size.classes, size.events)
+    out.print(table if sizes else f"{store.name} has no scopes yet.")
+    if (more := len(sizes) - SCOPES_SHOWN) > 0:
+        say(f"{more:,} more scopes are no larger; --json lists them all.")
+    say("For one scope's classes, give --scope.")
+
+
 def _show(listing: Listing) -> None:
     kind, events = "tag" if listing.multilabel else "class", listing.classes
     table = PlainTable(kind, ">events", ">share", "also takes")
@@ -71,7 +93,8 @@ def _show(listing: Listing) -> None:
         formers.setdefault(new, []).append(old)
     for name, count in events.items():
         table.add(name, count, f"{count / total:.1%}", ", ".join(formers.get(name, ())))
-    out.print(table if events else f"{listing.model} has no classes yet.")
+    where = f" in the scope {listing.scope!r}" if listing.scope else ""
+    out.print(table if events else f"{listing.model} has no classes yet{where}.")
     if False in formers:
         say(f"Retired: {', '.join(formers[False])}")
     for first, second in listing.alike:
@@ -84,23 +107,25 @@ def _effects(change: Change) -> Iterator[str]:
     if not change.classes:
         yield f"{change.model} has those classes as asked already."
         return
+    model = f"the scope {change.scope!r} of {change.model}" if change.scope else change.model
     going = ", ".join(f"{name!r} ({counted(count)})" for name, count in change.classes.items())
     if change.into:
         is_new = change.events == sum(change.classes.values())
         kind = "tag" if change.multilabel else "class"
         into = f"the new {kind} {change.into!r}" if is_new else repr(change.into)
-        yield f"In {change.model}, {going} will go into {into}, making {counted(change.events)}."
+        yield f"In {model}, {going} will go into {into}, making {counted(change.events)}."
         yield f"Later labels under those names, and predictions, will be {change.into!r}."
     elif change.multilabel:
-        yield f"In {change.model}, {going} will be taken off all events. This cannot be undone."
+        yield f"In {model}, {going} will be taken off all events. This cannot be undone."
         yield "Later labels will be learned without those tags."
     else:
-        yield f"In {change.model}, {going} will be deleted. This cannot be undone."
+        yield f"In {model}, {going} will be deleted. This cannot be undone."
         yield "Later labels under those names will be refused, as `unknown_class`."
     for key, (before, after) in change.settings.items():
         yield f"`{key}` will lose {_only(before, after)}, and gain {_only(after, before)}."
     if change.left < 2 and not change.multilabel:
-        yield "That leaves fewer than two classes, so the model will abstain until it has two."
+        whole = "scope" if change.scope else "model"
+        yield f"That leaves fewer than two classes, so the {whole} will abstain until it has two."
 
 
 def _only(setting: Any, other: Any) -> str:

@@ -85,6 +85,7 @@ def compare(
     file: Annotated[Path | None, o.option("file", "Test on these labels instead.")] = None,
     last: Annotated[int, o.option("last", "How many recent records to take.", min=1)] = 5000,
     json: o.Json = False,
+    scope: o.Scope = None,
     store: o.Store = o.STORE,
     *,
     kafka: o.KafkaOptions,
@@ -96,7 +97,7 @@ def compare(
     A label that a model has learned is scored with its own counts left out. Nothing is written.
     """
     start_logging()
-    with closing(ModelPair(store, a, b)) as pair:
+    with closing(ModelPair(store, a, b, scope)) as pair:
         if file:
             rows = InputFile(file, o.FileReading(layout, decoder))
             read = rows.read(pair.spec, pair.checked, doing="Testing")
@@ -131,7 +132,7 @@ def _show_comparison(found: Comparison) -> None:
     for label, c in islice(found.classes.items(), CLASSES_SHOWN):
         alone = "{:,} : {:,}".format(*c.only_right)
         classes.add(label, c.events, *(f"{f1:.1%}" for f1 in c.f1), alone, c.better or "")
-    out.print("", totals, "", classes, "", sep="\n")
+    out.print("", totals, "", *([classes, ""] if found.classes else []), sep="\n")
     if (more := len(found.classes) - CLASSES_SHOWN) > 0:
         say(f"{more:,} more {kinds} differ less; --json lists them all.")
     low, high = (f"{100 * end:+.1f}" for end in found.interval)
@@ -178,7 +179,10 @@ def prune(
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,
 ) -> None:
-    """Delete the rarest features. It works while learners run, and when Redis is full."""
+    """Delete the rarest features. It works while learners run, and when Redis is full.
+
+    With scopes, the largest lose their own rarest features, down to a common size.
+    """
     with (
         Model.open(store, model, writable=not dry_run, own=True) as opened,
         progress("Pruning", None),

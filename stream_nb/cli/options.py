@@ -15,7 +15,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 import typer
 
 from stream_nb import serde
-from stream_nb.errors import BadEvent
+from stream_nb.errors import BadEvent, StreamNBError
 from stream_nb.fields.values import as_scope
 from stream_nb.serde.registry import Registry
 from stream_nb.spec import Overrides
@@ -72,6 +72,11 @@ def _split_at_commas(context: typer.Context, param: typer.CallbackParam, given: 
     if source and source.name == "ENVIRONMENT":
         return [name.strip() for name in os.environ[str(param.envvar)].split(",") if name.strip()]
     return given
+
+
+def check_scope(store: OpenStore, scope: str | None) -> None:
+    if scope and not store.meta().spec.scope:
+        raise StreamNBError(f"the spec of {store.name} has no `scope`, so leave --scope out")
 
 
 def _spelled_scope(given: str | None) -> str | None:

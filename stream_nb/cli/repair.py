@@ -4,12 +4,13 @@ import gc
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from itertools import islice
 from json import detect_encoding
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from msgspec.structs import asdict
@@ -17,14 +18,17 @@ from msgspec.structs import asdict
 from stream_nb.api.catalog import Catalog
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile
-from stream_nb.cli.terminal import print_json, progress, say, start_logging, warn
-from stream_nb.errors import BadEvent, StreamNBError
+from stream_nb.cli.terminal import counted, print_json, progress, say, start_logging, warn
+from stream_nb.counts.scopes import qualified, unqualified
+from stream_nb.errors import BadEvent, Reason, StreamNBError
 from stream_nb.model.events import EventReader
 from stream_nb.repair.forget import Request, Traces, erase, find
 from stream_nb.repair.labels_topic import Selection
-from stream_nb.repair.undo import Preview, Undo
+from stream_nb.repair.scopes import Holdings, erase_scope
+from stream_nb.repair.undo import Preview, Undo, id_in_scope
 from stream_nb.serde.codecs import decode
-from stream_nb.store.protocol import now
+from stream_nb.spec import Spec
+from stream_nb.store.protocol import Store, now
 
 SHOWN = 8  # classes or ids, in a line
 WHERE_HELP = "Only records with this value, as in `by=rule` or `@header.app=crm`. Repeat for more."
@@ -59,6 +63,7 @@ def undo(
     yes: o.Yes = False,
     json: o.Json = False,
     model: o.Model = o.MODEL,
+    scope: o.Scope = None,
     store: o.Store = o.STORE,
     *,
     kafka: o.KafkaOptions,
@@ -73,8 +78,9 @@ def undo(
     gc.set_threshold(50_000)  # Records are many and short-lived, and make no cycles.
     selection, tell = Selection(where or (), since, until, now()), warn if json else say
     with o.reading(store, model) as opened, kafka.connect() as brokers:
+        o.check_scope(opened, scope)
         with progress("Reading", None):
-            undoing = Undo(brokers, topic, opened, decoder, selection)
+            undoing = Undo(brokers, topic, opened, decoder, selection, scope)
         preview, sent = undoing.preview(), 0
         for line in _effects(preview):
             tell(line)
@@ -118,6 +124,7 @@ def _effects(preview: Preview) -> Iterator[str]:
 
 
 def forget(
+    context: typer.Context,
     id: Annotated[list[str] | None, o.option("id", ID_HELP)] = None,
     event: Annotated[str | None, o.option("event", EVENT_HELP, metavar="JSON")] = None,
     ids: Annotated[Path | None, o.option("ids", IDS_HELP, metavar="FILE")] = None,
@@ -126,6 +133,7 @@ def forget(
     yes: o.Yes = False,
     json: o.Json = False,
     model: o.Model = o.MODEL,
+    scope: o.Scope = None,
     store: o.Store = o.STORE,
     *,
     reading: o.FileInput,
@@ -134,63 +142,137 @@ def forget(
 
     They go from the counts, the ledger, the sample, live quality, remembered events, waiting labels
     and the change stream. Workers can keep running. On a terminal, it asks first. It exits with 1
-    if an event may still be in the counts.
+    if an event may still be in the counts. Given only `--scope`, it erases that whole scope.
     """
-    if not (id or ids or events):
-        raise typer.BadParameter("give it, or --ids or --events", param_hint="--id")
+    is_whole = not (id or ids or events)
+    source = context.get_parameter_source("scope")  # A variable left set must not erase a tenant.
+    if is_whole and not (scope and source and source.name == "COMMANDLINE"):
+        raise typer.BadParameter("give it, or --ids, --events or --scope", param_hint="--id")
     if event and len(id or ()) != 1:
         raise typer.BadParameter("it needs one --id; for more, use --events", param_hint="--event")
-    tell = warn if json else say
     with ExitStack() as held:
-        with progress("Searching", None):
-            names, unreadable = Catalog(store).sharing_events(model)
-            stores = [held.enter_context(o.writing(store, name)) for name in names]
-            reader = EventReader(stores[0].meta().spec)
-            data = decode(event.encode()) if event else None
-            requests = [Request(_spelled(each, reader), data) for each in dict.fromkeys(id or ())]
+        names, unreadable = Catalog(store).sharing_events(model)
+        stores = [held.enter_context(o.writing(store, name)) for name in names]
+        o.check_scope(stores[0], scope)
+        reader = _ScopedReader(stores[0].meta().spec, scope)
+        # In a model with other scopes, or none, the same id may be another tenant's.
+        unlike = [each.name for each in stores if each.meta().spec.scope != reader.spec.scope]
+        stores = [each for each in stores if each.name not in unlike]
+        beyond = [f"the model {m.model}, which cannot be read ({m.problem})" for m in unreadable]
+        beyond += [f"the model {name}, whose `scope` differs" for name in unlike]
+        run = _Erasure(stores, beyond, dry_run, yes, json)
+        if scope and is_whole:
+            run.of_scope(scope)
+        else:
+            data = reader.completed(decode(event.encode())) if event else None
+            requests = [Request(reader.typed(each, data), data) for each in dict.fromkeys(id or ())]
             if ids:
                 requests += map(Request, dict.fromkeys(_listed_ids(ids, reading, reader)))
             if events:
                 requests += _events_in(events, reading, reader)
             if not requests:
                 raise StreamNBError(f"{ids or events} names no event")
-            findings = {opened.name: find(opened, requests) for opened in stores}
+            run.of_events(requests, is_scoped=bool(reader.spec.scope))
+    if unlike:
+        raise StreamNBError(
+            f"{unlike[0]} may hold the same events, but its `scope` differs, so it was left alone. "
+            "Erase them there with --model, or drop it."
+        )
+
+
+@dataclass
+class _Erasure:
+    """Say what the models hold, ask, erase it, and say what is out of reach."""
+
+    stores: list[Store]
+    beyond: list[str]
+    dry_run: bool
+    yes: bool
+    json: bool
+
+    def of_scope(self, scope: str) -> None:
+        with progress("Searching", None):
+            holdings = [Holdings.read(store, scope) for store in self.stores]
+        for held in holdings:
+            self._tell(
+                f"Of the scope {scope!r}, {held.model} holds {counted(held.events)}. Classes: "
+                f"{held.classes:,}; remembered: {held.remembered:,}; waiting: {held.waiting:,}."
+            )
+        self._erase("Erase that whole scope?", lambda store: erase_scope(store, scope))
+        if self.json:
+            print_json({"scope": scope} | self._report(holdings))
+
+    def of_events(self, requests: Sequence[Request], *, is_scoped: bool) -> None:
+        with progress("Searching", None):
+            findings = {store.name: find(store, requests) for store in self.stores}
+        ids = [request.id for request in requests]
+        shown = list(map(id_in_scope, ids)) if is_scoped else ids
         for name, found in findings.items():
-            for line in _holdings(name, requests, found.traces):
-                tell(line)
-        if not dry_run:
-            if not yes and sys.stdin.isatty():
-                typer.confirm("Erase it?", abort=True, err=True)
+            for line in _holdings(name, shown, found.traces):
+                self._tell(line)
+            if unsought := found.without_entry + found.format_1:
+                self.beyond.append(f"{unsought:,} events in {name} that an id alone does not find")
+        self._erase("Erase it?", lambda store: erase(store, requests))
+
+        doubts = []
+        for id, name, *traces in zip(
+            ids, shown, *(f.traces for f in findings.values()), strict=True
+        ):
+            doubts += [(name, found) for found in traces if found.doubt][:1]
+            if self.json:
+                scope, own = unqualified(id)
+                about = {"id": own, "scope": scope} if is_scoped else {"id": id}
+                print_json(about | self._report(traces))
+        if doubts:
+            (first, doubted), others = doubts[0], [id for id, _ in doubts[1:]]
+            also = f" Also in doubt: {_some(others)}." if others else ""
+            why = f"{doubted.model} {doubted.doubt}"
+            raise StreamNBError(f"{first!r} may not be erased: {why}.{also}")
+
+    def _erase(self, question: str, erase_in: Callable[[Store], None]) -> None:
+        if not self.dry_run:
+            if not self.yes and sys.stdin.isatty():
+                typer.confirm(question, abort=True, err=True)
             with progress("Erasing", None):
-                for opened in stores:
-                    erase(opened, requests)
-            tell("Erased what was found, and the change stream.")
+                for store in self.stores:
+                    erase_in(store)
+            self._tell("Erased what was found, and the change stream.")
+        self._tell(f"Out of reach: {'; '.join(self.beyond + OUT_OF_REACH)}.")
 
-    beyond = [f"the model {m.model}, which cannot be read ({m.problem})" for m in unreadable]
-    for name, found in findings.items():
-        if unsought := found.without_entry + found.format_1:
-            beyond.append(f"{unsought:,} events in {name} that an id alone does not find")
-    beyond += OUT_OF_REACH
-    tell(f"Out of reach: {'; '.join(beyond)}.")
-    doubts = []
-    for request, *traces in zip(requests, *(f.traces for f in findings.values()), strict=True):
-        doubts += [(request.id, found) for found in traces if found.doubt][:1]
-        if json:
-            about = {"id": request.id, "dry_run": dry_run}
-            print_json(about | {"models": traces, "out_of_reach": beyond})
-    if doubts:
-        (first, found), others = doubts[0], [id for id, _ in doubts[1:]]
-        also = f" Also in doubt: {_some(others)}." if others else ""
-        raise StreamNBError(f"{first!r} may not be erased: {found.model} {found.doubt}.{also}")
+    def _report(self, held: object) -> dict[str, object]:
+        return {"dry_run": self.dry_run, "models": held, "out_of_reach": self.beyond + OUT_OF_REACH}
+
+    def _tell(self, line: str) -> None:
+        (warn if self.json else say)(line)
 
 
-def _spelled(typed: str, reader: EventReader) -> str:
-    if not typed:
-        raise StreamNBError("an id cannot be empty")
-    return reader.id(reader.id_parts(typed)) or typed
+class _ScopedReader(EventReader):
+    """Reads ids and events that may leave their scope to `--scope`."""
+
+    def __init__(self, spec: Spec, given: str | None) -> None:
+        super().__init__(spec)
+        self._given = given
+
+    def completed(self, data: dict[str, Any]) -> dict[str, Any]:
+        if not (self._given and self.spec.scope):
+            return data
+        if self.find(data, self.spec.scope) is None:
+            data = data | {self.spec.scope: self._given}
+        if self.scope(data) != self._given:
+            raise BadEvent(Reason.NO_SCOPE, f"the event is not in the scope {self._given!r}")
+        return data
+
+    def typed(self, id: str, event: dict[str, Any] | None = None) -> str:
+        if not id:
+            raise StreamNBError("an id cannot be empty")
+        scope = self.scope(event) if event else self._given
+        if self.spec.scope and not scope:
+            raise StreamNBError(f"each {self.spec.scope!r} has ids of its own, so give --scope too")
+        id = qualified(scope, id)
+        return self.id(self.id_parts(id)) or id
 
 
-def _listed_ids(path: Path, reading: o.FileReading, reader: EventReader) -> list[str]:
+def _listed_ids(path: Path, reading: o.FileReading, reader: _ScopedReader) -> list[str]:
     """Read one id a line or, from a table or a file of events, the spec's id."""
     is_piped = str(path) == "-"
     with suppress(OSError, UnicodeError):  # If it is no table either, reading it as one says why.
@@ -200,7 +282,7 @@ def _listed_ids(path: Path, reading: o.FileReading, reader: EventReader) -> list
         cells = list(filter(None, lines))
         first = set(re.split(r"[\t,;|\"{:]+", "".join(cells[:1]).casefold()))
         if first.isdisjoint(name.casefold() for name in reader.spec.id_paths):
-            return [_spelled(_unquoted(cell), reader) for cell in cells]
+            return [reader.typed(_unquoted(cell)) for cell in cells]
     if is_piped:
         raise StreamNBError("from standard input, --ids takes one id a line and no header")
     return [request.id for request in _events_in(path, reading, reader)]
@@ -210,21 +292,22 @@ def _unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if cell[0] == cell[-1] == '"' else cell
 
 
-def _events_in(path: Path, reading: o.FileReading, reader: EventReader) -> Iterator[Request]:
+def _events_in(path: Path, reading: o.FileReading, reader: _ScopedReader) -> Iterator[Request]:
     """A bad row stops the command before it erases anything, so that none is overlooked."""
     for row in InputFile(path, reading, labelled=False).rows(reader.spec, lambda _: None):
         try:
-            id, problem = reader.id(row.event or {}), row.problem or "it has no id"
+            event = reader.completed(row.event or {})
+            id, problem = reader.id(event), row.problem or "it has no id"
         except BadEvent as error:
             id, problem = None, str(error)
         if not id:
             raise StreamNBError(f"{path}, line {row.line}: {problem}. Nothing was erased.")
-        yield Request(id, row.event)
+        yield Request(id, event)
 
 
-def _holdings(model: str, requests: Sequence[Request], traces: Sequence[Traces]) -> Iterator[str]:
+def _holdings(model: str, ids: Sequence[str], traces: Sequence[Traces]) -> Iterator[str]:
     """Say what a model holds of all the requests together."""
-    is_one, holdings = len(requests) == 1, []
+    is_one, holdings = len(ids) == 1, []
     if classes := dict.fromkeys(label for found in traces for label in found.counts):
         holdings.append(f"{'its' if is_one else 'their'} counts in {' and '.join(classes)}")
     for kind, what in HOLDINGS.items():
@@ -233,13 +316,13 @@ def _holdings(model: str, requests: Sequence[Request], traces: Sequence[Traces])
     if holdings:
         yield f"{model} holds {', '.join(holdings)}."
     unfound: dict[str, list[str]] = defaultdict(list)
-    for request, found in zip(requests, traces, strict=True):
+    for id, found in zip(ids, traces, strict=True):
         if found.doubt and not found.unknown_content:
-            unfound["cannot tell whether it learned"].append(request.id)
+            unfound["cannot tell whether it learned"].append(id)
         elif not any(getattr(found, kind) for kind in HOLDINGS):
-            unfound["holds nothing under"].append(request.id)
-    for verdict, ids in unfound.items():
-        yield f"{model} {verdict} {'that id' if is_one else _some(ids)}."
+            unfound["holds nothing under"].append(id)
+    for verdict, some in unfound.items():
+        yield f"{model} {verdict} {'that id' if is_one else _some(some)}."
     if others := sum(found.others for found in traces):
         yield f"Events in {model} with the same id and other content, which stay: {others:,}"
 

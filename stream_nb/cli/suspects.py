@@ -35,6 +35,7 @@ def suspects(
     review_topic: ReviewTopic = None,
     json: o.Json = False,
     model: o.Model = o.MODEL,
+    scope: o.Scope = None,
     store: o.Store = o.STORE,
     *,
     kafka: o.KafkaOptions,
@@ -52,13 +53,16 @@ def suspects(
     start_logging()
     rows = InputFile(file, o.FileReading(layout, decoder)) if file else None
     with o.reading(store, model) as opened:
-        search = Search(opened, limit)
+        o.check_scope(opened, scope)
+        search = Search(opened, limit, scope)
         if rows:
             checked = partial(checked_row, EventReader(search.spec))
             search.in_rows(rows.read(search.spec, checked, doing="Testing"))
         elif topic:
             with kafka.connect() as brokers, progress("Testing", None):
                 search.in_topic(brokers, topic, decoder, last)
+    if scope and not search.read:
+        raise StreamNBError(f"{file or topic} has no labels in the scope {scope!r}")
     if not search.tested:
         raise StreamNBError(
             f"{model} has learned none of the {search.read:,} labels in {file or topic}. Learn "
@@ -77,12 +81,14 @@ def suspects(
 
 
 def _show(search: Search) -> None:
-    table = PlainTable("id", "label", "guess", ">confidence", "event")
+    scoped = ["scope"] if search.spec.scope else []
+    table = PlainTable(*scoped, "id", "label", "guess", ">confidence", "event")
     for _, suspect, labelled in search.found:
         values = (str(value) for value in labelled.event.content if value is not None)
         event = " ".join(" · ".join(values).split())[:SHOWN_CHARACTERS]
         label, guess = (", ".join(search.spec.parts_of(s)) for s in (suspect.label, suspect.guess))
-        table.add(suspect.id or "", label, guess, chance(suspect.confidence), event)
+        scope = [suspect.scope] if suspect.scope else []
+        table.add(*scope, suspect.id or "", label, guess, chance(suspect.confidence), event)
     if search.found:
         out.print(table, "", sep="\n")
     others = search.read - search.tested

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_nb.counts.scopes import unqualified
 from stream_nb.fields.values import as_text
 from stream_nb.kernels.types import Ints, Records
-from stream_nb.learning.keys import hashed
+from stream_nb.learning.keys import hashed, scope_marks
 from stream_nb.learning.labels import LabelBatch
 from stream_nb.spec import Spec
 from stream_nb.store.packed import BlockLog, Blocks, KeyIndex
@@ -27,13 +28,14 @@ from stream_nb.store.schema import FILE_ROW_BLOCKS
 ENTRY = np.dtype(
     [
         ("key", "<u8"),
-        ("run", "<i8"),  # the last run, or reading of a file, that had the row
+        ("run", "<i8"),  # the last run, or reading of a file, that had the row; see `look_up`
         ("read", "<u4"),  # copies that this run has read
         ("earlier", "<u4"),  # copies that were learned before this run
         ("learned", "<u4"),  # copies that are learned now
     ]
 )
 FILE_ROWS = BlockLog(FILE_ROW_BLOCKS, ENTRY)
+LOW_HALF = 2**32 - 1
 
 
 class Rows(NamedTuple):
@@ -73,8 +75,12 @@ class FileRows:
         indexes, keys = keys_of(batch, fingerprints, self._replica.spec)
         if not len(indexes):
             return None
+        marks = keys[:, 2].astype(np.int64)
         keys, slots = np.unique(self.stored_keys(keys), return_inverse=True)
-        return Rows(indexes, slots, *self.entries(keys, int(batch.origins["run"][indexes[-1]])))
+        rows = Rows(indexes, slots, *self.entries(keys, int(batch.origins["run"][indexes[-1]])))
+        if batch.events.scopes:  # The low half tells runs apart, and the high half the row's scope.
+            rows.entries["run"][slots] = marks << 32 | rows.entries["run"][slots] & LOW_HALF
+        return rows
 
     def stored_keys(self, keys: Ints) -> Ints:
         """Choose each row's cell key, unless the log holds another that the row may have.
@@ -82,12 +88,15 @@ class FileRows:
         That is its content key, or either key under a name that its class once had.
         """
         self._index.follow(self._store, FILE_ROWS.span(self._replica.meta))
-        by_content, by_cells = keys.T.copy()
-        chosen, relabel = by_cells, self._replica.spec.relabel or {}
+        by_content, by_cells, marks = keys.T.copy()
+        chosen, spec = by_cells.copy(), self._replica.spec
+        relabel = spec.own_relabel if spec.scope else spec.relabel or {}
         swaps = hashed(list(relabel)) ^ hashed(list(map(str, relabel.values())))
-        for swap in [*swaps, np.uint64(0)]:
-            for other in (by_cells ^ swap, by_content ^ swap):
-                chosen = np.where(self._index.positions(other) >= 0, other, chosen)
+        owners = scope_marks([unqualified(old)[0] if spec.scope else "" for old in relabel])
+        concerned = (np.flatnonzero(marks == owner) for owner in owners)
+        for swap, rows in [*zip(swaps, concerned, strict=True), (np.uint64(0), slice(None))]:
+            for other in (by_cells[rows] ^ swap, by_content[rows] ^ swap):
+                chosen[rows] = np.where(self._index.positions(other) >= 0, other, chosen[rows])
         return np.asarray(chosen)
 
     def entries(self, keys: Ints, run: int) -> tuple[Ints, Records, Blocks]:
@@ -96,14 +105,17 @@ class FileRows:
         positions = self._index.positions(keys)
         blocks = FILE_ROWS.read(self._store, span, positions[positions >= 0])
         entries = blocks.at(positions)
-        others = entries["run"] != run
+        others = entries["run"] & LOW_HALF != run & LOW_HALF
         entries["read"][others], entries["earlier"][others] = 0, entries["learned"][others]
         entries["key"], entries["run"] = keys, run
         return positions, entries, blocks
 
 
 def keys_of(batch: LabelBatch, fingerprints: Ints, spec: Spec) -> tuple[Ints, Ints]:
-    """Give the indexes of the file rows that the ledger does not follow, and both keys of each."""
+    """Give the indexes of the file rows that the ledger does not follow.
+
+    Give too both keys of each, and its scope's mark.
+    """
     indexes = np.flatnonzero(batch.origins["run"]).tolist()
     if spec.corrections:
         indexes = [i for i in indexes if not batch.events.ids[i]]
@@ -111,7 +123,8 @@ def keys_of(batch: LabelBatch, fingerprints: Ints, spec: Spec) -> tuple[Ints, In
     by_content = fingerprints[indexes] ^ hashed([batch.labels[i] or "" for i in indexes])
     cells = hashed([_spelled(row) if row else "" for row in rows])
     by_cells = np.where(list(map(bool, rows)), by_content ^ cells, by_content)
-    return np.array(indexes, np.int64), np.column_stack([by_content, by_cells])
+    scopes = [batch.events.scopes[i] for i in indexes] if spec.scope else [""] * len(indexes)
+    return np.array(indexes, np.int64), np.column_stack([by_content, by_cells, scope_marks(scopes)])
 
 
 def _spelled(cells: Mapping[str, Any]) -> str:

@@ -32,6 +32,11 @@ def as_names(keys: Ints) -> list[bytes]:
     return names
 
 
+def scope_marks(scopes: Sequence[str]) -> Ints:
+    """Give 32 bits for each scope, which mark what is stored of it under no class."""
+    return hashed(scopes).astype(np.uint32)
+
+
 def topic_hashes(topics: Sequence[str]) -> Ints:
     """Give 22 bits for each name. No name, "", gives 0."""
     hashes = {topic: zlib.crc32(topic.encode()) >> 10 for topic in set(topics)}

@@ -25,11 +25,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_nb.counts.scopes import unqualified
 from stream_nb.errors import StreamNBError
 from stream_nb.kernels.ledger import BACKFILL, ENTRY, VERSIONED
 from stream_nb.kernels.types import Floats, Ints, Mask, Records
 from stream_nb.learning import contents
-from stream_nb.learning.keys import as_names, hashed, topic_hashes
+from stream_nb.learning.keys import NO_LABEL, as_names, hashed, scope_marks, topic_hashes
 from stream_nb.learning.labels import Details, Origins
 from stream_nb.model.events import Events
 from stream_nb.spec import Spec, milliseconds
@@ -152,6 +153,13 @@ def add_precedence(entries: Records, details: Sequence[Details]) -> None:
     entries["time"][indexes] = entries["time"][indexes] >> 16 << 16 | rest + 2**15
 
 
+def mark_scopes(entries: Records, events: Events, lookup: Lookup) -> None:
+    """An entry with no label has no use for its `round`, which then tells its scope instead."""
+    slots = np.flatnonzero((entries["label"] == NO_LABEL) & (entries["key"] > 0))
+    scopes = [unqualified(str(events.ids[i]))[0] for i in lookup.first[slots].tolist()]
+    entries["round"][slots] = scope_marks(scopes)
+
+
 # Keeping within the caps.
 
 
@@ -215,12 +223,16 @@ def make_room(store: Store, replica: Replica, excess: Excess, now: int) -> Commi
     commit.frees = True
     kept = entries[~expired]
     blocks.write(commit, np.full(len(kept), -1), kept, dropped=len(entries))
-    if counted:
-        gone = store.read(COUNTED, as_names(entries["key"][expired]))
-        commit.put(COUNTED, dict.fromkeys(gone))
-        commit.meta.counted_bytes -= contents.size_of(list(gone.values()))
+    drop_contents(store, commit, entries["key"][expired])
     migrations.note_dropped(commit, entries[expired])
     return commit
+
+
+def drop_contents(store: Store, commit: Commit, keys: Ints) -> None:
+    if commit.meta.counted_bytes:
+        gone = store.read(COUNTED, as_names(keys))
+        commit.put(COUNTED, dict.fromkeys(gone))
+        commit.meta.counted_bytes -= contents.size_of(list(gone.values()))
 
 
 def clear(commit: Commit) -> None:

@@ -79,6 +79,8 @@ def plan(state: State, batch: LabelBatch, *, judges: bool = False, only_new: boo
 
     # The ledger turns labels into moves: events that enter or leave classes.
     resolved = _resolve(commit, state, batch, left_out)
+    if replica.spec.scope:
+        ledger.mark_scopes(resolved.entries, batch.events, state.ledger)
     excess = _write_ledger(commit, state, resolved.entries, resolved.held)
     state.numbers.write(commit, state.stored_labels)
 

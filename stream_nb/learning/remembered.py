@@ -87,7 +87,7 @@ def _read(text: str, spec: Spec) -> Remembered:
     for name, value in found.event.items():
         if isinstance(value, list):
             found.event[name] = msgspec.convert(value, Masked)
-    if found.served and found.served[0] and spec.relabel:
+    if found.served and found.served[0] and (spec.relabel or spec.relabel_within):
         label = _relabelled(found.served[0], spec)
         found.served = (label, found.served[1]) if label else None
     return found

@@ -240,7 +240,8 @@ class ScopedNames(ClassNames):
         return qualified(scope, self.within(scope).class_of(own))
 
     def admit(self, label: Label) -> Label:
-        if label is None or (label in self.classes and not (self._relabel or self._spec.classes)):
+        may_be_led = self._relabel or self._spec.classes or label in self._spec.own_relabel
+        if label is None or (label in self.classes and not may_be_led):
             return label
         scope, own = unqualified(label)
         if not (names := self.within(scope)).classes:
@@ -254,7 +255,7 @@ class ScopedNames(ClassNames):
     ) -> Sequence[Label]:
         by_scope, names = defaultdict[str, list[str]](list), dict[Label, Label]()
         for label in dict.fromkeys(labels):
-            if label and (spec.relabel or label not in classes):
+            if label and (spec.relabel or label not in classes or label in spec.own_relabel):
                 scope, own = unqualified(label)
                 by_scope[scope].append(own)
         ordered = sorted(classes) if by_scope else []

@@ -185,11 +185,15 @@ class Tables(NamedCounts):
 
         Of features that are as rare, pairs go before words, and old ones before new. Each delta
         takes what its features hold when it is yielded, and after a `compact` there are no more.
+        Under `scope`, the largest scopes lose their own rarest features, down to a common level.
         """
         features = self.vocabulary.index.features[: len(self.vocabulary)]
         totals = np.minimum(self.row_counts(), _COMMONEST).astype(np.int32)
         ranks = 2 * totals + (features["second"] >= 0)
         sizes = self.matrix.rows["length"][: len(ranks)] * self.prunable[features["table"]]
+        if self.is_scoped:
+            scopes = self.vocabulary.scopes_of(slice(len(ranks)))
+            return (-cells for cells in self.pieces(_levelling(scopes, ranks, sizes, target), most))
         freed, excess = np.cumsum(np.bincount(ranks, sizes)), self.size - target
         last = np.searchsorted(freed, excess)
         tied = np.flatnonzero((ranks == last) & (sizes > 0))
@@ -227,3 +231,15 @@ class Tables(NamedCounts):
         if self._spare is None or len(self._spare) > _SCRATCH_ROWS:
             self._spare = Vocabulary(self.tables, self.layout.presence)
         return self._spare
+
+
+def _levelling(scopes: Ints, ranks: Ints, sizes: Ints, target: int) -> Ints:
+    """Choose the rows to delete. With room for 70, scopes of 10, 40 and 90 keep 10, 30 and 30."""
+    held = np.bincount(scopes, sizes).astype(np.int64)
+    ordered = np.sort(held)
+    # If the smallest so many keep all they have, the others share the rest. The best share is it.
+    level = np.max((target - np.cumsum(ordered) + ordered) // np.arange(len(held), 0, -1))
+    rows = np.flatnonzero((sizes > 0) & (held > level)[scopes])
+    rows = rows[np.lexsort((ranks[rows], scopes[rows]))]
+    still_held = np.cumsum(held * (held > level))[scopes[rows]] - np.cumsum(sizes[rows])
+    return rows.compress(still_held + sizes[rows] > level)

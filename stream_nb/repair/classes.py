@@ -4,21 +4,25 @@ One commit makes the change. It adds to the spec's `relabel`, which every later 
 and which carries the thresholds, the priors and the fallback along. It respells the label numbers,
 and so every entry of the ledger. It rewrites the sample and the outcomes, and stores a fit that was
 made for the new classes beforehand. The counts are too many for it: see `learning.transfer`.
+
+Under `scope`, a change is one scope's, and goes into its own table in the spec's `relabel_within`.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
+from stream_nb.counts.scopes import qualified, unqualified, within
 from stream_nb.errors import StreamNBError
 from stream_nb.fields.tag_sets import relabelled
 from stream_nb.fields.values import as_label
 from stream_nb.learning import quality, sample
-from stream_nb.learning.keys import LabelNumbers
+from stream_nb.learning.keys import LabelNumbers, scope_marks
 from stream_nb.learning.trainer import Trainer
 from stream_nb.model.classes import ClassNames
 from stream_nb.model.fit.calibration import Fit
@@ -31,7 +35,7 @@ from stream_nb.store.packed import OUTCOMES
 from stream_nb.store.protocol import Commit, Store
 from stream_nb.store.replica import Replica
 from stream_nb.store.schema import SAMPLE_QUALITY
-from stream_nb.store.transfer import Transfer
+from stream_nb.store.transfer import Sweep, Transfer
 
 RETIRED = ""  # in place of a new name
 MOST_ALIKE = 100  # pairs of names
@@ -45,17 +49,38 @@ class Listing(Struct):
     relabel: dict[str, str | bool]
     unfinished: bool  # Counts are being moved, or a process that did so was killed.
     multilabel: bool
+    scope: str | UnsetType = UNSET
 
     @classmethod
-    def read(cls, store: Store) -> "Listing":
+    def read(cls, store: Store, scope: str | None = None) -> "Listing":
         """It reads no counts but those of the events."""
         meta = store.meta()
-        events = dict(meta.spec.by_name(_counted(store, meta)))
-        events |= {name: 0 for name in meta.spec.classes or () if name not in events}
+        spec, counted = _view(store, meta, scope)
+        events = dict(spec.by_name(counted))
+        listed = (name for name in spec.classes or () if name not in (spec.relabel or ()))
+        events |= {name: 0 for name in listed if name not in events}
         largest_first = dict(sorted(events.items(), key=lambda item: (-item[1], item[0])))
         alike = list(islice(near_pairs(sorted(events)), MOST_ALIKE))
-        relabel, unfinished = meta.spec.relabel or {}, bool(meta.transfer)
-        return cls(store.name, largest_first, alike, relabel, unfinished, meta.spec.multilabel)
+        relabel, unfinished = spec.relabel or {}, bool(meta.transfer)
+        return cls(
+            store.name, largest_first, alike, relabel, unfinished, spec.multilabel, scope or UNSET
+        )
+
+
+class ScopeSize(Struct):
+    classes: int = 0
+    events: int = 0
+
+
+def scope_sizes(store: Store) -> dict[str, ScopeSize]:
+    """List a scoped model's scopes, largest first."""
+    meta, sizes = store.meta(), defaultdict[str, ScopeSize](ScopeSize)
+    counted = _counted(store, meta)
+    for name, events in counted.items():
+        sizes[unqualified(name)[0]].events += events
+    for name in meta.spec.by_name(counted):
+        sizes[unqualified(name)[0]].classes += 1
+    return dict(sorted(sizes.items(), key=lambda item: (-item[1].events, item[0])))
 
 
 class Change(Struct):
@@ -68,15 +93,24 @@ class Change(Struct):
     left: int  # classes that the model will have
     settings: dict[str, tuple[Any, Any]]  # those that follow, before and after
     multilabel: bool = False
+    scope: str | UnsetType = UNSET
 
     @property
     def names(self) -> dict[str, str]:
         return dict.fromkeys(self.classes, self.into or RETIRED)
 
 
-def preview(store: Store, old: Sequence[str], new: str | None, *, renames: bool = False) -> Change:
+def preview(
+    store: Store,
+    old: Sequence[str],
+    new: str | None,
+    *,
+    renames: bool = False,
+    scope: str | None = None,
+) -> Change:
     """Check a request, and say what it would do. With no `new` name, it retires the classes."""
-    spec, events = store.meta().spec, Listing.read(store).classes
+    (spec, counted), events = _view(store, store.meta(), scope), Listing.read(store, scope).classes
+    owner = f"the scope {scope!r}" if scope else store.name
     new, relabel = None if new is None else as_label(new), spec.relabel or {}
     going: dict[str, int] = {}
     for name in old:
@@ -84,25 +118,29 @@ def preview(store: Store, old: Sequence[str], new: str | None, *, renames: bool 
         if name in events and name != new:
             going[name] = events[name]
         elif name not in events and relabel.get(name) != (new or False):
-            raise StreamNBError(f"{store.name} has no class {name!r}{_hint(name, spec, events)}")
+            raise StreamNBError(f"{owner} has no class {name!r}{_hint(name, spec, events)}")
     if new and going:
         _check_new_name(new, spec, events.keys() - going.keys(), going, renames=renames)
 
     names = dict.fromkeys(going, new or RETIRED)
     before, after = spec.settings(), _relabelled(spec, names).settings()
     settings = {k: (before[k], after.get(k)) for k in FOLLOWING if before.get(k) != after.get(k)}
-    counted = _counted(store, store.meta())
+    if scope:
+        _check_shared(settings, is_retiring=not new)
+        settings = {}
     left = spec.by_name(_summed(counted, _moves(spec, counted, names)))
-    return Change(
-        store.name, going, new, left.get(new or RETIRED, 0), len(left), settings, spec.multilabel
-    )
+    sizes = left.get(new or RETIRED, 0), len(left)
+    return Change(store.name, going, new, *sizes, settings, spec.multilabel, scope or UNSET)
 
 
 def apply(store: Store, change: Change) -> None:
     """Make a change, having finished any earlier one."""
     trainer = Trainer(store, AS_STORED, judges=False)
     if change.classes:
-        begin(trainer, change.names)
+        if change.scope:
+            trainer.writer.commit(partial(_switch_within, trainer, change.scope, change.names))
+        else:
+            begin(trainer, change.names)
         trainer.writer.commit(Commit)
     trainer.fitter.settle(describes=True)
 
@@ -127,13 +165,38 @@ def begin(trainer: Trainer, names: dict[str, str]) -> None:
 
 
 def _switch(trainer: Trainer, replica: Replica, names: dict[str, str]) -> Commit:
-    commit, spec = Commit(replica), _relabelled(replica.spec, names)
-    numbers = LabelNumbers.read(trainer.store)
-    names = _moves(spec, [*numbers.labels, *replica.tables.classes], names)
-    commit.meta.spec, commit.meta.transfer, commit.frees = spec, Transfer(names), True
+    spec, labels = _relabelled(replica.spec, names), LabelNumbers.read(trainer.store).labels
+    moves = _moves(spec, [*labels, *replica.tables.classes], names)
+    return switching(trainer, replica, spec, Transfer(moves))
+
+
+def _switch_within(trainer: Trainer, scope: str, names: dict[str, str], replica: Replica) -> Commit:
+    """The fit names no class, so it serves on."""
+    own = (replica.spec.relabel_within or {}).get(scope, {})
+    spec = with_own_relabel(replica.spec, scope, _extended(own, names))
+    labels = within(scope, dict.fromkeys(LabelNumbers.read(trainer.store).labels))
+    moves = {
+        qualified(scope, old): new and qualified(scope, new)
+        for old, new in _moves(spec, labels, names).items()
+    }
+    sweep = Sweep(int(scope_marks([scope])[0]), erases=False) if RETIRED in moves.values() else None
+    commit = switching(trainer, replica, spec, Transfer(moves, sweep=sweep))
+    commit.meta.changes += 1
+    return commit
+
+
+def with_own_relabel(spec: Spec, scope: str, own: Mapping[str, str | bool]) -> Spec:
+    tables = (spec.relabel_within or {}) | {scope: own}
+    return Spec.parse(spec.settings() | {"relabel_within": tables}, like=spec)
+
+
+def switching(trainer: Trainer, replica: Replica, spec: Spec, transfer: Transfer) -> Commit:
+    """Plan the commit that changes all that is small, and starts the transfer."""
+    commit, names = Commit(replica), transfer.classes
+    commit.meta.spec, commit.meta.transfer, commit.frees = spec, transfer, True
     commit.meta.transfers += 1
 
-    numbers = numbers.relabelled(names)
+    numbers = LabelNumbers.read(trainer.store).relabelled(names)
     numbers.write(commit, 0)
     sample.renumber(commit, trainer.state.rows(sample.SAMPLE), numbers)
     commit.meta.repeats = _renamed(replica.tables.repeats, names)
@@ -168,10 +231,24 @@ def _renamed(repeats: Iterable[Repeat], names: Mapping[str, str]) -> list[Repeat
 
 
 def _relabelled(spec: Spec, names: Mapping[str, str]) -> Spec:
-    """A class may go back to a name that it had, which then leads nowhere else."""
-    relabel = {old: new for old, new in (spec.relabel or {}).items() if old not in names.values()}
-    relabel |= {old: new or False for old, new in names.items()}
+    relabel = _extended(spec.relabel or {}, names)
     return Spec.parse(spec.settings() | {"relabel": relabel}, like=spec)
+
+
+def _extended(relabel: Mapping[str, str | bool], names: Mapping[str, str]) -> dict[str, str | bool]:
+    """A class may go back to a name that it had, which then leads nowhere else."""
+    kept = {old: new for old, new in relabel.items() if old not in names.values()}
+    return kept | {old: new or False for old, new in names.items()}
+
+
+def _check_shared(following: Iterable[str], *, is_retiring: bool) -> None:
+    """Refuse a change that a setting would have to follow, for one scope alone."""
+    for key in following:
+        if key == "fallback" or (key != "classes" and not is_retiring):
+            raise StreamNBError(
+                f"the spec's `{key}` names that class for every scope, so it cannot follow one "
+                "scope's change. First take the class out of it."
+            )
 
 
 def _check_new_name(
@@ -194,6 +271,17 @@ def _hint(name: str, spec: Spec, classes: Iterable[str]) -> str:
         return f": it now leads to {leads_to!r}" if leads_to else ": it was retired"
     near = near_name(name, sorted(classes))
     return f"; did you mean {near!r}?" if near else "; `stream-nb classes` lists them"
+
+
+def _view(store: Store, meta: Meta, scope: str | None) -> tuple[Spec, dict[str, int]]:
+    """Give the spec and the events by class: a plain model's, or one scope's."""
+    spec, counted = meta.spec, _counted(store, meta)
+    if spec.scope and not scope:
+        raise StreamNBError(
+            f"each {spec.scope!r} of {store.name} has classes of its own, so give --scope. To lead "
+            "every scope's later labels elsewhere, use the spec's `relabel`."
+        )
+    return (spec.within(scope), within(scope, counted)) if scope else (spec, counted)
 
 
 def _counted(store: Store, meta: Meta) -> dict[str, int]:

@@ -13,12 +13,14 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_nb.batching import batches, size_of
+from stream_nb.counts.scopes import names_within, qualified, unqualified
 from stream_nb.errors import BadEvent, StreamNBError, Unavailable
 from stream_nb.fields.tag_sets import relabelled, tags_of
 from stream_nb.learning import quality
@@ -76,7 +78,7 @@ class Comparison(Struct):
 class ModelPair:
     """Two stored models. Names follow their aliases, unless both would then lead to one."""
 
-    def __init__(self, location: str, a: str, b: str) -> None:
+    def __init__(self, location: str, a: str, b: str, scope: str | None = None) -> None:
         self._stores = [open_store(location, name, writable=False) for name in (a, b)]
         if self._stores[0].name == self._stores[1].name:
             self.close()
@@ -87,11 +89,19 @@ class ModelPair:
         self._specs = [store.meta().spec for store in self._stores]
         if (multilabel := self._specs[0].multilabel) != self._specs[1].multilabel:
             raise StreamNBError(f"only one of {first} and {second} is `multilabel`")
+        if self._specs[0].scope != self._specs[1].scope:
+            raise StreamNBError(f"{first} and {second} differ in `scope`, so share no classes")
+        if scope and not self._specs[0].scope:
+            raise StreamNBError(f"the spec of {first} has no `scope`, so leave --scope out")
         classes = [
             spec.by_name(s.classes()) for spec, s in zip(self._specs, self._stores, strict=True)
         ]
-        common = _common_names(self._specs, classes)
-        self._outcomes = PairedOutcomes((first, second), common, multilabel)
+        self._outcomes: PairedOutcomes
+        if self._specs[0].scope:
+            self._outcomes = ScopedOutcomes((first, second), self._specs, classes, scope)
+        else:
+            common = _common_names(self._specs, classes)
+            self._outcomes = PairedOutcomes((first, second), common, multilabel)
         self.spec = _naming_all(*self._specs)
         self._reader = EventReader(self._specs[0])
 
@@ -246,9 +256,10 @@ class PairedOutcomes:
         )
 
     def _renamed(self, outcome: Outcome | None) -> Outcome | None:
-        if not outcome:
-            return None
-        (label, guess, confidence, _), common = outcome, self._common
+        return outcome and self._under(self._common, outcome)
+
+    def _under(self, common: Mapping[str, str], outcome: Outcome) -> Outcome:
+        label, guess, confidence, _ = outcome
         if not common:
             return outcome
         if self._multilabel:
@@ -274,6 +285,41 @@ class PairedOutcomes:
 
     def _better(self, a: int, b: int, level: float) -> str | None:
         return self._names[b > a] if p_value(a, b) < level else None
+
+
+class ScopedOutcomes(PairedOutcomes):
+    """Counts `only` one scope's, under its own names, or else all, and then names no class."""
+
+    def __init__(
+        self,
+        names: tuple[str, str],
+        specs: Sequence[Spec],
+        classes: Sequence[Collection[str]],
+        only: str | None,
+    ) -> None:
+        ordered, multilabel = list(map(sorted, classes)), specs[0].multilabel
+
+        @cache
+        def common_in(scope: str) -> dict[str, str]:
+            theirs = [names_within(scope, each) for each in ordered]
+            return _common_names([spec.within(scope) for spec in specs], theirs)
+
+        super().__init__(names, common_in(only) if only else None, multilabel)
+        self._common_in, self._only = common_in, only
+        if not only:
+            self._running = RunningQuality(multilabel, True), RunningQuality(multilabel, True)
+
+    def _renamed(self, outcome: Outcome | None) -> Outcome | None:
+        if not outcome or self._only not in (None, scope := unqualified(outcome.label)[0]):
+            return None
+        own = self._under(self._common_in(scope), outcome.own())
+        if self._only:
+            return own
+        guess = own.predicted and qualified(scope, own.predicted)
+        return own._replace(label=qualified(scope, own.label), predicted=guess)
+
+    def _parts(self, label: str | None) -> Sequence[str]:
+        return super()._parts(label) if self._only else ()
 
 
 def p_value(heads: int, tails: int) -> float:

@@ -18,6 +18,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
+from stream_nb.counts.scopes import unqualified
 from stream_nb.errors import BadEvent
 from stream_nb.kernels.ledger import ERASE, OLD_KEY
 from stream_nb.kernels.types import Ints, Mask, Records
@@ -44,7 +45,7 @@ ERASING = Origin(action=ERASE)
 class Request(NamedTuple):
     """Every event under an id or, given the `event` as it was learned, only that one."""
 
-    id: str
+    id: str  # qualified by any scope
     event: Mapping[str, Any] | None = None
 
 
@@ -105,10 +106,18 @@ class _Waiting(Struct):
     id: str
 
 
+def waiting_labels(store: Store) -> dict[str, list[str]]:
+    """Name the labels that wait, by their events' ids."""
+    by_id = defaultdict[str, list[str]](list)
+    for name, text in store.read_all(WAITING).items():
+        by_id[msgspec.json.decode(text, type=_Waiting).id].append(name)
+    return by_id
+
+
 class _Content(NamedTuple):
     """One content of an event, and the label that erases it."""
 
-    fingerprint: int
+    fingerprint: int  # not salted
     erasure: Labelled
 
 
@@ -126,9 +135,7 @@ class _Search:
         self._scored = remembered.recall(store, self.trainer.replica.spec, ids, None)
         self._labels = LabelNumbers()
         self._outcomes = Counter(self.trainer.state.rows(OUTCOMES)["key"].tolist())
-        self._waiting: dict[str, list[str]] = defaultdict(list)
-        for name, text in store.read_all(WAITING).items():
-            self._waiting[msgspec.json.decode(text, type=_Waiting).id].append(name)
+        self._waiting = waiting_labels(store)
         self._keys, self._without_entry, self._format_1 = self._read_ledger(ids)
 
         given = [
@@ -137,7 +144,8 @@ class _Search:
         ]
         self._asked = {key for contents in given for key in contents or ()}
         traces = list(map(self._trace, ids, given))
-        self.findings = Findings(traces, self._without_entry, self._format_1)
+        without_entry = sum(self._without_entry[scope] for scope in set(map(self._scope_of, ids)))
+        self.findings = Findings(traces, without_entry, self._format_1)
 
     def are_counted(self, entries: Records) -> Mask:
         """An entry that was retracted, or has left the window, holds no counts."""
@@ -147,6 +155,15 @@ class _Search:
             counted &= window.unwrapped(entries["slice"]) >= window.horizon
         return counted
 
+    def _scope_of(self, name: str) -> str:
+        """Give an id's or a class's scope, which in a plain model is ""."""
+        return unqualified(name)[0] if self.trainer.replica.spec.scope else ""
+
+    def _sample_names(self, id: str, fingerprints: Ints) -> list[bytes]:
+        """Spell some of an id's contents as `sample.salted` does."""
+        scope = self._scope_of(id)
+        return as_names(fingerprints + hashed([scope]) if scope else fingerprints)
+
     def _spelled(self, typed: str) -> str:
         """An id that this model could not have read is one that it does not hold."""
         reader = self.trainer.reader
@@ -154,18 +171,24 @@ class _Search:
             return reader.id(reader.id_parts(typed)) or typed
         return typed
 
-    def _read_ledger(self, ids: Sequence[str]) -> tuple[dict[str, list[int]], int, int]:
-        """Give each id's keys, and count the two kinds of event that no id leads to."""
+    def _read_ledger(self, ids: Sequence[str]) -> tuple[dict[str, list[int]], Counter[str], int]:
+        """Give each id's keys. Count the two kinds of event that no id leads to, one by scope."""
         tags, by_tag = hashed(ids).astype(np.uint32), defaultdict[int, list[int]](list)
-        without_entry, format_1 = self.trainer.replica.tables.events, 0
+        by_label, format_1 = Counter[int](), 0
         for entries in ledger_pages(self._store, self.trainer.replica.meta):
             counted = entries[self.are_counted(entries)]
-            without_entry -= len(counted)
+            labels, times = np.unique(counted["label"], return_counts=True)
+            by_label.update(dict(zip(labels.tolist(), times.tolist(), strict=True)))
             format_1 += len(counted[(counted["flags"] & OLD_KEY > 0) & (counted["id"] == 0)])
             for tag, key in entries[np.isin(entries["id"], tags)][["id", "key"]].tolist():
                 by_tag[tag].append(key)
         keys = {id: by_tag[tag] for id, tag in zip(ids, tags.tolist(), strict=True)}
-        return keys, max(without_entry, 0), format_1
+        self._labels, without_entry = LabelNumbers.read(self._store), Counter[str]()
+        for label, events in self.trainer.replica.tables.classes.items():
+            without_entry[self._scope_of(label)] += events
+        for number, events in by_label.items():
+            without_entry[self._scope_of(self._labels.labels[number - 1])] -= events
+        return keys, +without_entry, format_1
 
     def _trace(self, id: str, given: dict[int, _Content] | None) -> Traces:
         found, ledger = Traces(self._store.name), self.trainer.state.ledger
@@ -183,17 +206,19 @@ class _Search:
 
         entries = ledger.entries(_as_keys(keys))
         entries = entries[entries["key"] > 0]
-        self._note(found, entries, contents)
+        self._note(id, found, entries, contents)
         if is_scored:
             found.remembered = 1
             self.remembered.append(id)
         if not found.others:  # A waiting label has no content, so it may be another event's.
             found.waiting = len(self._waiting[id])
             self.waiting += self._waiting[id]
-        found.doubt = self._doubt(found, is_given=given is not None)
+        found.doubt = self._doubt(id, found, is_given=given is not None)
         return found
 
-    def _note(self, found: Traces, entries: Records, contents: Mapping[int, _Content]) -> None:
+    def _note(
+        self, id: str, found: Traces, entries: Records, contents: Mapping[int, _Content]
+    ) -> None:
         if entries["label"].max(initial=0) > len(self._labels):
             self._labels = LabelNumbers.read(self._store)
         entries["label"] = self._labels.current(entries["label"])
@@ -208,14 +233,16 @@ class _Search:
             else:
                 self.uncounted.append(key)
             if is_counted:
-                found.counts += self._labels.names(np.array([entry["label"]]))
+                [label] = self._labels.names(np.array([entry["label"]]))
+                found.counts.append(unqualified(label)[1] if self._scope_of(id) else label)
                 sampled.append(contents[key].fingerprint)
             found.ledger += 1
             found.outcomes += self._outcomes[key]
         if sampled:
-            found.sample = len(self._store.read(SAMPLE_EVENTS, as_names(_as_keys(sampled))))
+            names = self._sample_names(id, _as_keys(sampled))
+            found.sample = len(self._store.read(SAMPLE_EVENTS, names))
 
-    def _doubt(self, found: Traces, *, is_given: bool) -> str | None:
+    def _doubt(self, id: str, found: Traces, *, is_given: bool) -> str | None:
         give = "Pass the event as it was learned, with --event or --events"
         if found.unknown_content:
             return f"learned it with content that it does not store, so those counts stay. {give}"
@@ -229,9 +256,9 @@ class _Search:
                 f"may hold it among the {self._format_1:,} events that version 0.1.0 learned, "
                 f"since each is found only by {exact}. {give}"
             )
-        if self._without_entry:
+        if without_entry := self._without_entry[self._scope_of(id)]:
             return (
-                f"may hold it among {self._without_entry:,} events that had no id, or whose ledger "
+                f"may hold it among {without_entry:,} events that had no id, or whose ledger "
                 "entries have dropped out. Only `undo`, or learning anew without it, removes those"
             )
         return None
@@ -246,9 +273,9 @@ class _Search:
             erasure = Labelled(blank, None, Details(bare=True), ERASING)
             return {int(own[0]): _Content(fingerprint, erasure)}
         counted = self._store.read(COUNTED, as_names(keys))
-        sampled = self._store.read(SAMPLE_EVENTS, as_names(keys ^ own))
-        contents = {}
-        for key, name, in_sample in zip(keys, as_names(keys), as_names(keys ^ own), strict=True):
+        sample_names = self._sample_names(id, keys ^ own)
+        sampled, contents = self._store.read(SAMPLE_EVENTS, sample_names), {}
+        for key, name, in_sample in zip(keys, as_names(keys), sample_names, strict=True):
             if content := counted.get(name) or sampled.get(in_sample):
                 erasure = Labelled(blank, None, Details(packed=content), ERASING)
                 contents[int(key)] = _Content(int(key ^ own[0]), erasure)

@@ -4,6 +4,7 @@ The ledger tells what the model counts of an event with an id. For one with none
 and the rows of files do. A label is no fair test where neither can tell.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -73,19 +74,29 @@ class LeaveOneOut:
     def scored(
         self, given: Sequence[Labelled | None]
     ) -> Iterator[tuple[dict[int, Test], scores.Scores]]:
-        """Yield the fair tests in parts, by their indexes, with their scores in that order."""
-        labelled = [(i, row) for i, row in enumerate(given) if row and row.label]
+        """Yield the fair tests in parts, by their indexes, with their scores in that order.
+
+        A part is of one scope.
+        """
+        predictor, tables = self.predictor, self.predictor.tables
+        labelled = [
+            (i, row)
+            for i, row in enumerate(given)
+            if row and row.label and not predictor.untrained_in(row.event.scope)
+        ]
+        labelled.sort(key=lambda each: each[1].event.scope or "")
+        widest = int(tables.spans[:, 1].max()) if tables.is_scoped else 0
         for part in batches(labelled, lambda each: size_of(each[1].event.content)):
-            for some in scores.batches(part, self.predictor.tables):
+            for some in scores.batches(part, tables, classes=widest):
                 state = self._state.read(LabelBatch.of([r for _, r in some]), now(), judges=False)
                 in_files = self._learned_from_files(state)
-                counted, uncounted = dict[int, Test](), dict[int, Test]()
+                alike = defaultdict[tuple[str | None, bool], dict[int, Test]](dict)
                 for place, (i, row) in enumerate(some):
                     test = self._test(state, place, row, place in in_files)
                     if test and self._can_leave_out(test):
-                        (counted if test.counted_in else uncounted)[i] = test
-                for tests in filter(None, (counted, uncounted)):
-                    yield tests, self._score(state, tests.values())
+                        alike[row.event.scope, bool(test.counted_in)][i] = test
+                for (scope, _), tests in alike.items():
+                    yield tests, self._score(state, tests.values(), scope)
 
     def _test(self, state: State, i: int, labelled: Labelled, is_in_a_file: bool) -> Test | None:
         """Find what the model counts of this label's event: by the ledger, or else by offset."""
@@ -134,14 +145,17 @@ class LeaveOneOut:
         events = self.predictor.tables.classes.get(test.counted_in, 0)
         return self.spec.formula.reversible and events > (0 if self.spec.multilabel else 1)
 
-    def _score(self, state: State, tests: Iterable[Test]) -> scores.Scores:
+    def _score(self, state: State, tests: Iterable[Test], scope: str | None) -> scores.Scores:
         """Score tests that are all counted, or all not."""
         predictor, (places, classes) = self.predictor, zip(*tests, strict=True)
-        bag = predictor.tables.unpack(state.pool.pack(np.array(places)), learn=False)
+        tables = predictor.tables
+        bag = tables.unpack(state.pool.pack(np.array(places)), learn=False)
+        if scope:
+            bag = tables.within(bag, tables.scope_numbers([scope] * len(places)))
         if not classes[0]:
             return predictor.function.scores(bag)
-        ranks = {label: rank for rank, label in enumerate(predictor.tables.labels)}
-        return predictor.function.scores(bag, np.array([(ranks[c], 1) for c in classes]))
+        own = [(tables.ranks[tables.columns[label]], 1) for label in classes]
+        return predictor.function.scores(bag, np.array(own))
 
 
 def checked_row(reader: EventReader, row: dict[str, Any]) -> dict[str, Any]:

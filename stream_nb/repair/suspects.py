@@ -14,6 +14,7 @@ import numpy as np
 from msgspec import Struct
 
 from stream_nb.batching import batches, size_of
+from stream_nb.counts.scopes import unqualified
 from stream_nb.errors import StreamNBError
 from stream_nb.fields.tag_sets import spelled, tags_of
 from stream_nb.kernels.types import Floats
@@ -34,6 +35,7 @@ class Suspect(Struct, omit_defaults=True):
     guess: str | list[str]
     confidence: float  # in the guess
     event: dict[str, Any] | None = None  # for one that has no id to find it by
+    scope: str | None = None
 
 
 class Found(NamedTuple):
@@ -45,8 +47,8 @@ class Found(NamedTuple):
 class Search:
     """Keeps the `most` likeliest mistakes among the labels that it is given. It writes nothing."""
 
-    def __init__(self, store: Store, most: int) -> None:
-        self._model, self._most = LeaveOneOut(store), most
+    def __init__(self, store: Store, most: int, scope: str | None = None) -> None:
+        self._model, self._most, self._scope = LeaveOneOut(store), most, scope
         self.spec = self._model.spec
         if not self.spec.formula.reversible:
             raise StreamNBError(f"{self.spec.variant} cannot leave an event out of its weights")
@@ -66,7 +68,7 @@ class Search:
         brokers.create_topic(topic)
         with closing(brokers.sink()) as sink:
             for _, suspect, labelled in sent:
-                guess, label = self.spec.read_label(suspect.guess), labelled.label
+                guess, label = map(self.spec.read_label, (suspect.guess, suspect.label))
                 doubt: dict[str, Any] = {
                     "label": None,
                     "log_posteriors": {},
@@ -83,7 +85,8 @@ class Search:
         return bool(labelled.key(self.spec)) and not labelled.details.bare
 
     def _test(self, given: Iterable[Labelled | None]) -> None:
-        for batch in batches(filter(None, given), lambda each: size_of(each.event.content)):
+        wanted = (each for each in given if each and self._scope in (None, each.event.scope))
+        for batch in batches(wanted, lambda each: size_of(each.event.content)):
             self.read += len(batch)
             by_event = {  # An event is one suspect, however often its label came.
                 found.labelled.key(self.spec) or id(found): found
@@ -103,12 +106,14 @@ class Search:
                 if not (label := test.counted_in) or label != labelled.label:
                     continue  # It was never learned, or has been corrected or has expired since.
                 self.tested += 1
+                id, scope = labelled.event.id, labelled.event.scope
+                if scope:
+                    id, label = id and unqualified(id)[1], unqualified(label)[1]
                 guess, lead, confidence = rival(label, scores, row, chances[row])
                 if lead > 0 and scores.known[row, 0]:
-                    id = labelled.event.id
                     event = None if id else dict(labelled.details.cells or {})
                     said = spec.as_written(label), spec.as_written(guess)
-                    yield Found(lead, Suspect(id, *said, confidence, event), labelled)
+                    yield Found(lead, Suspect(id, *said, confidence, event, scope), labelled)
 
 
 def _rival_class(label: str, scores: Scores, row: int, chances: Floats) -> tuple[str, float, float]:

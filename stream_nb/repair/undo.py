@@ -23,6 +23,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_nb.batching import batches
+from stream_nb.counts.scopes import unqualified, within
 from stream_nb.errors import BadEvent, StreamNBError
 from stream_nb.kernels.ledger import CORRECTED, REPLACED
 from stream_nb.learning.keys import hashed
@@ -157,10 +158,16 @@ class Undo:
     """It reads the topic twice, so that it holds only the records of the events concerned."""
 
     def __init__(
-        self, brokers: Kafka, topic: str, store: Store, decoder: Decoder, selection: Selection
+        self,
+        brokers: Kafka,
+        topic: str,
+        store: Store,
+        decoder: Decoder,
+        selection: Selection,
+        scope: str | None = None,
     ) -> None:
         self._brokers, self._topic, self._store = brokers, topic, store
-        self._decoder, self._selection = decoder, selection
+        self._decoder, self._selection, self._scope = decoder, selection, scope
         self._spec = store.meta().spec
         self._reader = LabelReader(self._spec, store.classes(), remembers=True)
         self._histories: dict[str | FirstPlace, History] = {}  # by id, or by place if there is none
@@ -187,10 +194,13 @@ class Undo:
                 leaving[id] = history
             shown.records += sum(1 for _ in history.repairs())
         shown.labels, shown.retractions = labels.total(), labels.pop(None, 0)
-        shown.classes = dict(
-            Counter(spec.by_name({str(k): n for k, n in labels.items()})).most_common()
-        )
-        shown.unrestorable = self._labelled_elsewhere(leaving) if leaving else []
+        classes = spec.by_name({str(k): n for k, n in labels.items()})
+        ids = self._labelled_elsewhere(leaving) if leaving else []
+        if self._scope:
+            classes, ids = within(self._scope, classes), [unqualified(id)[1] for id in ids]
+        elif spec.scope:
+            ids = list(map(id_in_scope, ids))
+        shown.classes, shown.unrestorable = dict(Counter(classes).most_common()), ids
         shown.warnings = list(self._warnings(shown))
         return shown
 
@@ -227,6 +237,8 @@ class Undo:
                     yield record
 
         for record, data in decoded(in_span(), self._decoder, self._spec):
+            if data and self._is_of_another_scope(data):
+                continue
             is_selected = data is not None and selection.has_values(record, data, self._decoder)
             labelled = self._read(record, data, is_selected) if data and is_selected else None
             if data is None or (is_selected and not labelled):
@@ -258,6 +270,12 @@ class Undo:
                 is_selected = is_in_span and selection.has_values(record, data, self._decoder)
                 if labelled := self._read(record, data, is_selected or undo_step(record) == CANCEL):
                     history.add(labelled, is_selected=is_selected)
+
+    def _is_of_another_scope(self, data: dict[str, Any]) -> bool:
+        try:
+            return bool(self._scope) and self._reader.events.scope(data) != self._scope
+        except BadEvent:  # It counts among those that cannot be read.
+            return False
 
     def _read(self, record: Record, data: dict[str, Any], is_bad: bool) -> Labelled | None:
         self._reader.names.classes.clear()  # The limit on classes is the learners' to apply.
@@ -334,6 +352,12 @@ class Undo:
             yield "In a window of events, restored labels count as new, and expired ones are gone."
         if not spec.formula.reversible:
             yield f"{spec.variant} corrects its counts, but its weights keep what they learned."
+
+
+def id_in_scope(id: str) -> str:
+    """Spell a qualified id for a message that may be about several scopes."""
+    scope, own = unqualified(id)
+    return f"{own} in {scope}"
 
 
 def _key(labelled: Labelled, spec: Spec) -> str | None:

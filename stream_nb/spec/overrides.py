@@ -82,6 +82,8 @@ class Overrides(Struct, frozen=True):
         asked = settings.get("relabel", {})
         if stored.relabel is not None and isinstance(asked, Mapping):
             settings["relabel"] = {**stored.relabel, **asked}
+        if self.whole is not None and settings.get("scope") == stored.scope:
+            settings.setdefault("relabel_within", stored.relabel_within)
         return settings
 
 

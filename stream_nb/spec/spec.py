@@ -15,6 +15,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from stream_nb import limits
+from stream_nb.counts.scopes import qualified
 from stream_nb.errors import BadEvent, SpecError
 from stream_nb.fields import FIELD_TYPES, Field
 from stream_nb.fields.counted import Counted
@@ -60,6 +61,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
     label_separator: Name | None = None
     classes: Annotated[list[Name], Meta(max_length=limits.CLASSES)] | None = None
     relabel: dict[Name, Name | bool] | None = None  # old name to new; false retires a class
+    relabel_within: dict[Name, dict[Name, Name | bool]] | None = None  # each scope's own
     missing: list[str] = msgspec.field(
         default_factory=lambda: ["NA", "N/A", "#N/A", "NULL", "\\N", "NaN"]
     )
@@ -200,7 +202,20 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
 
     def within(self, scope: str) -> Self:
         """Give the spec of a model that would be this scope's alone."""
-        return replace(self, scope=None)
+        relabel = self.relabel
+        if own := (self.relabel_within or {}).get(scope):  # It beats an entry for every scope.
+            shared = {old: new for old, new in (relabel or {}).items() if old not in own.values()}
+            relabel = _in_one_step(shared | own)
+        return replace(self, scope=None, relabel=relabel, relabel_within=None)
+
+    @cached_property
+    def own_relabel(self) -> dict[str, str | bool]:
+        """Give `relabel_within` as one table of qualified names."""
+        return {
+            qualified(scope, old): new and qualified(scope, str(new))
+            for scope, own in (self.relabel_within or {}).items()
+            for old, new in own.items()
+        }
 
     @cached_property
     def abstains(self) -> bool:
@@ -357,6 +372,8 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
 
     def _check_scope(self) -> None:
         if not self.scope:
+            if self.relabel_within:
+                raise ValueError("`relabel_within` needs `scope`")
             return
         if self.scope == self.label or self.scope in self.fields:
             raise ValueError(f"{self.scope!r} is the scope, so it is neither the label nor a field")
@@ -389,6 +406,10 @@ def _with_class_names(settings: dict[str, Any]) -> dict[str, Any]:
         # Even an empty table stays. It keeps out releases that know nothing of merged classes.
         settings["relabel"] = _in_one_step(relabel)
         _follow(settings, settings["relabel"])
+    if tables := settings.get("relabel_within"):
+        tables = msgspec.convert(tables, dict[str, dict[Any, Any]])
+        by_scope = {scope: own for scope, table in tables.items() if (own := _in_one_step(table))}
+        settings["relabel_within"] = by_scope or None
     return settings
 
 

@@ -165,6 +165,9 @@ class _MemoryRemembered(RememberedEvents):
     def get(self, ids: Iterable[str]) -> dict[str, str]:
         return {id: value for id in ids if (value := self._store._scored.get(id))}
 
+    def ids(self, prefix: str) -> set[str]:
+        return {id for id in list(self._store._scored) if id.startswith(prefix)}
+
     def delete(self, ids: Iterable[str]) -> None:
         store, scored = self._store, self._store._scored
         with store._held().lock:

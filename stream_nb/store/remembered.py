@@ -32,6 +32,10 @@ class RememberedEvents(ABC):
     def get(self, ids: Iterable[str]) -> dict[str, str]: ...
 
     @abstractmethod
+    def ids(self, prefix: str) -> set[str]:
+        """List the ids that start so, which takes a pass over all."""
+
+    @abstractmethod
     def delete(self, ids: Iterable[str]) -> None: ...
 
     @abstractmethod

@@ -55,14 +55,22 @@ def of(tables: Tables, fit: Fit | None, position: int = 0) -> dict[bytes, bytes 
 
 def top(tables: Tables) -> dict[bytes, bytes | None]:
     """Spell a large model's top features, which takes a pass over it."""
-    is_large = tables.size >= LARGE
-    return {TOP: msgspec.json.encode(top_features(tables, TOP_FEATURES)) if is_large else None}
+    if not _is_read_in_part(tables):
+        return {TOP: None}
+    return {TOP: msgspec.json.encode(top_features(tables, TOP_FEATURES))}
 
 
 def discounts(tables: Tables, fit: Fit | None) -> dict[bytes, bytes | None]:
     """Spell how a large model's floods are read."""
+    if not _is_read_in_part(tables):
+        return {DISCOUNTS: None}
     guard = FloodGuard(tables, fit.weights.tolerance if fit and fit.weights else None)
-    return {DISCOUNTS: msgspec.json.encode(guard.stored()) if tables.size >= LARGE else None}
+    return {DISCOUNTS: msgspec.json.encode(guard.stored())}
+
+
+def _is_read_in_part(tables: Tables) -> bool:
+    """A scoped model is not. These lie outside commits, so they could outlast an erased scope."""
+    return tables.size >= LARGE and not tables.is_scoped
 
 
 def features(stored: Mapping[bytes, bytes]) -> int:

@@ -12,11 +12,21 @@ NOWHERE = -1  # in place of a column
 CELLS_AT_ONCE = 500_000
 
 
-class Transfer(Struct, frozen=True):
+class Sweep(Struct, frozen=True):
+    """A pass over the logs for the entries of one scope, which has retired classes or is erased."""
+
+    mark: int  # the scope's
+    erases: bool
+    ledger: int = 0  # the positions that it has reached
+    file_rows: int = 0
+
+
+class Transfer(Struct, frozen=True, omit_defaults=True):
     """While `meta` holds one, writers do nothing but carry it on: see `learning.transfer`."""
 
     classes: dict[str, str]  # old name to new, or to "" for a retired class
     branch: tuple[int, str] = (-1, "")  # the last one of the window that is done
+    sweep: Sweep | None = None
 
     def columns(self, tables: Tables, cells: Delta) -> Ints:
         """Give the column in which each cell ends up."""

@@ -90,7 +90,7 @@ class FileRun:
 
     def _measure(self, all_labels: Iterable[LabelBatch]) -> Overlap:
         replica = self._trainer.replica
-        parts: list[Ints] = [np.zeros((0, 2), np.uint64)]
+        parts: list[Ints] = [np.zeros((0, 3), np.uint64)]
         for labels in all_labels:
             unfollowed = [not (id and replica.spec.corrections) for id in labels.events.ids]
             if rows := labels.select(np.flatnonzero(unfollowed)):

@@ -1,5 +1,6 @@
 """Labels that carry only an id: match each to its scored event, or let it wait for that."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
@@ -8,6 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from stream_nb.counts.scopes import unqualified
 from stream_nb.errors import BadEvent, Reason, StreamNBError
 from stream_nb.kernels.ledger import CANCEL
 from stream_nb.learning import remembered
@@ -58,11 +60,12 @@ class LateLabels:
     """A label waits in the store, committed with its offset, so it neither blocks nor gets lost.
 
     Each learner reviews the labels from its own topics. A file's rows cannot wait, since no
-    learner would come back for them.
+    learner would come back for them. No scope may take more room than it leaves to the others.
     """
 
     def __init__(self, trainer: Trainer, intake: Intake) -> None:
         self._trainer, self._intake = trainer, intake
+        self._by_scope = Counter[str]()  # labels that waited at the last review, or began to since
 
     def match(self, labels: LabelBatch) -> tuple[LabelBatch, Waits]:
         """Give the labels that can be learned now, and the waits of the others."""
@@ -84,11 +87,14 @@ class LateLabels:
         wait = trainer.reader.spec.label_wait
         if not prefixes:
             return
+        by_scope = Counter[str]()
         for page in trainer.store.scan(WAITING):
             ours = {name: _decode(name, page[name]) for name in page if name.startswith(prefixes)}
             matched = self._matched({name: self._labelled(each) for name, each in ours.items()})
             too_early = trainer.clock() - milliseconds(wait)
             done = [name for name in ours if name in matched or ours[name].arrived < too_early]
+            if trainer.reader.spec.scope:
+                by_scope.update(unqualified(ours[name].id)[0] for name in ours.keys() - done)
             for start in range(0, len(done), AT_ONCE):
                 names = done[start : start + AT_ONCE]
                 for name in names:
@@ -96,6 +102,7 @@ class LateLabels:
                         self._give_up(ours[name].record, f"after a wait of {wait}")
                 labels = LabelBatch.of([matched[name] for name in names if name in matched])
                 yield labels, Waits({name: page[name] for name in names}, dict.fromkeys(names))
+        self._by_scope = by_scope
 
     def _needs_its_event(self, labelled: Labelled) -> bool:
         """Bare labels do, but for retractions and a table's updates under `identity = "id"`."""
@@ -128,12 +135,16 @@ class LateLabels:
         details = labelled.details
         held = Waiting(*about, details.version, details.rank, details.time)
         text = msgspec.json.encode(held).decode()
+        scope = labelled.event.scope or ""
         if len(waiting) >= room:
             self._give_up(record, f"and {MOST_WAITING:,} labels are waiting already")
+        elif scope and len(waiting) + self._by_scope[scope] >= room:
+            self._give_up(record, "and its scope has its share of the labels that may wait")
         elif len(text) > LARGEST_WAITING:
             self._give_up(record, "and the label's record is too large to wait")
         else:
             waiting[record_key(record.topic, record.partition, record.offset)] = text
+            self._by_scope[scope] += 1
 
     def _labelled(self, waiting: Waiting) -> Labelled:
         event = self._trainer.reader.blank(waiting.id)

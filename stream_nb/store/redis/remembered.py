@@ -42,6 +42,10 @@ class RedisRemembered(RememberedEvents):
         names = list(map(str.encode, ids))
         return _TABLE.decoded(zip(names, self._keys.read(REMEMBERED, names), strict=True))
 
+    def ids(self, prefix: str) -> set[str]:
+        names = (name.decode() for page in self._keys.scan(REMEMBERED) for name in page)
+        return {id for id in names if id.startswith(prefix)}
+
     def delete(self, ids: Iterable[str]) -> None:
         self._run(list(ids), [], _FOR_EVER)
 

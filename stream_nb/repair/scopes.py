@@ -1,0 +1,80 @@
+"""Erase a scope whole: its counts, and everything that holds its words, classes, ids or name.
+
+Its remembered events and waiting labels go first, so that they teach it nothing more. The rest is a
+change of classes that retires all of the scope's, which any writer finishes if the command is
+killed: see `repair.classes` and `learning.transfer`.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+
+import msgspec
+from msgspec import Struct
+
+from stream_nb.counts.scopes import qualified, unqualified, within
+from stream_nb.learning.keys import LabelNumbers, scope_marks
+from stream_nb.learning.trainer import Trainer
+from stream_nb.repair.classes import RETIRED, switching, with_own_relabel
+from stream_nb.repair.forget import waiting_labels
+from stream_nb.spec import AS_STORED, Spec
+from stream_nb.store.protocol import Commit, Store
+from stream_nb.store.replica import Replica
+from stream_nb.store.schema import WAITING
+from stream_nb.store.transfer import Sweep, Transfer
+
+AT_ONCE = 5000  # waiting labels that one commit deletes
+
+
+class Holdings(Struct):
+    """What one model holds of a scope."""
+
+    model: str
+    classes: int
+    events: int
+    remembered: int
+    waiting: int
+
+    @classmethod
+    def read(cls, store: Store, scope: str) -> "Holdings":
+        counted, spec = within(scope, store.classes()), store.meta().spec.within(scope)
+        kept = store.remembered.ids(qualified(scope, "")), _waiting(store, scope)
+        return cls(store.name, len(spec.by_name(counted)), sum(counted.values()), *map(len, kept))
+
+
+def erase_scope(store: Store, scope: str) -> None:
+    """It is harmless to repeat. A label that comes after it starts the scope anew."""
+    trainer, waiting = Trainer(store, AS_STORED, judges=False), _waiting(store, scope)
+    store.remembered.delete(store.remembered.ids(qualified(scope, "")))
+    for start in range(0, len(waiting), AT_ONCE):
+        trainer.writer.commit(partial(_ending_waits, waiting[start : start + AT_ONCE]))
+    trainer.writer.commit(partial(_retiring_all, trainer, scope))
+    trainer.writer.commit(Commit)
+    trainer.fitter.settle(describes=True)
+
+
+def _waiting(store: Store, scope: str) -> list[str]:
+    return [name for names in within(scope, waiting_labels(store)).values() for name in names]
+
+
+def _ending_waits(names: list[str], replica: Replica) -> Commit:
+    commit = Commit(replica)
+    commit.put(WAITING, dict.fromkeys(names))
+    commit.frees = True
+    return commit
+
+
+def _retiring_all(trainer: Trainer, scope: str, replica: Replica) -> Commit:
+    prefix, labels = qualified(scope, ""), LabelNumbers.read(trainer.store).labels
+    retired = {label: RETIRED for label in labels if label.startswith(prefix)}
+    transfer = Transfer(retired, sweep=Sweep(int(scope_marks([scope])[0]), erases=True))
+    commit = switching(trainer, replica, with_own_relabel(replica.spec, scope, {}), transfer)
+    commit.meta.changes += 1
+    if stored := replica.meta.label_values:  # The library's, which all scopes share.
+        used = _own_names(replica.spec, filter(None, set(labels) - retired.keys()))
+        values = {name: v for name, v in msgspec.json.decode(stored).items() if name in used}
+        commit.meta.label_values = msgspec.json.encode(values).decode()
+    return commit
+
+
+def _own_names(spec: Spec, labels: Iterable[str]) -> set[str]:
+    return {unqualified(name)[1] for name in spec.by_name(dict.fromkeys(labels, 1))}
