@@ -72,7 +72,7 @@ class Counts:
         )
         is_banded = np.array([not t.occurrences and len(t.kinds) == 1 for t in tables])
         self.banded = np.flatnonzero(is_banded)  # the tables in which floods can be found
-        self.bands = np.zeros((len(self.banded), 2, BANDS), BAND)
+        self.bands = np.zeros((len(self.banded), BANDS, 2), BAND)
         self._band_tables = np.where(is_banded, np.cumsum(is_banded) - 1, -1)
         self.discounts = NO_DISCOUNTS  # by which counts are gathered; see `model.floods`
         self.columns: dict[str, int] = {}
@@ -267,6 +267,7 @@ class Counts:
     def _keep_totals(self, columns: Ints, room: int) -> None:
         totals = np.zeros((*self.matrix.totals.shape[:2], room), TOTAL)
         totals[:, :, : len(columns)] = self.matrix.totals[:, :, columns]
-        bands = np.zeros((len(self.bands), room, BANDS), BAND)
-        bands[:, : len(columns)] = self.bands[:, columns]
+        bands = np.zeros((len(self.bands), BANDS, room), BAND)
+        for band in zip(*np.nonzero(self.bands["cells"].any(axis=2)), strict=True):
+            bands[band][: len(columns)] = self.bands[band][columns]  # The others take no memory.
         self.matrix, self.bands = self.matrix._replace(totals=totals), bands

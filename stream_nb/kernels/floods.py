@@ -46,40 +46,61 @@ LEAST_SINGLE = 0.3
 
 @kernel
 def find(
-    bands: Records, banded: Ints, has_pairs: Mask, totals: Records, tolerance: Floats
+    bands: Records,
+    banded: Ints,
+    has_pairs: Mask,
+    totals: Records,
+    order: Ints,
+    spans: Ints,
+    tolerance: Floats,
 ) -> Records:
-    """List the discounts, each class's `ANY_TABLE` first. Most models have none.
+    """List the discounts, class by class, with each one's `ANY_TABLE` first. Most models have none.
 
     `banded` numbers the tables that have `bands`. `tolerance` is the fullness that is allowed to
     each column. Only pairs tell copies from words that are just common, so a table without them is
-    discounted only where another shows a flood.
+    discounted only where another shows a flood. A class is judged beside those of its own scope.
     """
-    events = totals[-1, COUNTS]
-    lengths = [_usual_length(totals[table, COUNTS], events) for table in banded]
+    events, lengths = totals[-1, COUNTS], np.empty(len(banded))
     trial, octaves = np.zeros(len(banded) + 1, DISCOUNT), np.empty(BANDS // 4)
     # Discounts are copied as bytes. To copy such large records takes half a minute to compile.
     tried, found, size = trial.view(np.uint8), np.empty(0, np.uint8), 0
-    for column in range(len(tolerance)):
-        D, whole, is_needed = events[column]["sum"], trial[0], False
-        whole["events"], whole["copies"], whole["fullness"] = D, 0, 0
-        for paired in (True, False):
-            for t, table in enumerate(banded):
-                if D > KEPT_COPIES and has_pairs[t] == paired:
-                    is_needed |= _discount(
-                        trial[t + 1], whole, bands[t, column], totals[table, COUNTS, column],
-                        D, lengths[t], tolerance[column], paired, octaves,
-                    )  # fmt: skip
-        if is_needed:
-            whole["table"], whole["total"], whole["single"] = ANY_TABLE, whole["events"], 1
-            whole["least"] = KEPT_COPIES
-            for t in range(len(trial)):
-                trial[t]["column"], trial[t]["events"] = column, whole["events"]
-                trial[t]["table"] = banded[t - 1] if t else ANY_TABLE
-            if size + len(tried) > len(found):
-                kept, found = found, np.empty(2 * size + len(tried), np.uint8)
-                copy(found, 0, kept, 0, size)
-            size = copy(found, size, tried, 0, len(tried))
+    for span in spans:
+        columns, lengths[0] = order[span[0] : span[0] + span[1]], 0
+        for column in columns:
+            D, whole, is_needed = events[column]["sum"], trial[0], False
+            if D <= KEPT_COPIES:
+                continue
+            for t in range(0 if lengths[0] else len(banded)):
+                lengths[t] = _usual_length(totals[banded[t], COUNTS], events, columns)
+            whole["events"], whole["copies"], whole["fullness"] = D, 0, 0
+            for paired in (True, False):
+                for t, table in enumerate(banded):
+                    if has_pairs[t] == paired:
+                        is_needed |= _discount(
+                            trial[t + 1], whole, bands[t, :, column], totals[table, COUNTS, column],
+                            D, lengths[t], tolerance[column], paired, octaves,
+                        )  # fmt: skip
+            if is_needed:
+                whole["table"], whole["total"], whole["single"] = ANY_TABLE, whole["events"], 1
+                whole["least"] = KEPT_COPIES
+                for t in range(len(trial)):
+                    trial[t]["column"], trial[t]["events"] = column, whole["events"]
+                    trial[t]["table"] = banded[t - 1] if t else ANY_TABLE
+                if size + len(tried) > len(found):
+                    kept, found = found, np.empty(2 * size + len(tried), np.uint8)
+                    copy(found, 0, kept, 0, size)
+                size = copy(found, size, tried, 0, len(tried))
     return found[:size].view(DISCOUNT)
+
+
+@helper
+def by_column(discounts: Records, table: int, columns: int) -> Ints:
+    """Give the place of each column's discount for a table, plus 1. With none at all, nothing."""
+    places = np.zeros(columns if len(discounts) else 0, np.int32)
+    for d, discount in enumerate(discounts):
+        if discount["table"] == table:
+            places[discount["column"]] = d + 1
+    return places
 
 
 @helper
@@ -106,10 +127,10 @@ def shares_read(counts: Ints, edges: Ints, discount: Records) -> Floats:
 
 
 @helper
-def _usual_length(totals: Records, events: Records) -> float:
+def _usual_length(totals: Records, events: Records, columns: Ints) -> float:
     """Give the features in an event: a harmonic mean over the classes, which no class can swell."""
     inverses = classes = 0.0
-    for column in range(len(totals)):
+    for column in columns:
         if totals[column]["sum"]:
             inverses += events[column]["sum"] / totals[column]["sum"]
             classes += 1

@@ -51,7 +51,7 @@ def update(
     """Add the amounts from `first` on, or with `replace` set them. A sum below zero is zero.
 
     Gives how many are done, which is fewer than all if the cells ran out. `bands` sums the counts
-    above 1 by table, class and size, and `band_tables` gives each table's place in it, or -1.
+    above 1 by table, size and class, and `band_tables` gives each table's place in it, or -1.
     """
     places, held, values, totals, sizes, state = matrix
     for i in range(first, len(rows)):
@@ -85,7 +85,7 @@ def update(
         total["sum"] += new - old
         if max(old, new) > 1 and band_tables[table] >= 0:
             ours, is_pair = (
-                bands[band_tables[table], column // LAYERS],
+                bands[band_tables[table], :, column // LAYERS],
                 features[rows[i]]["second"] < 0,
             )
             _note(ours[band_of(old)], old, -1, is_pair)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
@@ -133,7 +132,7 @@ class StateReader:
         if self._numbers and self.replica.spec.scope:
             self._numbers.scopes()  # so that the batch's numbers have them already
         guesses = [each.served[0] for each in batch.details if each.served] if judges else []
-        return self._numbers.including(chain(batch.labels, guesses, self.replica.tables.labels))
+        return self._numbers.including([*batch.labels, *guesses])
 
     def _read_counted(
         self, pool: ContentPool, batch: LabelBatch, lookup: Lookup

@@ -2,9 +2,9 @@
 
 The store keeps the true counts. A learner lists the *repeats*: events that have far more exact
 copies than others do. Their excess copies are taken out of the counts for as long as a batch is
-scored, and an event that is itself a repeat is answered from the labels that its copies had. Copies
-of a text that vary are not listed, but they show in its words' counts, where `kernels.floods`
-discounts them.
+scored, and an event that is itself a repeat is answered from the labels that its copies had, unless
+it is a scope's. Copies of a text that vary are not listed, but they show in its words' counts,
+where `kernels.floods` discounts them.
 """
 
 from collections.abc import Mapping, Sequence
@@ -112,7 +112,7 @@ class FloodGuard:
         bag = tables.unpack([repeat.content for repeat in repeats])
         labels, copies = [r.label for r in repeats], [r.excess for r in repeats]
         self._checksums, self._copies = set(_checksums(bag, tables)), dict[bytes, Floats]()
-        for content, label, excess_copies, _ in repeats:
+        for content, label, excess_copies, _ in () if tables.is_scoped else repeats:
             unseen = np.full(len(tables.labels), 1 / len(tables.labels))
             self._copies.setdefault(content, unseen)[tables.labels.index(label)] += excess_copies
         return tables.count(bag, np.arange(len(repeats)), labels, copies)
@@ -127,9 +127,11 @@ class FloodGuard:
             return NO_DISCOUNTS
         if self._labels is not tables.labels:
             self._labels = tables.labels
-            self._allowed = np.array([self._tolerance.get(c, 1.0) for c in tables.columns], float)
-        totals = tables.matrix.totals
-        return floods.find(tables.bands, tables.banded, self._has_pairs, totals, self._allowed)
+            self._allowed = np.ones(len(tables.columns))
+            for label in self._tolerance.keys() & tables.columns.keys():
+                self._allowed[tables.columns[label]] = self._tolerance[label]
+        counted = tables.matrix.totals, tables.order, tables.spans
+        return floods.find(tables.bands, tables.banded, self._has_pairs, *counted, self._allowed)
 
 
 def _checksums(bag: Bag, tables: Tables) -> list[float]:

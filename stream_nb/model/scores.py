@@ -276,7 +276,7 @@ class DecisionFunction:
         tables, added = self.tables, self.spec.formula.prior_events
         with self.guard:
             return posteriors.priors(
-                tables.matrix.totals, tables.order, tables.ranks, firsts, classes, own,
+                tables.matrix.totals, tables.order, firsts, classes, own,
                 tables.discounts, self._given, added, self.weights.prior if self.weights else 1.0,
                 self._biases,
             )  # fmt: skip

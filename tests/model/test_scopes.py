@@ -1,17 +1,20 @@
 """A scope has classes, counts and ids of its own, and shares only a fit and what is common."""
 
+import operator
 import random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.data import Dataset, load
+from benchmarks.tenants import in_one_model, in_own_models, measured, small_tenants
 from stream_nb import Classifier, limits
 from stream_nb.counts.scopes import qualified, unqualified
 from stream_nb.errors import BadEvent, Reason, SpecError
 from stream_nb.learning import sample
 from stream_nb.model.quality import Outcome, Quality
-from tests.model.helpers import counts, labels_of, learned
+from tests.model.helpers import counts, generated, labels_of, learned
 from tests.model.tenants import TENANT, tenants
 
 NAMES = ["a", "a:b", "a%3Ab", "A", "é {x}\n."]
@@ -204,3 +207,50 @@ def test_thresholds_and_priors_name_a_class_of_any_scope(market):
 def test_what_cannot_go_by_scope_is_refused(spec, cause):
     with pytest.raises(SpecError, match=cause):
         Classifier(scope=TENANT, **spec)
+
+
+@pytest.mark.parametrize("varies", [False, True])
+def test_a_flood_harms_neither_its_own_scope_nor_the_others(varies):
+    train, test = tenants(100)
+    flood = "usual0 topic1word0 usual1 topic2word0 topic3word0 usual2 topic4word0"
+    ours = [event | {TENANT: "large"} for event in generated(900)]
+    asked = [event | {TENANT: "large"} for event in generated(600, seed=1)]
+    model = learned(train + ours, scope=TENANT)
+    before = [accuracy(model, events) for events in (asked, test)]
+    texts = [f"{flood} n{number * varies}" for number in range(20_000)]
+    model.learn_many([{TENANT: "large", "text": text} for text in texts], ["c0"] * len(texts))
+    after = [accuracy(model, events) for events in (asked, test)]
+    assert after[0] > before[0] - 0.03
+    assert after[1] > before[1] - 0.01
+
+
+def test_an_event_may_lack_fields():
+    def with_plans(events):
+        pick = random.Random(0)
+        plans = [e["label"][-1] if pick.random() < 0.7 else pick.choice("0123") for e in events]
+        return [e | {"plan": p, "copy": p} for e, p in zip(events, plans, strict=True)]
+
+    train, test = map(with_plans, tenants(150))
+    fields = {"text": "text", "plan": "category", "copy": "category"}
+    model = learned(train, scope=TENANT, fields=fields)
+    for given_ in ["text"], ["plan"], ["text", "copy"]:
+        part = [{key: event[key] for key in (TENANT, "label", *given_)} for event in test]
+        alone = learned(train, scope=TENANT, fields={key: fields[key] for key in given_})
+        assert accuracy(model, part) > accuracy(alone, part) - 0.02
+        made = zip(labels_of(part), model.predictions(part), strict=True)
+        assert Quality.of([Outcome(label, p.label, p.confidence) for label, p in made]).ece < 0.07
+
+
+def accuracy(model, events):
+    return sum(map(operator.eq, model.predict_many(events), labels_of(events))) / len(events)
+
+
+def test_on_public_data_it_beats_a_model_for_each_and_is_calibrated(dataset):
+    sources = [
+        Dataset(name, load(dataset(f"{name}.train")), load(dataset(f"{name}.test")))
+        for name in ("banking77", "clinc150")
+    ]
+    train, test = small_tenants(sources)
+    ours, theirs = (measured(made(train, test), test) for made in (in_one_model, in_own_models))
+    assert ours.accuracy > theirs.accuracy + 0.015
+    assert ours.ece < 0.05
