@@ -6,6 +6,7 @@ from types import ModuleType
 from stream_nb.api.classifier import Classifier
 from stream_nb.api.connection import LiveClassifier, connect
 from stream_nb.errors import BadEvent, SpecError, StreamNBError, Unavailable
+from stream_nb.spec.shards import shard_of
 
 __all__ = [
     "BadEvent",
@@ -15,6 +16,7 @@ __all__ = [
     "StreamNBError",
     "Unavailable",
     "connect",
+    "shard_of",
 ]
 
 

@@ -48,6 +48,7 @@ class Reason(StrEnum):
     NO_FIELDS = "no_fields"
     BAD_FIELD = "bad_field"
     NO_SCOPE = "no_scope"
+    OTHER_SHARD = "other_shard"
     NO_LABEL = "no_label"
     BAD_LABEL = "bad_label"
     UNKNOWN_CLASS = "unknown_class"

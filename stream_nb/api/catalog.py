@@ -79,6 +79,7 @@ class Catalog:
             if (summary := ModelSummary.of(store)).classes < 2:
                 raise StreamNBError(f"{store.name} does not know two classes yet, so cannot serve")
             before = self._leads_to(name)
+            self._check_same_shard(store, before)
             warnings = list(self._warnings(store, summary, before))
         self._directory.set_alias(name, store.name, before)
         return Moved(name, store.name, before, warnings)
@@ -113,6 +114,17 @@ class Catalog:
     def _leads_to(self, name: str) -> str | None:
         with closing(self._open(name, own=False)) as store:
             return store.name if store.route.alias or store.tables() else None
+
+    def _check_same_shard(self, store: Store, before: str | None) -> None:
+        """Scorers would go on to skip the events of some scopes, or to score them twice."""
+        was = now = store.meta().spec.shard
+        with suppress(StreamNBError), closing(self._open(before or store.name)) as old:
+            was = old.meta().spec.shard
+        if was != now:
+            raise StreamNBError(
+                f"{store.name} cannot replace {before}: its `shard` is {now or 'absent'}, and not "
+                f"{was or 'absent'}. Give each new shard scorers of its own."
+            )
 
     def _warnings(self, store: Store, summary: ModelSummary, before: str | None) -> Iterator[str]:
         if summary.topics and not store.meta().is_caught_up:

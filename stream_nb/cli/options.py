@@ -108,6 +108,7 @@ Text = Annotated[
 ]
 Variant = Annotated[str | None, option("variant", f"One of {', '.join(VARIANTS)}.", "Spec")]
 Alpha = Annotated[float | None, option("alpha", "Additive smoothing.", "Spec")]
+Shard = Annotated[str | None, option("shard", "Its part of the scopes, such as `2/8`.", "Spec")]
 
 Kafka = Annotated[str, option("kafka", "Bootstrap servers.", "Kafka")]
 Client = Annotated[
@@ -156,9 +157,12 @@ def overrides(
     text: Text = None,
     variant: Variant = None,
     alpha: Alpha = None,
+    shard: Shard = None,
 ) -> Overrides:
     fields = dict.fromkeys(text, "text") if text else None
-    return Overrides.from_file(spec, label=label, fields=fields, variant=variant, alpha=alpha)
+    return Overrides.from_file(
+        spec, label=label, fields=fields, variant=variant, alpha=alpha, shard=shard
+    )
 
 
 def _decoder(

@@ -89,9 +89,11 @@ def train(
             {"model": opened.name, "events": read, "bad": rows.bad, "skipped": skipped}
             | {"merged": tally.merged, "repeated": tally.repeated, "corrected": tally.corrected}
             | {"overruled": tally.overruled, "counted_again": shared, "classes": classes}
+            | ({"other_shards": monitor.foreign} if spec.shard else {})
         )
     else:
         left_out = {"bad rows": rows.bad, "rows learned before": skipped}
+        left_out["rows of other shards"] = monitor.foreign
         notes = [f"{count:,} {what}" for what, count in left_out.items() if count]
         say(f"Read {read:,} events" + (f"; left out {' and '.join(notes)}." if notes else "."))
         _say_what_was_known(tally, shared, bool(source.skipped and not overrule), source.is_named)
@@ -99,7 +101,7 @@ def train(
     if stop.is_set():
         warn(_after_interruption(source, read))
         raise typer.Exit(130)
-    if rows.bad and not read and not skipped:
+    if rows.bad and not (read or skipped or monitor.foreign):
         raise StreamNBError(f"no row of {file} could be learned")
 
 

@@ -15,7 +15,13 @@ from stream_nb.errors import Reason, StreamNBError, Unavailable
 from stream_nb.serde import Decoder
 from stream_nb.transport.kafka import Kafka
 from stream_nb.transport.protocol import Record, Sink
-from stream_nb.workers.dead_letters import PROVISIONAL, TRUNCATED, original_headers, topic_for
+from stream_nb.workers.dead_letters import (
+    PROVISIONAL,
+    SHARDS,
+    TRUNCATED,
+    original_headers,
+    topic_for,
+)
 from stream_nb.workers.headers import FIRST_PLACE, RESENT_FOR, RESENT_FROM, Recipient
 
 EXAMPLES = 3  # of each reason
@@ -41,6 +47,7 @@ class Letter(Struct, frozen=True, gc=False):
     reason: str
     detail: str
     truncated: bool
+    shards: str  # their number, if it was refused for them all
     event: dict[str, Any] | None = None  # only in an example, and if the record can be decoded
 
     @classmethod
@@ -55,11 +62,13 @@ class Letter(Struct, frozen=True, gc=False):
             topic, why = about["topic"], (about["reason"], about["detail"])
         except (KeyError, ValueError):
             return None
-        return cls(id, topic, partition, offset, *by, *why, TRUNCATED in about)
+        return cls(
+            id, topic, partition, offset, *by, *why, TRUNCATED in about, about.get(SHARDS, "")
+        )
 
     @property
     def recipient(self) -> Recipient:
-        return Recipient(self.role, self.model, self.lineage)
+        return Recipient(self.role, self.model, self.lineage, self.shards)
 
     @property
     def key(self) -> str:

@@ -21,6 +21,7 @@ from stream_nb.fields import FIELD_TYPES, Field
 from stream_nb.fields.counted import Counted
 from stream_nb.fields.tag_sets import as_tags, by_tag, listed
 from stream_nb.fields.values import NORMALISATION, as_label, as_name, is_number
+from stream_nb.spec.shards import Shard
 from stream_nb.spelling import near_name
 from stream_nb.variants import VARIANTS, Variant
 
@@ -57,6 +58,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
     label: Name = "label"
     id: Name | Annotated[list[Name], Meta(min_length=1, max_length=32)] | bool = "id"
     scope: Name | None = None
+    shard: str | None = None
     multilabel: bool = False
     label_separator: Name | None = None
     classes: Annotated[list[Name], Meta(max_length=limits.CLASSES)] | None = None
@@ -156,6 +158,10 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
     def formula(self) -> Variant:
         return VARIANTS[self.variant]
 
+    @cached_property
+    def own_shard(self) -> Shard | None:
+        return None if self.shard is None else Shard.parse(self.shard)
+
     @property
     def smoothing(self) -> float:
         return self.alpha or self.formula.alpha
@@ -206,7 +212,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
         if own := (self.relabel_within or {}).get(scope):  # It beats an entry for every scope.
             shared = {old: new for old, new in (relabel or {}).items() if old not in own.values()}
             relabel = _in_one_step(shared | own)
-        return replace(self, scope=None, relabel=relabel, relabel_within=None)
+        return replace(self, scope=None, shard=None, relabel=relabel, relabel_within=None)
 
     @cached_property
     def own_relabel(self) -> dict[str, str | bool]:
@@ -288,6 +294,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
         return {
             "label": repr(self.label),
             "scope": repr(self.scope) if self.scope else "absent",
+            "shard": self.shard or "absent",
             "multilabel": "on" if self.multilabel else "off",
             "id": repr(self.id) if self.id else "absent",
             "identity": repr(self.identity),
@@ -371,6 +378,8 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
             raise ValueError(f"`multilabel` takes at most {MOST_FOR_TAGS} fields")
 
     def _check_scope(self) -> None:
+        if self.own_shard and not self.scope:
+            raise ValueError("`shard` divides the scopes, so it needs `scope`")
         if not self.scope:
             if self.relabel_within:
                 raise ValueError("`relabel_within` needs `scope`")

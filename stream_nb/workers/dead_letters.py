@@ -10,11 +10,11 @@ from stream_nb.workers import headers
 from stream_nb.workers.headers import FIRST_PLACE, RESENT_FOR, RESENT_FROM, Recipient
 
 TRUNCATED_BYTES = 10_000  # that a letter keeps of a record which is too large to forward
-TRUNCATED = "truncated"
+TRUNCATED, SHARDS = "truncated", "shards"
 PROVISIONAL = "provisional"  # Version 0.2.0 marked so a letter whose record it would read again.
 OWN_HEADERS = frozenset(
     ["reason", "detail", "role", "model", "lineage", "topic", "partition", "offset", "timestamp"]
-) | {FIRST_PLACE, PROVISIONAL, TRUNCATED}
+) | {FIRST_PLACE, PROVISIONAL, TRUNCATED, SHARDS}
 ESCAPE = "original-"  # goes before a record's header that has one of those names
 
 

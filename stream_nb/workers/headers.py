@@ -46,23 +46,31 @@ class Recipient(NamedTuple):
 
     Everyone else has used the original, or has a dead letter of its own. That includes a model
     that was learned afresh under the same name, which has another `lineage`.
+
+    A record with no readable scope is refused by the first shard on behalf of them all. By the
+    time that it is re-sent it may have one, so it goes to every model that is one of `shards`.
     """
 
     role: str  # empty in a letter that does not say
     model: str
     lineage: str = ""
+    shards: str = ""  # how many there are
 
     def __str__(self) -> str:
+        if self.shards:
+            return f"{self.role}/shards/{self.shards}"
         return f"{self.role}/{self.lineage}/{self.model}"
 
     def takes(self, record: Record) -> bool:
         if self.role == "scorer" and undo_step(record):  # It has scored the original.
             return False
         named = [value for name, value in record.headers if name == RESENT_FOR]
-        return not named or any(str(me).encode() in named for me in (self, self._any_role()))
+        return not named or any(
+            str(me).encode() in named for me in (self, self.alone(), self.alone()._replace(role=""))
+        )
 
-    def _any_role(self) -> Self:
-        return self._replace(role="")
+    def alone(self) -> Self:
+        return self._replace(shards="")
 
 
 def first_place(record: Record) -> tuple[int, int, int]:

@@ -80,7 +80,7 @@ class Learner:
                 self.recover()
                 return True
             self._source.commit(batch.end)  # for lag tools, and as a sign that a model was here
-            self._monitor.consumed(batch.records)
+            self._monitor.consumed(batch.records, self.intake.foreign)
             self._resize(size, len(plan.commit.delta or ()))
             self._topics.update(at.rpartition(":")[0] for at in batch.start if is_partition(at))
             if self._reviewing.is_due:

@@ -63,7 +63,7 @@ class Monitor:
     def __init__(self, role: str, model: str, *, logs_progress: bool = True) -> None:
         self.role, self.model = role, model
         self.registry = CollectorRegistry()
-        self.events = self.refused = self.lag = 0
+        self.events = self.foreign = self.refused = self.lag = 0
         self._labels = {"role": role, "model": model}
         self._verb = {"learner": "read", "scorer": "scored"}[role]
         self.logs_progress = logs_progress
@@ -112,9 +112,11 @@ class Monitor:
         self.gauge("reused_ids", "Corrections that gave an id other content", lambda: tally.reused)
         self.gauge("overruled_labels", "Labels outranked by others", lambda: tally.overruled)
 
-    def consumed(self, records: Sequence[Record]) -> None:
+    def consumed(self, records: Sequence[Record], foreign: int = 0) -> None:
+        """The log leaves out the `foreign` ones, which are other shards'."""
         if records:
-            self.events += len(records)
+            self.events += len(records) - foreign
+            self.foreign += foreign
             self._events.inc(len(records))
             if records[0].timestamp > 0:  # A producer may leave it out.
                 self._latency.observe(max(time.time() - records[0].timestamp / 1000, 0))

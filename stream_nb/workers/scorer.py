@@ -96,7 +96,7 @@ class Scorer:
             self._router.send(records, data, predictions)
             if reader.spec.remember:
                 self._pending.hold(reader, events, predictions, data)
-        self._monitor.consumed(batch.records)
+        self._monitor.consumed(batch.records, self.intake.foreign)
         self._checkpoint.advance(batch.end)
         return bool(polled.end)
 
@@ -161,9 +161,13 @@ class Scorer:
         return self._lacks_classes(predictor, self._follower.replica)
 
     def _lacks_classes(self, predictor: Predictor, replica: Replica) -> str | None:
-        """An untrained model abstains instead, where that is how its first labels will come."""
-        asks_people = self._output.topics.review and replica.meta.is_caught_up
-        return None if predictor.spec.remember or asks_people else predictor.untrained
+        """An untrained model abstains instead, where that is how its first labels will come.
+
+        So does a shard that has caught up, since all the labels may be other shards'.
+        """
+        spec, asks_people = predictor.spec, self._output.topics.review
+        abstains = (asks_people or spec.shard) and replica.meta.is_caught_up
+        return None if spec.remember or abstains else predictor.untrained
 
 
 class PendingEvents:

@@ -17,7 +17,7 @@ T = TypeVar("T")
 SAMPLE = 100  # events
 CHECKED_EVENTS = 10_000  # after which a name that none of them had gets a warning
 MOST_HELD = 1000  # records. Past that, those that say nothing of the spec end the doubt.
-MISMATCHES = Reason.UNDECODABLE, Reason.NO_FIELDS, Reason.NO_LABEL
+MISMATCHES = Reason.UNDECODABLE, Reason.NO_FIELDS, Reason.NO_LABEL, Reason.NO_SCOPE
 MOST_NAMES, DEEPEST = 2000, 8  # of the data's own names, among which a near one is looked for
 NAMES_SHOWN = 30
 

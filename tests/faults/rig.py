@@ -22,7 +22,7 @@ from tests.faults.proxy import Proxy
 from tests.faults.redis_group import RedisGroup
 from tests.faults.traffic import EVENTS, FIRST_PARTITIONS, MERGED_INTO, SPEC, Traffic
 from tests.workers import oracle
-from tests.workers.pipeline import Pipeline
+from tests.workers.pipeline import QUIETER, Pipeline
 from tests.workers.process import Process
 
 BROKER = {
@@ -30,10 +30,6 @@ BROKER = {
     "metadata.max.idle.interval.ms": 0,
     "log.segment.bytes": 16 * 2**20,  # After a crash, a broker checks each newest segment.
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
-}
-QUIETER = {
-    "STREAM_NB_KAFKA__HEARTBEAT_INTERVAL_MS": "500",
-    "STREAM_NB_KAFKA__TOPIC_METADATA_REFRESH_INTERVAL_MS": "3000",
 }
 SMALL_BACKLOG = 100_000
 ROLES = ("learn", "score")
