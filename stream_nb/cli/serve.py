@@ -15,6 +15,7 @@ from stream_nb.cli.files import InputFile
 from stream_nb.cli.terminal import say, start_logging
 from stream_nb.errors import StreamNBError, the_extra
 from stream_nb.learning.local import LocalModel
+from stream_nb.spec import Spec
 from stream_nb.store.modelfile import writer_lock
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ def serve(
     scorer_metrics: ScorerMetrics = None,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,
+    scope: o.Scope = None,
     *,
     overrides: o.SpecOptions,
     kafka: o.KafkaOptions,
@@ -56,8 +58,10 @@ def serve(
     """Serve a live console and `POST /predict`.
 
     The access token comes from `--access-token-file`, or else `STREAM_NB_ACCESS_TOKEN`. Without
-    `--labels-topic`, it writes nothing.
+    `--labels-topic`, it writes nothing. With `--scope`, it shows and teaches no other tenant.
     """
+    if scope and scorer_metrics:
+        raise typer.BadParameter("they are of all tenants at once", param_hint="--scorer-metrics")
     access = _access(host, access_token_file)
     from stream_nb.console.app import create_app, listen, run, url_of
     from stream_nb.console.channel import Topics
@@ -73,16 +77,19 @@ def serve(
         closing(StatusPoller(live, brokers.ends)) as poller,
         ExitStack() as held,
     ):
+        with live.held() as predictor:
+            if not predictor.absent:
+                _check_scope(predictor.spec, scope)
         teaching = scorers = None
         if review_topic or labels_topic:
             topics = held.enter_context(closing(Topics(brokers, review_topic, labels_topic)))
-            teaching = held.enter_context(closing(Teaching(live, topics)))
+            teaching = held.enter_context(closing(Teaching(live, topics, scope)))
         if scorer_metrics:
             scorers = DriftPoller(scorer_metrics, lambda: (model, live.store.name))
             held.callback(scorers.close)
         with live.held() as predictor:
             predictor.warm_up(explain=True)
-        app = create_app(live, poller, access, teaching, scorers)
+        app = create_app(live, poller, access, teaching, scorers, scope)
         log.info("serving %s at %s", live.store.name, url_of(listener))
         run(app, listener)
 
@@ -93,6 +100,7 @@ def label(
     port: Port = 8000,
     host: Host = "127.0.0.1",
     access_token_file: TokenFile = None,
+    scope: o.Scope = None,
     *,
     overrides: o.SpecOptions,
     reading: o.FileInput,
@@ -116,15 +124,21 @@ def label(
     with listen(host, port) as listener, ExitStack() as held:
         held.callback(writer_lock(output).release)
         learner = LocalModel(overrides)
+        _check_scope(learner.reader.spec, scope)
         labels = LabelFile(learner, rows.name, output)
-        labels.load(rows.read(learner.reader.spec, labels.read, doing="Reading"))
+        labels.load(rows.read(learner.reader.spec, labels.read, doing="Reading"), scope)
         live = held.enter_context(closing(LiveModel(learner.store, o.MODEL)))
         poller = held.enter_context(closing(StatusPoller(live, lambda _: {})))
-        teaching = held.enter_context(closing(Teaching(live, labels)))
+        teaching = held.enter_context(closing(Teaching(live, labels, scope)))
         log.info("serving %s at %s", rows.name, url_of(listener))
-        run(create_app(live, poller, access, teaching), listener)
+        run(create_app(live, poller, access, teaching, pinned=scope), listener)
     if labels.lines:
         say(f"{output} holds {len(labels.lines):,} labels, for `stream-nb train`.")
+
+
+def _check_scope(spec: Spec, scope: str | None) -> None:
+    if scope and not spec.scope:
+        raise typer.BadParameter("the spec has no `scope`, so no tenants", param_hint="--scope")
 
 
 def _access(host: str, token_file: Path | None) -> "Access":

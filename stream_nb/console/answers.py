@@ -18,11 +18,12 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from stream_nb.api.model import LiveModel
+from stream_nb.console import fence
+from stream_nb.counts.scopes import qualified, unqualified
 from stream_nb.errors import BadEvent
 from stream_nb.fields import Text
 from stream_nb.fields.values import as_name
 from stream_nb.learning.contents import ContentPool
-from stream_nb.learning.keys import LabelNumbers
 from stream_nb.learning.labels import LabelBatch, Labelled, LabelReader
 from stream_nb.learning.ledger import Ledger
 from stream_nb.learning.times import is_missing
@@ -30,7 +31,7 @@ from stream_nb.model.events import Event
 from stream_nb.spec import Spec
 from stream_nb.store.protocol import now
 from stream_nb.store.replica import Replica
-from stream_nb.store.schema import OFFSETS
+from stream_nb.store.schema import LABEL_NUMBERS, OFFSETS
 from stream_nb.transport.protocol import Positions
 
 REMEMBERED_LABELS = 100_000
@@ -42,7 +43,7 @@ State = Literal["sent", "read", "learned", "refused", "dismissed"]
 class Known(NamedTuple):
     """What the labels topic last said of an event."""
 
-    label: str | None = None
+    label: str | None = None  # as its scope names it
     is_confirmed: bool = False  # A person was shown that label, and kept it.
     version: float | None = None  # the greatest, under the spec's `order`
 
@@ -55,6 +56,16 @@ class Answered(Struct):
     labelled: Labelled
     ends: Positions  # Once the model's offsets have reached these, a learner has read it.
     state: State = "sent"
+
+    @property
+    def scope(self) -> str | None:
+        return self.labelled.event.scope
+
+
+def own_label(labelled: Labelled) -> str | None:
+    """Give a label as people know it, without its scope."""
+    label = labelled.label
+    return unqualified(label)[1] if label and labelled.event.scope else label
 
 
 class Answers:
@@ -73,7 +84,7 @@ class Answers:
     def key(self, event: Event) -> str:
         """Name an event as the model's `identity` does. One with no id goes by its content."""
         made_up = self._made_up_id(event)
-        id = event.id if event.id and made_up not in event.id else made_up
+        id = event.id if event.id and made_up not in event.id else qualified(event.scope, made_up)
         return _digest([id] if self.spec.identity == "id" else [id, self._content(event)])
 
     def known(self, key: str) -> Known:
@@ -82,7 +93,7 @@ class Answers:
     def note(self, labelled: Labelled, *, confirms: bool = False) -> str:
         """Take in a label that is in the topic, and give its event's key."""
         key = self.key(labelled.event)
-        self._remember(key, Known(labelled.label, confirms, labelled.details.version))
+        self._remember(key, Known(own_label(labelled), confirms, labelled.details.version))
         return key
 
     def note_version(self, labelled: Labelled) -> None:
@@ -148,7 +159,7 @@ class Verdicts:
         self._ledger: tuple[Replica, Ledger] | None = None
 
     def judge(self, answers: Sequence[Answered], spec: Spec) -> None:
-        """The offsets are read first, so that the ledger holds all that they have passed."""
+        """Judge one scope's. The offsets are read first, so the ledger holds all that they pass."""
         offsets = self._model.store.read_all(OFFSETS)
         read = [a for a in answers if all(offsets.get(p, 0) >= end for p, end in a.ends.items())]
         if not (spec.id and spec.corrections):
@@ -169,13 +180,15 @@ class Verdicts:
             self._ledger = replica, Ledger(store, replica)
         with replica.lock:  # It is not held while the store is asked, or predictions would wait.
             fingerprints = ContentPool.of(replica.tables, batch).fingerprints
-            classes = LabelReader(replica.spec, replica.tables.classes).names
+            theirs = fence.classes_in(replica.tables, next(iter(batch.events.scopes), None))
+            classes = LabelReader(replica.spec, theirs).names
         names = dict[str | None, str]()  # Another spelling may have started a class meanwhile.
         for label in filter(None, set(batch.labels)):
             with suppress(BadEvent):
                 names[label] = classes.class_of(label)
         lookup = self._ledger[1].look_up(batch.events, fingerprints)
-        held = LabelNumbers.read(store).names(lookup.entries["label"])
+        numbers = lookup.entries["label"].tolist()
+        held = list(map(store.read(LABEL_NUMBERS, list(set(numbers))).get, numbers))
         found = zip(lookup.slots.tolist(), batch.labels, strict=True)
         return [slot >= 0 and held[slot] == names.get(label, label) for slot, label in found]
 

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stream_nb import limits
 from stream_nb.api.model import LiveModel
-from stream_nb.console import predictions
+from stream_nb.console import fence, predictions
 from stream_nb.console.drift import DriftPoller
 from stream_nb.console.guard import (
     Access,
@@ -54,9 +54,10 @@ def create_app(
     access: Access,
     teaching: Teaching | None = None,
     scorers: DriftPoller | None = None,
+    pinned: str | None = None,
 ) -> ASGIApp:
     """`POST /predict` is answered ahead of FastAPI, whose routing costs more than a prediction."""
-    others = _other_routes(model, poller, access, teaching, scorers)
+    others = _other_routes(model, poller, access, teaching, scorers, pinned)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("path") != "/predict":
@@ -67,7 +68,7 @@ def create_app(
             return await response(scope, receive, send)
         options = predictions.options_of(scope["query_string"])
         body = await limited_body(scope, receive)
-        answer = partial(predictions.predict, model, body, options)
+        answer = partial(predictions.predict, model, body, options, pinned)
         made = answer() if _is_quick(model, body) else await run_in_threadpool(answer)
         return await Response(made, media_type="application/json")(scope, receive, send)
 
@@ -87,12 +88,18 @@ def _other_routes(
     access: Access,
     teaching: Teaching | None,
     scorers: DriftPoller | None,
+    pinned: str | None,
 ) -> FastAPI:
     """Routes that may take long are plain functions, which FastAPI runs in threads."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     shape_errors(app)
     ranked = HighlightCache(model)
     described = predictions.openapi(needs_token=access.token is not None)
+
+    async def chosen(scope: str = "") -> str | None:
+        return fence.chosen(pinned, scope)
+
+    tenant = Depends(chosen)
 
     @app.get("/healthz", response_class=PlainTextResponse)
     def health() -> str:
@@ -104,9 +111,9 @@ def _other_routes(
         return json(described)
 
     @app.get("/api/status")
-    async def status() -> Response:
-        status = poller.status()
-        status.has_scorers = scorers is not None
+    async def status(scope: str | None = tenant) -> Response:
+        status = await run_in_threadpool(poller.status, scope) if scope else poller.status()
+        status.is_pinned, status.has_scorers = bool(pinned), bool(scorers and not scope)
         if teaching:
             channel = teaching.channel
             status.review_topic, status.labels_topic = channel.review, channel.labels
@@ -116,40 +123,43 @@ def _other_routes(
     if teaching:
 
         @app.get("/api/review")
-        def review() -> Response:
-            return json(teaching.review())
+        def review(scope: str | None = tenant) -> Response:
+            return json(teaching.review(scope))
 
     @app.post("/api/labels")
-    def teach(request: Request, body: Body) -> Response:
+    def teach(request: Request, body: Body, scope: str | None = tenant) -> Response:
         if not (teaching and teaching.channel.labels):
             raise Refusal(403, "this console is read-only; start `serve` with --labels-topic")
         access.check_write(request.headers)
-        return json(teaching.teach(Answer.read(body)))
+        return json(teaching.teach(Answer.read(body), scope))
 
     if scorers:
 
         @app.get("/api/drift")
-        def drift() -> Response:
+        def drift(scope: str | None = tenant) -> Response:
+            with model.held() as predictor:
+                if scope or predictor.spec.scope:
+                    raise Refusal(404, "the scorers' metrics do not tell tenants apart")
             return json(scorers.drift())
 
     @app.post("/api/inspection")
-    def inspection(body: Body) -> Response:
-        with model.held() as predictor:
+    def inspection(body: Body, scope: str | None = tenant) -> Response:
+        with fence.held(model, scope) as predictor:
             if predictor.absent:
                 raise NoModel(predictor.absent)
-            return json(Inspection.of(predictor, body))
+            return json(Inspection.of(predictor, body, scope))
 
     @app.get("/api/class")
-    def typed_class(name: Token) -> Response:
-        return json(class_named(model, name))
+    def typed_class(name: Token, scope: str | None = tenant) -> Response:
+        return json(class_named(model, name, scope))
 
     @app.get("/api/highlights")
-    def highlights() -> Response:
-        return json(ranked.current())
+    def highlights(scope: str | None = tenant) -> Response:
+        return json(ranked.current(scope))
 
     @app.get("/api/counts")
-    def counts(token: Token) -> Response:
-        return json(counts_of(model, token))
+    def counts(token: Token, scope: str | None = tenant) -> Response:
+        return json(counts_of(model, token, scope))
 
     @app.get("/")
     async def page() -> Response:

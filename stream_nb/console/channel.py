@@ -9,7 +9,7 @@ from stream_nb.transport.kafka import Kafka
 from stream_nb.transport.kafka.reader import Tail
 from stream_nb.transport.protocol import Headers, Positions, Record, Sink
 
-READ_FOR_REVIEW = 10 * review_queue.MOST_EVENTS  # records, many of which may have been answered
+READ_FOR_REVIEW = review_queue.MOST_IN_ALL  # records, many of which may have been answered
 LATEST_LABELS = 10_000
 
 
@@ -19,13 +19,16 @@ class Channel(Protocol):
     review: str | None
     labels: str | None
     is_local: bool = False  # Both are files, and this process learns the answers.
-    has_more: bool = False  # It holds back events until there is room for them.
 
     def follow(self) -> Tail:
         """Yield the records of both, and whether those that were there at the start are read."""
 
     def send(self, key: str, id: str | None, value: bytes, headers: Headers) -> Positions:
         """Return once a label is safe, with the positions that a learner must reach to have it."""
+
+    def has_more(self, scope: str | None) -> bool:
+        """Tell whether it holds back events until there is room for them."""
+        return False
 
     def latest_labels(self) -> Iterable[Record]:
         """Read the end of `labels` as it is now."""

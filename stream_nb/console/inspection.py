@@ -7,25 +7,34 @@ strongest tokens and each category's commonest values.
 
 import re
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from heapq import nlargest
 from itertools import islice, pairwise
 from typing import Any, Self
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
 from stream_nb.api.model import LiveModel
 from stream_nb.api.overview import redis_command
+from stream_nb.console import fence
 from stream_nb.counts import END, START
+from stream_nb.counts.scopes import names_within
 from stream_nb.errors import BadEvent
 from stream_nb.fields import Binned, Category, Field, Number, Text
 from stream_nb.fields.values import as_label
 from stream_nb.model.classes import ClassNames
 from stream_nb.model.events import Event, EventReader, find
 from stream_nb.model.explanation import Explanation
-from stream_nb.model.features import FeatureCounts, TopFeature, commonest, look_up, top_features
+from stream_nb.model.features import (
+    FeatureCounts,
+    TopFeature,
+    alone,
+    commonest,
+    look_up,
+    top_features,
+)
 from stream_nb.model.predictor import Prediction, Predictor
 from stream_nb.model.tables import Tables
 from stream_nb.pacing import TimeBudget
@@ -40,6 +49,7 @@ SUGGESTED = 8  # tokens, in place of one that has no counts
 STRONGEST = 6  # tokens for each class
 CHOICES = 50  # for each category field
 RANKING_TIME = 0.02  # the share of the time that may go to ranking
+RANKED_SCOPES = 100  # whose highlights are kept
 
 
 class Inspection(Struct):
@@ -51,13 +61,14 @@ class Inspection(Struct):
     unknown: list[str] = []  # the fields whose value the model has never counted
 
     @classmethod
-    def of(cls, predictor: Predictor, body: bytes) -> Self:
-        data = decode(body)
+    def of(cls, predictor: Predictor, body: bytes, scope: str | None) -> Self:
+        reader = EventReader(predictor.spec)
+        data = fence.claimed(reader, decode(body), scope)
         if faults := _faults(predictor.spec, data):
             return cls(faults=faults)
-        event = EventReader(predictor.spec).event(data)
+        event = reader.event(data)
         [prediction] = predictor.predict([event])
-        if predictor.untrained:
+        if predictor.untrained_in(scope):
             return cls(prediction)
         scores = predictor.scores([event])
         chances = zip(scores.classes, predictor.probabilities(scores)[0].tolist(), strict=True)
@@ -100,7 +111,7 @@ def _unknown(predictor: Predictor, event: Event) -> list[str]:
     for (name, field), value in zip(predictor.spec.fields.items(), event.content, strict=True):
         if isinstance(field, Category | Binned) and value is not None:
             point = (field.decimal or ".") if isinstance(field, Binned) else "."
-            [found] = look_up(predictor.tables, str(value).replace(".", point), [name])
+            [found] = look_up(predictor.tables, str(value).replace(".", point), [name], event.scope)
             if not found.counts:
                 unknown.append(name)
     return unknown
@@ -112,9 +123,12 @@ class TypedClass(Struct):
     near: str | None = None  # the class for which a new name may be a slip
 
 
-def class_named(model: LiveModel, typed: str) -> TypedClass:
-    with model.held() as predictor:
-        spec, classes = predictor.spec, list(predictor.spec.by_name(predictor.tables.classes))
+def class_named(model: LiveModel, typed: str, scope: str | None) -> TypedClass:
+    with fence.held(model, scope) as predictor:
+        spec, held = predictor.spec, fence.classes_in(predictor.tables, scope)
+    if scope:
+        spec, held = spec.within(scope), names_within(scope, held)
+    classes = list(spec.by_name(dict.fromkeys(held, 1)))
     known, label = spec.classes or classes, as_label(typed)
     with suppress(BadEvent):  # Sending it tells the person why the model does not take it.
         label = ClassNames(spec, classes).class_of(label)
@@ -145,17 +159,23 @@ class LookUp(Struct):
     instead: list[Suggestion] = []  # what the model does count of it
 
 
-def counts_of(model: LiveModel, token: str) -> LookUp:
+def counts_of(model: LiveModel, token: str, scope: str | None) -> LookUp:
     """Give a token's counts in each field that knows it."""
-    with model.held() as predictor:
-        known = [each for each in look_up(predictor.tables, token) if each.counts]
+    with fence.held(model, scope) as predictor:
+
+        def counted(token: str) -> list[FeatureCounts]:
+            found = [] if predictor.absent else look_up(predictor.tables, token, scope=scope)
+            return [each for each in found if each.counts]
+
+        known = counted(token)
         reason = None
         if not known and (mask := _mask_of(predictor.spec, token)):
-            known = [each for each in look_up(predictor.tables, mask) if each.counts]
+            known = counted(mask)
             reason = f"it is never stored, and is counted as {mask}"
         if not (known or reason):
-            return _miss(predictor, token)
-    return LookUp([_with_commands(each, predictor.name, model.location) for each in known], reason)
+            return _miss(predictor.spec, token, counted)
+    where = predictor.name, model.location, scope
+    return LookUp([_with_commands(each, *where) for each in known], reason)
 
 
 def _mask_of(spec: Spec, token: str) -> str | None:
@@ -166,26 +186,28 @@ def _mask_of(spec: Spec, token: str) -> str | None:
     return next(masks, None) if len(token.split()) == 1 else None
 
 
-def _with_commands(found: FeatureCounts, model: str, location: str) -> FoundFeature:
+def _with_commands(
+    found: FeatureCounts, model: str, location: str, scope: str | None
+) -> FoundFeature:
     def command(label: str) -> str | None:
         if "://" not in location:
             return None
-        return redis_command(model, found.field, label, found.feature, location)
+        return redis_command(model, found.field, label, found.feature, location, scope)
 
     counts = [ClassCount(label, count, command(label)) for label, count in found.counts.items()]
     return FoundFeature(found.field, found.feature, counts)
 
 
-def _miss(predictor: Predictor, token: str) -> LookUp:
+def _miss(spec: Spec, token: str, counts: Callable[[str], list[FeatureCounts]]) -> LookUp:
     """Say why a token has no counts, and offer the parts of it that have."""
-    fields, typed = predictor.spec.fields.values(), token.split()
+    fields, typed = spec.fields.values(), token.split()
     texts = [field for field in fields if isinstance(field, Text)]
     words = texts[0].feature(token).split() if texts else []
     longest = max((field.ngrams or 1 for field in texts), default=0)
 
     def known(tokens: Iterable[str]) -> list[Suggestion]:
-        found = (each for t in dict.fromkeys(tokens) for each in look_up(predictor.tables, t))
-        return [Suggestion(each.field, each.feature) for each in found if each.counts][:SUGGESTED]
+        found = (each for t in dict.fromkeys(tokens) for each in counts(t))
+        return [Suggestion(each.field, each.feature) for each in found][:SUGGESTED]
 
     if len(typed) == 2:  # The page shows the edges of a text as words.
         pairs = [f"{START} {typed[1]}"] if typed[0] == "start" else []
@@ -217,25 +239,25 @@ class HighlightCache:
 
     def __init__(self, model: LiveModel) -> None:
         self._model = model
-        self._highlights = Highlights()
-        self._ranked: WeakSet[Tables] = WeakSet()  # Weak, so that a replaced model is freed.
+        # By scope, and weak so that a replaced model is freed.
+        self._ranked = WeakKeyDictionary[Tables, dict[str | None, Highlights]]()
         self._budget = TimeBudget(RANKING_TIME)
         self._ranking = threading.Lock()
 
-    def current(self) -> Highlights:
-        with self._ranking:
-            with self._model.held() as predictor:
-                if predictor.absent or self._is_fresh(predictor):
-                    return self._highlights
-                fields, tables = predictor.spec.fields, predictor.tables
+    def current(self, scope: str | None) -> Highlights:
+        with self._ranking, fence.held(self._model, scope) as predictor:
+            if predictor.absent:
+                return Highlights()
+            ranked = self._ranked.setdefault(predictor.tables, {})
+            held = ranked.pop(scope, None)
+            if not held or (held.version != predictor.version and self._budget.is_due):
+                fields = predictor.spec.fields
                 categories = [name for name, field in fields.items() if field.type == "category"]
                 with self._budget.spending():
-                    strongest = top_features(tables, STRONGEST)
-                    choices = commonest(tables, categories, CHOICES)
-            self._highlights = Highlights(predictor.version, strongest, choices)
-            self._ranked = WeakSet([tables])
-            return self._highlights
-
-    def _is_fresh(self, predictor: Predictor) -> bool:
-        is_current = predictor.version == self._highlights.version
-        return predictor.tables in self._ranked and (is_current or not self._budget.is_due)
+                    tables = alone(predictor.tables, scope)
+                    found = top_features(tables, STRONGEST), commonest(tables, categories, CHOICES)
+                held = Highlights(predictor.version, *found)
+            if len(ranked) >= RANKED_SCOPES:
+                del ranked[next(iter(ranked))]
+            ranked[scope] = held
+            return held

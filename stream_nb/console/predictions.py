@@ -3,6 +3,7 @@
 Its OpenAPI description takes the schemas from the very types that are sent.
 """
 
+import math
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -18,10 +19,11 @@ from msgspec.structs import fields
 from stream_nb import limits
 from stream_nb.api.model import LiveModel
 from stream_nb.batching import MOST_LISTED, most_predictions
+from stream_nb.console import fence
 from stream_nb.console.guard import BODY_BYTES, Problem, Refusal
 from stream_nb.errors import BadEvent, Reason
 from stream_nb.model.events import EventReader, Events
-from stream_nb.model.predictor import Prediction
+from stream_nb.model.predictor import Prediction, Predictor
 from stream_nb.serde.codecs import decode, encode_json
 from stream_nb.serde.encoder import as_json_array
 
@@ -37,7 +39,7 @@ _decode_flat = msgspec.json.Decoder(
 ).decode
 EVENT = {
     "type": "object",
-    "description": "The fields that the model's spec names, and an optional id.",
+    "description": "The fields that the model's spec names, any scope, and an optional id.",
     "examples": [{"id": "t-81", "text": "WIN a free prize"}],
 }
 HEALTH = {
@@ -50,11 +52,12 @@ HEALTH = {
 REFUSALS = {
     "400": "The body is not a JSON object or an array of them.",
     "401": "The access token is missing or wrong.",
-    "403": "The Host header is not a loopback name, or another site's page made the request.",
+    "403": "The Host header is not a loopback name, another site's page made the request, "
+    "or the server keeps to one scope and an event names another.",
     "413": f"The body is over {BODY_BYTES:,} bytes or {BATCH_EVENTS:,} events, "
     f"the answer would list over {MOST_LISTED:,} classes in all, "
     f"or an event is past a limit, such as {limits.EVENT_BYTES:,} bytes.",
-    "422": "An event does not fit the model's fields, or an option is invalid.",
+    "422": "An event does not fit the model's fields or lacks its scope, or an option is invalid.",
     "503": "The model cannot be used, as when it counts differently from the server's spec.",
 }
 
@@ -75,24 +78,36 @@ def options_of(query: bytes) -> Options:
         raise Refusal(422, str(error).replace("$.", "")) from None
 
 
-def predict(model: LiveModel, body: bytes, options: Options) -> bytes:
+def predict(model: LiveModel, body: bytes, options: Options, pinned: str | None) -> bytes:
     """Predict one event or an array of them, all from one version. One bad event refuses all."""
     body = body.removeprefix(BOM_UTF8)
     is_batch = body.lstrip().startswith(b"[")
     data = _decoded(body) if is_batch else [decode(body)]
-    with model.held() as predictor:
+    with fence.held(model, pinned) if pinned else model.held() as predictor:
         reader = EventReader(predictor.spec)
         if predictor.absent and model.store_answers:  # There is a model, but a bad one.
             raise Refusal(503, predictor.absent)
-        if len(data) > (most := most_predictions(options.top, len(predictor.tables.labels))):
-            message = f"with this `top`, a batch may have at most {most:,} events"
-            raise Refusal(413, message, Reason.TOO_LARGE)
+        if pinned:
+            data = _each(lambda event: fence.claimed(reader, event, pinned), data, is_batch)
         if predictor.absent:  # Its fields are not known yet.
-            events = Events(_each(reader.id, data, is_batch), [])
+            scopes = _each(reader.scope, data, is_batch) if predictor.spec.scope else ()
+            events = Events(_each(reader.id, data, is_batch), [], scopes)
         else:
             events = _read(reader, data) if is_batch else Events.of([reader.event(data[0])])
+        if len(data) > (most := most_predictions(options.top, _listed(predictor, events, options))):
+            message = f"with this `top`, a batch may have at most {most:,} events"
+            raise Refusal(413, message, Reason.TOO_LARGE)
         made = predictor.predict_columns(events, top=options.top, explain=options.explain)
     return as_json_array(made) if is_batch else encode_json(made.rows()[0])
+
+
+def _listed(predictor: Predictor, events: Events, options: Options) -> int:
+    """Count the classes that a prediction may list. Scopes have their own, so take the mean."""
+    tables = predictor.tables
+    if not events.scopes:
+        return len(tables.labels)
+    classes = tables.spans[tables.scope_numbers(events.scopes), 1]
+    return math.ceil(float(classes.clip(max=options.top).mean()))
 
 
 def _read(reader: EventReader, data: list[dict[str, Any]]) -> Events:

@@ -5,7 +5,7 @@ but the classes guessed take **turns**, so that one confusion does not fill a si
 has a label already, which `stream-nb suspects` doubts. Those come before all others.
 """
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
@@ -20,7 +20,8 @@ from stream_nb.model.predictor import Predictor
 from stream_nb.model.scores import Scores
 from stream_nb.serde.codecs import decode
 
-MOST_EVENTS, MOST_BYTES = 1000, 16_000_000  # held; the oldest make room
+MOST_EVENTS = 1000  # held for each scope; the oldest make room
+MOST_IN_ALL, MOST_BYTES = 10_000, 16_000_000
 LISTED_EVENTS, LISTED_BYTES = 30, 100_000
 RECENT_TURNS = 20  # answers for which a guessed class stays behind the others
 
@@ -54,38 +55,51 @@ class Item(Struct, kw_only=True):
 class ReviewQueue:
     def __init__(self) -> None:
         self.waiting: dict[str, Queued] = {}
-        self.has_overflowed = False
-        self._bytes = 0
-        self._turns: deque[str | None] = deque(maxlen=RECENT_TURNS)
+        self.overflowed = set[str | None]()  # scopes
+        self._bytes, self._held = 0, Counter[str | None]()
+        self._turns = defaultdict[str | None, deque[str | None]](lambda: deque(maxlen=RECENT_TURNS))
+
+    def within(self, scope: str | None) -> list[Queued]:
+        return [each for each in self.waiting.values() if each.event.scope == scope]
 
     def add(self, waiting: Queued) -> None:
         self.discard(waiting.key)
         self.waiting[waiting.key] = waiting
         self._bytes += len(waiting.data)
+        self._held[waiting.event.scope] += 1
 
     def discard(self, key: str) -> None:
         if gone := self.waiting.pop(key, None):
             self._bytes -= len(gone.data)
+            self._held[gone.event.scope] -= 1
 
     def note_turn(self, key: str) -> None:
         """Note that a person has answered an event."""
-        if key in self.waiting:
-            self._turns.append(self.waiting[key].doubt.guess)
+        if answered := self.waiting.get(key):
+            self._turns[answered.event.scope].append(answered.doubt.guess)
 
     def trim(self, *, only_bytes: bool = False) -> None:
-        def is_over() -> bool:
-            return self._bytes > MOST_BYTES or (not only_bytes and len(self.waiting) > MOST_EVENTS)
+        """The scope that takes the most room gives up its oldest, so none pushes the rest out."""
 
-        if is_over():
-            self.has_overflowed = True
-            for oldest in sorted(self.waiting.values(), key=attrgetter("timestamp")):
-                if is_over():
-                    self.discard(oldest.key)
+        def is_over(held: int) -> bool:
+            are_many = held > MOST_EVENTS or len(self.waiting) > MOST_IN_ALL
+            return self._bytes > MOST_BYTES or (are_many and not only_bytes)
 
-    def in_order(self) -> list[Queued]:
+        if not is_over(max(self._held.values(), default=0)):
+            return
+        taken, depths = Counter[str | None](), []
+        for each in sorted(self.waiting.values(), key=attrgetter("timestamp"))[::-1]:
+            taken[each.event.scope] += len(each.data)
+            depths.append((taken[each.event.scope], each.key, each.event.scope))
+        for _, key, scope in sorted(depths, reverse=True):
+            if is_over(self._held[scope]):
+                self.discard(key)
+                self.overflowed.add(scope)
+
+    def in_order(self, scope: str | None = None) -> list[Queued]:
         """Keys are hashes, so events that the model cannot tell apart come at random."""
-        turns, placed = Counter(self._turns), []
-        for each in sorted(self.waiting.values(), key=attrgetter("gap", "key")):
+        turns, placed = Counter(self._turns.get(scope, ())), []
+        for each in sorted(self.within(scope), key=attrgetter("gap", "key")):
             if each.doubt.suspect:
                 placed.append((-1, -(each.doubt.confidence or 0), each))
             else:
@@ -95,11 +109,11 @@ class ReviewQueue:
 
 
 def rank(events: Sequence[Queued], predictor: Predictor) -> None:
-    """Give events the model's latest guesses and gaps."""
+    """Give one scope's events the model's latest guesses and gaps."""
     for each in events:
         each.ranked_by = predictor.epoch, predictor.version
         each.doubt, each.gap = Doubt(), 0.0
-    if predictor.untrained or not events:
+    if not events or predictor.untrained_in(events[0].event.scope):
         return
     unranked = iter(events)
     for scores in predictor.scored(Events.of([each.event for each in events])):

@@ -7,21 +7,25 @@ pass. So `teach` takes the same answer twice without counting it twice.
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import Self
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
 from stream_nb.api.model import LiveModel
-from stream_nb.console import review_queue
-from stream_nb.console.answers import Answered, Answers, State, Verdicts
+from stream_nb.console import fence, review_queue
+from stream_nb.console.answers import Answered, Answers, State, Verdicts, own_label
 from stream_nb.console.channel import Channel
 from stream_nb.console.guard import Refusal
 from stream_nb.console.review_queue import Doubt, Item, Queued, ReviewQueue
+from stream_nb.counts.scopes import qualified
 from stream_nb.errors import BadEvent, NoModel, Reason, StreamNBError, Unavailable
 from stream_nb.learning.labels import Labelled, LabelReader
+from stream_nb.model.events import EventReader
 from stream_nb.pacing import ThrottledLog, TimeBudget
 from stream_nb.serde.codecs import check_size, decode, encode_json
 from stream_nb.spec import Spec
@@ -36,7 +40,10 @@ RETRY_SECONDS = 1.0
 TURN_SECONDS = 5.0  # that an answer waits for the one before it
 READING_TIME = 0.2  # the share of the time that may go to reading, once the backlog is read
 RANKING_TIME, RANKED_AT_ONCE = 0.2, 250
-LISTED_ANSWERS, MOST_ANSWERS = 20, 1000  # The rest are held only until they are learned.
+LISTED_ANSWERS, MOST_ANSWERS = (
+    20,
+    1000,
+)  # for each scope. The rest are held only until they are learned.
 CONFIRMS = HANDPICKED, b"console, confirming"
 
 AWAY = "Kafka, which carries the events and the answers, cannot be reached"
@@ -59,6 +66,12 @@ class Answer(Struct, forbid_unknown_fields=True):
         except (ValueError, RecursionError) as error:
             raise Refusal(400, f"the answer cannot be read: {error}") from None
 
+    def within(self, reader: EventReader, scope: str | None) -> Self:
+        """Give it with an event that names this scope, as a typed one does not."""
+        data = decode(self.event.encode())
+        claimed = fence.claimed(reader, data, scope)
+        return self if claimed is data else replace(self, event=encode_json(claimed).decode())
+
 
 class Receipt(Item, kw_only=True):
     state: State
@@ -76,32 +89,30 @@ class Review(Struct, kw_only=True):
 
 
 class Desk:
-    """All that has been read under one spec. It does no I/O."""
+    """All that has been read under one spec, of all scopes or a `pinned` one. It does no I/O."""
 
-    def __init__(self, answers: Answers, labels: str | None, dismissed: Iterable[str]) -> None:
+    def __init__(
+        self, answers: Answers, labels: str | None, dismissed: Iterable[str], pinned: str | None
+    ) -> None:
         self.answers, self._labels, self._dismissed = answers, labels, set(dismissed)
         self.queue, self.answered = ReviewQueue(), dict[str, Answered]()  # oldest first
-        self.is_ready, self._unreadable = False, 0
+        self.is_ready, self._pinned, self._unreadable = False, pinned, Counter[str | None]()
 
     def take(self, records: Iterable[Record], *, is_ready: bool) -> None:
         for record in records:
             if record.topic == self._labels:
                 with suppress(BadEvent):  # Learners report those.
                     self._take_label(record)
-                continue
-            try:
-                data, doubt = review_queue.split(decode(record.value))
-                event = self.answers.reader.events.event(data)
-                key = self.answers.key(event)
-                if self._waits(key, doubt):
-                    self.queue.add(Queued(key, encode_json(data), event, record.timestamp, doubt))
-            except (BadEvent, msgspec.ValidationError, TypeError):
-                self._unreadable += 1
+            else:
+                self._take_event(record)
         self.queue.trim(only_bytes=not is_ready)  # Labels that are still to be read make room.
-        for key in list(self.answered)[:-LISTED_ANSWERS]:
-            is_open = self.is_ready and self.answered[key].state in ("sent", "refused")
-            if not is_open or len(self.answered) > MOST_ANSWERS:
-                del self.answered[key]
+        newer = Counter[str | None]()
+        for each in reversed(list(self.answered.values())):
+            is_open = self.is_ready and each.state in ("sent", "refused")
+            if newer[each.scope] < (MOST_ANSWERS if is_open else LISTED_ANSWERS):
+                newer[each.scope] += 1
+            else:
+                del self.answered[each.key]
         self.is_ready = is_ready
 
     def note(self, answered: Answered, *, confirms: bool = False) -> None:
@@ -120,27 +131,44 @@ class Desk:
             self.queue.add(Queued(key, answered.data, labelled.event, now(), Doubt()))
 
     def receipt(self, answered: Answered) -> Receipt:
-        key, data, label = answered.key, answered.data, answered.labelled.label
+        key, data, label = answered.key, answered.data, own_label(answered.labelled)
         values = review_queue.as_typed(data, self.answers.reader.events)
         return Receipt(
             key=key, event=data.decode(), values=values, label=label, state=answered.state
         )
 
-    def review(self) -> Review:
-        answered = list(reversed(self.answered.values()))
+    def answered_in(self, scope: str | None) -> list[Answered]:
+        return [each for each in self.answered.values() if each.scope == scope]
+
+    def review(self, scope: str | None) -> Review:
+        waiting, answered = self.queue.in_order(scope), self.answered_in(scope)[::-1]
         refused = [each for each in answered[LISTED_ANSWERS:] if each.state == "refused"]
         return Review(
-            waiting=len(self.queue.waiting),
-            least_sure=review_queue.listed(self.queue.in_order(), self.answers.reader.events),
-            has_more=self.queue.has_overflowed,
-            unreadable=self._unreadable,
+            waiting=len(waiting),
+            least_sure=review_queue.listed(waiting, self.answers.reader.events),
+            has_more=scope in self.queue.overflowed,
+            unreadable=self._unreadable[scope],
             answers=list(map(self.receipt, answered[:LISTED_ANSWERS] + refused)),
             unlearned=sum(each.state == "sent" for each in answered),
             is_ready=True,
         )
 
+    def _take_event(self, record: Record) -> None:
+        reader, scope = self.answers.reader.events, None
+        try:
+            data, doubt = review_queue.split(decode(record.value))
+            scope = reader.scope(data)
+            if self._pinned in (None, scope):
+                key = self.answers.key(event := reader.event(data))
+                if self._waits(key, doubt):
+                    self.queue.add(Queued(key, encode_json(data), event, record.timestamp, doubt))
+        except (BadEvent, msgspec.ValidationError, TypeError):
+            self._unreadable[scope] += 1
+
     def _take_label(self, record: Record) -> None:
         data = decode(record.value)
+        if self._pinned not in (None, self.answers.reader.events.scope(data)):
+            return
         labelled = self.answers.reader.read(data)
         key = self.answers.key(labelled.event)
         partition, earlier = partition_key(record.topic, record.partition), self.answered.get(key)
@@ -165,8 +193,9 @@ class Desk:
 
 
 class Teaching:
-    def __init__(self, model: LiveModel, channel: Channel) -> None:
+    def __init__(self, model: LiveModel, channel: Channel, pinned: str | None = None) -> None:
         self._model, self.channel, self._verdicts = model, channel, Verdicts(model)
+        self._pinned = pinned
         self._desk: Desk | None = None
         self._problem: str | None = None
         self._unconfirmed = set[str]()  # keys whose last send failed, and may yet have arrived
@@ -176,31 +205,34 @@ class Teaching:
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._thread.start()
 
-    def review(self) -> Review:
+    def review(self, scope: str | None) -> Review:
         """Events are ranked and answers judged only here, and so only while a page is open."""
         if not ((desk := self._desk) and desk.is_ready):
             return Review(problem=self._problem)
+        fence.check(desk.answers.spec, scope)
         if self._refreshing.acquire(blocking=False):
             try:
-                self._judge(desk)
-                self._rank(desk)
+                self._judge(desk, scope)
+                self._rank(desk, scope)
             finally:
                 self._refreshing.release()
         with self._holding:
-            review = desk.review()
+            review = desk.review(scope)
         review.problem = self._problem
-        review.has_more |= self.channel.has_more
+        review.has_more |= self.channel.has_more(scope)
         return review
 
-    def teach(self, answer: Answer) -> Receipt:
+    def teach(self, answer: Answer, scope: str | None) -> Receipt:
         """Return once the answer is safe. It is checked first, as a learner would check it."""
-        with self._model.held() as predictor:
+        with fence.held(self._model, scope) as predictor:
             if predictor.absent:
                 raise NoModel(predictor.absent)
-            spec, reader = predictor.spec, LabelReader(predictor.spec, predictor.tables.classes)
+            spec = predictor.spec
+            reader = LabelReader(spec, fence.classes_in(predictor.tables, scope))
         with self._turn():
             if not ((desk := self._desk) and desk.is_ready and desk.answers.spec == spec):
                 raise Refusal(503, self._problem or "the earlier answers are still being read")
+            answer = answer.within(reader.events, scope)
             if answer.dismisses:
                 return self._dismiss(desk, answer.event.encode())
             return self._send(desk, reader, answer)
@@ -236,18 +268,18 @@ class Teaching:
             event = answers.label_event(data, answer.label)
             labelled, value = reader.read(event), encode_json(event)
             check_size(value)
-            known, replaces = answers.known(key).label, answer.replaces
+            known, replaces, label = answers.known(key).label, answer.replaces, own_label(labelled)
             said = ", ".join(answers.spec.parts_of(known)) if known else ""
             if replaces:  # The page does not sort tags.
                 replaces = answers.spec.read_label(replaces)
             if known and not answers.can_correct:
-                if known == labelled.label and key in desk.answered:
+                if known == label and key in desk.answered:
                     return desk.receipt(desk.answered[key])
                 raise Refusal(409, f"it is labelled “{said}”, and this model cannot unlearn")
-            if known and replaces is not UNSET and known not in (replaces, labelled.label):
+            if known and replaces is not UNSET and known not in (replaces, label):
                 raise Refusal(409, f"someone has answered “{said or 'no tags'}” already")
             answers.note_version(labelled)
-        confirms = replaces == labelled.label
+        confirms = replaces == label
         self._unconfirmed.add(key)
         headers = [CONFIRMS if confirms else (HANDPICKED, b"console")]
         ends = self.channel.send(key, labelled.event.id, value, headers)
@@ -261,21 +293,22 @@ class Teaching:
         event = desk.answers.reader.events.event(decode(data))
         self.channel.dismiss(key := desk.answers.key(event))
         with self._holding:
-            kept = Labelled(event, desk.answers.known(key).label)
+            label = desk.answers.known(key).label
+            kept = Labelled(event, label and qualified(event.scope, label))
             desk.note(answered := Answered(key, data, kept, {}, "dismissed"))
             return desk.receipt(answered)
 
-    def _judge(self, desk: Desk) -> None:
+    def _judge(self, desk: Desk, scope: str | None) -> None:
         with self._holding:
-            answered = [each for each in desk.answered.values() if each.state != "dismissed"]
+            answered = [each for each in desk.answered_in(scope) if each.state != "dismissed"]
         if answered and not self._model.problem:
             with suppress(StreamNBError):  # The states stay, and the next request tries again.
                 self._verdicts.judge(answered, desk.answers.spec)
 
-    def _rank(self, desk: Desk) -> None:
+    def _rank(self, desk: Desk, scope: str | None) -> None:
         """Begin with the events that were ranked longest ago. Predictions go on between parts."""
         with self._holding:
-            events = [each for each in desk.queue.waiting.values() if not each.doubt.suspect]
+            events = [each for each in desk.queue.within(scope) if not each.doubt.suspect]
         events.sort(key=lambda each: each.ranked_by or ("", -1))
         for start in range(0, len(events), RANKED_AT_ONCE):
             with self._model.held() as predictor:
@@ -307,7 +340,7 @@ class Teaching:
         """Go on until the spec changes. After a failure, the old desk serves until this is read."""
         with self._model.held() as predictor:
             answers = Answers(spec, predictor.tables.classes)
-        desk = Desk(answers, self.channel.labels, self.channel.dismissed())
+        desk = Desk(answers, self.channel.labels, self.channel.dismissed(), self._pinned)
         reading = TimeBudget(READING_TIME, clock=time.thread_time)
         with closing(self.channel.follow()) as tail:
             for records, is_ready in tail:

@@ -63,6 +63,7 @@ def client_of(
     token: str | None = None,
     ends: Ends = no_topics,
     topics: Topics | None = None,
+    pinned: str | None = None,
     **settings: object,
 ) -> Iterator[TestClient]:
     """Call the app in this process, with no socket."""
@@ -76,8 +77,8 @@ def client_of(
         if topics:
             brokers = held.enter_context(closing(Kafka(topics.kafka)))
             both = held.enter_context(closing(channel.Topics(brokers, *topics[1:])))
-            teaching = held.enter_context(closing(Teaching(live, both)))
-        app = create_app(live, poller, Access("127.0.0.1", token), teaching)
+            teaching = held.enter_context(closing(Teaching(live, both, pinned)))
+        app = create_app(live, poller, Access("127.0.0.1", token), teaching, pinned=pinned)
         with TestClient(app, base_url="http://localhost:8000") as client:
             yield client
 

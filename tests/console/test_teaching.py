@@ -278,9 +278,9 @@ def test_what_is_held_is_bounded(monkeypatch):
     monkeypatch.setattr(review_queue, "MOST_EVENTS", 3)
     monkeypatch.setattr(answers, "REMEMBERED_LABELS", 3)
     queue, given = queue_of((n, str(n)) for n in (4, 0, 3, 1, 2)), Answers(Overrides().fresh())
-    assert not queue.has_overflowed
+    assert not queue.overflowed
     queue.trim()
-    assert (sorted(queue.waiting), queue.has_overflowed) == (["2", "3", "4"], True)
+    assert (sorted(queue.waiting), queue.overflowed) == (["2", "3", "4"], {None})
     monkeypatch.setattr(review_queue, "MOST_BYTES", 20)
     queue.trim()
     assert len(queue.waiting) == 1

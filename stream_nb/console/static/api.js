@@ -14,9 +14,15 @@ export const heldToken = () => sessionStorage.getItem(TOKEN);
 export const keepToken = (token) => sessionStorage.setItem(TOKEN, token);
 export const forgetToken = () => sessionStorage.removeItem(TOKEN);
 
+/** A page keeps to one tenant for as long as it is open: that of its address, or else its server's. */
+export let tenant = new URLSearchParams(location.search).get("tenant")?.trim() || null;
+export const keepTenant = (scope) => (tenant = scope);
+
 /** Get a path under `api/`, or post some JSON to it. */
 export async function ask(path, body) {
-  const response = await fetch(`api/${path}`, {
+  const url = new URL(`api/${path}`, location);
+  if (tenant) url.searchParams.set("scope", tenant);
+  const response = await fetch(url, {
     headers: {
       ...(heldToken() && { Authorization: `Bearer ${heldToken()}` }),
       ...(body && { "Content-Type": "application/json" }),

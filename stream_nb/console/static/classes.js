@@ -33,7 +33,7 @@ export function showClasses(current) {
 }
 
 /** Point out classes with nearly one name, and those that the model often takes for each other. */
-export function showAlike({ alike, overview: { quality } }) {
+export function showAlike({ alike, scope, overview: { quality } }) {
   const often = (quality?.confusions ?? []).filter(
     ({ label, events }) => events >= FEWEST_TESTED && events >= MIXED_UP * quality.classes[label].events,
   );
@@ -44,7 +44,7 @@ export function showAlike({ alike, overview: { quality } }) {
     ...alike.map((pair) => [...pair, "have nearly the same name"]),
     ...mixed.map(({ label, predicted }) => [label, predicted, "are often taken for each other"]),
   ].map(([one, other, why]) => html("li", html("strong", name(one)), " and ", html("strong", name(other)), ` ${why}.`));
-  const remedy = technical(html("pre", "stream-nb classes merge ONE OTHER --into ONE"));
+  const remedy = technical(html("pre", `stream-nb classes merge ONE OTHER --into ONE${scope ? " --scope TENANT" : ""}`));
   const advice = "If two mean the same, have them merged.";
   show(byId("alike"), lines.length > 0 && html("div.notice", html("ul", lines.slice(0, MOST_ALIKE)), advice, remedy));
 }

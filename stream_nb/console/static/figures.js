@@ -1,4 +1,4 @@
-// The four headline figures.
+// The headline figures.
 
 import { byId, html, show, svg } from "./dom.js";
 import { compact, counted, percent, roundPercent, whole } from "./format.js";
@@ -9,7 +9,7 @@ const NONE = "–";
 
 export function showFigures(status) {
   const { overview } = status;
-  show(byId("figures"), size(overview), accuracy(overview), !status.is_local && [pace(status), lag(status)]);
+  show(byId("figures"), size(overview), accuracy(overview), !status.is_local && [pace(status), !status.scope && lag(status)]);
 }
 
 export function figure(title, value, note, ...beside) {

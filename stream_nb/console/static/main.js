@@ -1,6 +1,6 @@
 // Follow the model, and hand each part of the page what it shows.
 
-import { ask, forgetToken, heldToken, keepToken, singly } from "./api.js";
+import { ask, forgetToken, heldToken, keepTenant, keepToken, singly } from "./api.js";
 import { showAlike, showClasses, showStrongest } from "./classes.js";
 import { byId, show } from "./dom.js";
 import { showDrift } from "./drift.js";
@@ -12,7 +12,7 @@ import { showGuide } from "./guide.js";
 import { sendAnswers } from "./outbox.js";
 import { showQuality } from "./quality.js";
 import { showReview } from "./review.js";
-import { showDisconnected, showLocked, showState, showWelcome } from "./state.js";
+import { showDisconnected, showLocked, showRefused, showState, showWelcome } from "./state.js";
 import { showTeaching } from "./teach.js";
 
 const POLL_MS = 1000;
@@ -30,8 +30,12 @@ const refresh = singly(async () => {
     status = await ask("status");
   } catch (error) {
     shown = highlighted = {};
-    return error.status === 401 ? askForToken(token) : showDisconnected();
+    if (error.status === 401) return askForToken(token);
+    if (![403, 422].includes(error.status)) return showDisconnected();
+    open(null);
+    return showRefused(error.message);
   }
+  keepTenant(status.scope);
   const hasSignedIn = !byId("sign-in").hidden;
   showState(status);
   byId("api").hidden = Boolean(token); // A link cannot carry the token.

@@ -28,8 +28,8 @@ export function give(answer) {
 
 export function sendAnswers(status) {
   if (status) {
-    const { labels_topic, review_topic, store, alias, model, overview } = status;
-    const wanted = labels_topic && `stream-nb answers for ${[labels_topic, review_topic, store, alias ?? model]}`;
+    const { labels_topic, review_topic, store, alias, model, overview, scope } = status;
+    const wanted = labels_topic && `stream-nb answers for ${[labels_topic, review_topic, store, alias ?? model, ...(scope ? [scope] : [])]}`;
     if (wanted !== shelf) open(wanted);
     canOverrule = Boolean(overview?.spec.id && overview.spec.corrections);
   }

@@ -7,6 +7,7 @@ const FIRST_CONFUSIONS = 5;
 const MORE_CONFUSIONS = 500;
 const TICKS = [0, 0.25, 0.5, 0.75, 1];
 const UNTESTED = "Nothing has been tested yet: that takes more labels.";
+const UNTESTED_TENANT = "None of this tenant's labels has been tested lately. Answers given on this page never are.";
 
 let limit = FIRST_CONFUSIONS;
 let latest = null;
@@ -23,7 +24,7 @@ export function showQuality(overview) {
   const more = all - limit > MORE_CONFUSIONS ? `${MORE_CONFUSIONS} more of` : "all";
   byId("more-confusions").hidden = all <= limit;
   show(byId("more-confusions"), `Show ${more} ${whole(all)} confusions`);
-  show(byId("confusions"), quality ? confusions(quality) : hint(UNTESTED));
+  show(byId("confusions"), quality ? confusions(quality) : hint(overview.scope ? UNTESTED_TENANT : UNTESTED));
   show(
     byId("reliability"),
     quality?.reliability.length

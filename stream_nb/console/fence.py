@@ -1,0 +1,72 @@
+"""Keep each request to one tenant, where the model has a `scope`.
+
+The page names its tenant in every request. A server that is **pinned** to one takes no other name,
+neither there nor in an event. No refusal says whether another tenant exists.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from msgspec.structs import replace
+
+from stream_nb.api.model import LiveModel
+from stream_nb.console.guard import Refusal
+from stream_nb.errors import Reason
+from stream_nb.fields.values import as_scope
+from stream_nb.model.events import EventReader
+from stream_nb.model.predictor import Predictor
+from stream_nb.model.tables import Tables
+from stream_nb.spec import Spec
+
+WITHHELD = "the model cannot be read just now; `stream-nb inspect` tells why"
+
+
+def chosen(pinned: str | None, asked: str) -> str | None:
+    """Give the scope that a request is about."""
+    scope = as_scope(asked) if asked.strip() else pinned
+    if pinned and scope != pinned:
+        raise Refusal(403, f"this server is only for “{pinned}”")
+    return scope
+
+
+def check(spec: Spec, scope: str | None) -> None:
+    """Ask this at every use, since an alias can lead to a model of the other kind at any time."""
+    if spec.scope and not scope:
+        raise Refusal(422, "choose a tenant first", Reason.NO_SCOPE)
+    if scope and not spec.scope:
+        raise Refusal(422, "this model does not keep tenants apart, so it cannot show only one")
+
+
+@contextmanager
+def held(model: LiveModel, scope: str | None) -> Iterator[Predictor]:
+    with model.held() as predictor:
+        if predictor.absent:
+            predictor = replace(predictor, absent=told(predictor.absent, scope))
+        else:
+            check(predictor.spec, scope)
+        yield predictor
+
+
+def told(problem: str, scope: str | None) -> str:
+    """What is wrong with a store can name any scope's key."""
+    return WITHHELD if scope else problem
+
+
+def claimed(reader: EventReader, data: dict[str, Any], scope: str | None) -> dict[str, Any]:
+    """Give an event as one of this scope. It need not name the scope, and may not name another."""
+    if not (scope and (path := reader.spec.scope)):
+        return data
+    if reader.find(data, path) is None:
+        return data | {path: scope}
+    if reader.scope(data) != scope:
+        raise Refusal(403, f"only events of “{scope}” are taken here")
+    return data
+
+
+def classes_in(tables: Tables, scope: str | None) -> list[str]:
+    """List one scope's classes, still qualified, without reading the others."""
+    if not scope:
+        return list(tables.labels)
+    first, size = tables.spans[tables.scopes.get(scope, 0)]
+    return tables.labels[first : first + size]
