@@ -49,6 +49,7 @@ class Reason(StrEnum):
     BAD_FIELD = "bad_field"
     NO_SCOPE = "no_scope"
     OTHER_SHARD = "other_shard"
+    NO_TOPIC = "no_topic"
     NO_LABEL = "no_label"
     BAD_LABEL = "bad_label"
     UNKNOWN_CLASS = "unknown_class"

@@ -116,7 +116,7 @@ def score(
     topic: Topics,
     output: Annotated[
         str,
-        o.option("output", "The topic for predictions, or `routed.{label}`: one for each class."),
+        o.option("output", "The topic for predictions, or a pattern with `{label}` or `{scope}`."),
     ],
     review_topic: Annotated[str | None, o.option("review-topic", "For abstentions.")] = None,
     attach: Annotated[
@@ -165,12 +165,12 @@ def score(
         topics = OutputTopics(output, review_topic, [*topic, *letters], brokers.create_topic)
         _create_if_remembering(opened, overrides)
         follower = held.enter_context(closing(Follower(opened, overrides)))
-        if not topics.is_by_class:
+        if not topics.gaps:
             brokers.create_topic(output, max(map(brokers.partitions, topic)) or None)
         for name in filter(None, [*letters, review_topic]):
             brokers.create_topic(name)
         is_default, group = not group, group or _group("score", model, [*topic, output])
-        busiest = topics.name(follower.largest_class) if topics.is_by_class else output
+        busiest = topics.name(*follower.largest_class) if topics.gaps else output
         check_offsets(brokers, group, topic, busiest, opened.name, stop=is_default and not skip_gap)
         warm_up_once()
         if transactional:

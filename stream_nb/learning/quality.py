@@ -10,6 +10,7 @@ rows before learning them would describe the smaller, uncalibrated models on the
 """
 
 from collections.abc import Generator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from stream_nb.store.meta import Meta
 from stream_nb.store.packed import OUTCOMES
 from stream_nb.store.protocol import Commit, Store
 from stream_nb.store.replica import Replica
-from stream_nb.store.schema import SAMPLE_QUALITY
+from stream_nb.store.schema import LABEL_NUMBERS, SAMPLE_QUALITY, damaged
 
 KEPT = 2000  # outcomes
 ALL_UP_TO, ALL_FEATURES = 256, 10_000  # A batch within so many labels and features is judged whole.
@@ -142,8 +143,13 @@ def _records(origins: Origins, new: Ints, serials: Ints) -> Ints:
 
 
 def _as_outcomes(store: Store, rows: Records) -> list[Outcome]:
-    names = LabelNumbers.read(store).names
-    columns = names(rows["label"]), names(rows["guess"]), rows["confidence"].tolist()
+    """Read only the names that they need, since scopes may have very many."""
+    labels, guesses = rows["label"].tolist(), rows["guess"].tolist()
+    numbers = list({*labels, *guesses} - {NO_LABEL})
+    names: dict[int, Any] = store.read(LABEL_NUMBERS, numbers) if numbers else {}
+    if len(names) < len(numbers):
+        raise damaged(LABEL_NUMBERS.name)
+    columns = map(names.__getitem__, labels), map(names.get, guesses), rows["confidence"].tolist()
     return list(map(Outcome, *columns))
 
 

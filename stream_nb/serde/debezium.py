@@ -16,8 +16,9 @@ from stream_nb.errors import BadEvent, Reason, StreamNBError
 from stream_nb.model.events import find, joined_id
 from stream_nb.serde.codecs import decode_json, encode_json, scaled
 from stream_nb.serde.envelopes import Contents, connect_value, payload
-from stream_nb.serde.mapping import Mapper, Reshaped, first_name
+from stream_nb.serde.mapping import KEY, Mapper, Reshaped, first_name
 from stream_nb.serde.wire import Message
+from stream_nb.spelling import folded_key
 
 SMALL_ROW = 1500  # bytes; PostgreSQL keeps a row under 2 kB whole, so its changes omit nothing
 _FULL_IDENTITY = "ALTER TABLE ... REPLICA IDENTITY FULL puts whole rows in each change"
@@ -96,6 +97,7 @@ class Mirror:
 
     def __init__(self, mapper: Mapper) -> None:
         self._mapper, self._id_source = mapper, mapper.source(mapper.id_names[0])
+        self._scope = mapper.spec.scope if mapper.spec else None
         self._just_deleted: bytes | None = None  # the key of the last record, if that was a delete
         self._ids_are_columns = False
 
@@ -144,7 +146,7 @@ class Mirror:
         return event
 
     def _retraction(self, message: Message, change: RowChange) -> Reshaped:
-        """Only the id is passed on. Debezium fills in what it does not know with 0 or ""."""
+        """Only the id and scope are passed on. Debezium fills in what it lacks with 0 or ""."""
         assert isinstance(change.data, dict)
         known = {name: value for name, value in change.data.items() if value}
         known |= change.key if isinstance(change.key, dict) else {}
@@ -157,12 +159,18 @@ class Mirror:
                 problem = f"the delete does not hold the row's {self._mapper.source(name)!r}"
                 raise BadEvent(Reason.BAD_LABEL, f"{problem}; `--map id=@key` uses the primary key")
         event = Reshaped(id | {"retract": True})
+        if self._scope and (reader := self._mapper.reader):
+            event[self._scope] = reader.find(row, self._scope)
+            if event[self._scope] is None:
+                problem = f"the delete does not hold the row's {self._mapper.source(self._scope)!r}"
+                remedy = f"put it in the record's key, or {_FULL_IDENTITY}"
+                raise BadEvent(Reason.NO_SCOPE, f"{problem}; {remedy}")
         event.original = event.copy()
         return event
 
     def _identify(self, event: Reshaped, key: Any, *, labelled: bool) -> None:
         """Put the primary key in the place of the event's id, where it should be the id."""
-        mapper, names = self._mapper, self._mapper.id_names
+        mapper, names, key = self._mapper, self._mapper.id_names, self._without_scope(key)
         if len(names) > 1:
             if labelled and self._is_outranked(key):
                 raise StreamNBError(
@@ -186,6 +194,13 @@ class Mirror:
                     f"is {_as_toml(key)}, so rows that share that column replace each other. Learn "
                     f"under a new model name or, if the column is unique, pass --map id={name}"
                 )
+
+    def _without_scope(self, key: Any) -> Any:
+        """Ids go by scope already, so its column in a primary key is no part of the id."""
+        if not (self._scope and isinstance(key, dict)) or self._scope in self._mapper.id_names:
+            return key
+        column = folded_key(self._mapper.source(self._scope).removeprefix(f"{KEY}."))
+        return {name: part for name, part in key.items() if folded_key(name) != column} or key
 
     def _is_outranked(self, key: Any) -> bool:
         """Tell whether the spec's id is only the default, or only a part of the primary key."""

@@ -126,10 +126,10 @@ def first_name(path: str, data: dict[str, Any]) -> str:
 
 
 def _spec_name(name: str, spec: Spec | None) -> str:
-    """`label` and `id` stand for the spec's label and id, whatever it calls them."""
+    """`label`, `id` and `scope` stand for the spec's own, whatever it calls them."""
     if not spec or name in (*spec.names, "retract"):
         return name
-    own = {"label": spec.label, "id": spec.id}.get(name)
+    own = {"label": spec.label, "id": spec.id, "scope": spec.scope}.get(name)
     if isinstance(own, str):
         return own
     names = ", ".join(map(repr, spec.names))

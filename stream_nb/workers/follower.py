@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from stream_nb.counts.scopes import unqualified
 from stream_nb.errors import NoModel, StreamNBError, Unavailable
 from stream_nb.learning.fitter import own_fit
 from stream_nb.model.predictor import Predictor
@@ -54,12 +55,14 @@ class Follower:
         return time.monotonic() - self._refreshed_at
 
     @property
-    def largest_class(self) -> str | None:
+    def largest_class(self) -> tuple[str | None, str | None]:
+        """Its name, and any scope."""
         if (replica := self.replica) is None:
-            return None
+            return None, None
         with replica.lock:
             classes = replica.spec.by_name(replica.tables.classes)
-            return max(classes, key=classes.__getitem__, default=None)
+            name = max(classes, key=classes.__getitem__, default=None)
+        return unqualified(name)[::-1] if name and replica.spec.scope else (name, None)
 
     @contextmanager
     def predictor(self, replica: Replica | None = None) -> Iterator[Predictor | None]:
@@ -156,7 +159,7 @@ class Follower:
         fresh = new.replica()
         # A model that an alias names was promoted on purpose, even if it is behind its topic. A
         # name that leads to its own model again may only mean that Redis has lost the alias.
-        is_promoted = new.route.alias and len(fresh.tables.classes) >= 2
+        is_promoted = new.route.alias and len(fresh.tables.labels) >= 2
         if self.replica and not is_promoted and (reason := _why_not_ready(fresh)):
             raise StreamNBError(f"{name} {reason}")
         self._follows_alias = True
@@ -170,7 +173,7 @@ class Follower:
     def _catch_up(self) -> None:
         held, fresh = self.replica, self.store.replica()
         if held and held.epoch != fresh.epoch:
-            if len(held.tables.classes) >= 2 and (reason := _why_not_ready(fresh)):
+            if len(held.tables.labels) >= 2 and (reason := _why_not_ready(fresh)):
                 raise StreamNBError(f"the model was made anew, and {reason}")
         elif not held:
             self._spec(fresh).check_classes(fresh.spec, fresh.tables.classes)
@@ -185,6 +188,6 @@ class Follower:
 
 
 def _why_not_ready(replica: Replica) -> str | None:
-    if len(replica.tables.classes) < 2:
+    if len(replica.tables.labels) < 2:
         return "does not know two classes yet"
     return None if replica.meta.is_caught_up else "has not caught up with its topic"

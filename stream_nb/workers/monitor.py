@@ -33,6 +33,7 @@ from stream_nb.learning.plan import Tally
 from stream_nb.model.events import Events
 from stream_nb.model.predictor import Predictions, Predictor
 from stream_nb.model.quality import Quality
+from stream_nb.model.tables import Tables
 from stream_nb.pacing import Throttle, ThrottledLog
 from stream_nb.spec import Spec
 from stream_nb.store.replica import Replica
@@ -55,6 +56,11 @@ def merged_kinds(tally: Tally) -> str:
     reused = f", {tally.reused:,} of them with other content" if tally.reused else ""
     corrected = f"{tally.corrected:,} corrected{reused}"
     return f"{tally.repeated:,} repeated, {corrected}, {tally.overruled:,} overruled"
+
+
+def count_classes(spec: Spec, tables: Tables) -> int:
+    """Count tags as classes, but for those of scopes: that would take a pass over all of them."""
+    return len(tables.labels if spec.scope else spec.by_name(tables.classes))
 
 
 class Monitor:
@@ -91,12 +97,16 @@ class Monitor:
             registry=self.registry,
             buckets=LATENCIES,
         ).labels(**self._labels)
-        self._model = dict.fromkeys(("version", "classes", "counts", "budget", "pruned"), 0)
+        self._model = dict.fromkeys(("version", "classes", "budget", "pruned"), 0)
+        self._tables: Tables | None = None  # Their sizes are summed only when they are asked for.
         self.gauge("lag_records", "Records unread in this worker's partitions", lambda: self.lag)
         self.gauge("ready", "1 while the worker can do its job", lambda: self.unready() is None)
         self.gauge("model_version", "Writes to the model", lambda: self._model["version"])
         self.gauge("model_classes", "Classes learned", lambda: self._model["classes"])
-        self.gauge("model_counts", "Stored counts", lambda: self._model["counts"])
+        self.gauge(
+            "model_counts", "Stored counts", lambda: self._tables.size if self._tables else 0
+        )
+        self.gauge("model_scopes", "Scopes that have a class", self._count_scopes)
         self.gauge("model_budget", "Most stored counts allowed", lambda: self._model["budget"])
         self.gauge("model_pruned", "Stored counts pruned so far", lambda: self._model["pruned"])
 
@@ -126,11 +136,10 @@ class Monitor:
         self._dead_letters.labels(**self._labels, reason=reason).inc()
 
     def note(self, replica: Replica, lag: int) -> None:
-        self.lag = lag
+        self.lag, self._tables = lag, replica.tables
         self._model = {
             "version": replica.version,
-            "classes": len(replica.spec.by_name(replica.tables.classes)),
-            "counts": replica.tables.size,
+            "classes": count_classes(replica.spec, replica.tables),
             "budget": replica.spec.budget,
             "pruned": replica.meta.pruned,
         }
@@ -165,6 +174,9 @@ class Monitor:
 
     def unready(self) -> str | None:
         return "waiting for a server" if self._failing else self.waiting or self.stuck()
+
+    def _count_scopes(self) -> int:
+        return int(np.count_nonzero(self._tables.spans[1:, 1])) if self._tables else 0
 
     def _counter(self, name: str, description: str, *more: str) -> Counter:
         labels = [*self._labels, *more]
@@ -238,6 +250,8 @@ class Drift:
             names = [tag for tags in tagged for tag in ([None] if tags is None else tags)]
         labels = collections.Counter(names)
         self._abstentions += labels.pop(None, 0)
+        if spec.scope:  # Its classes are tenants' own, and may be very many.
+            labels = collections.Counter({OTHER_CLASSES: labels.total()})
         for label, count in labels.items():
             has_room = label in self._classes or len(self._classes) <= MOST_CLASSES
             name = label if has_room else OTHER_CLASSES

@@ -19,7 +19,7 @@ from stream_nb.transport.protocol import Record, Sink, Source
 from stream_nb.workers.dead_letters import DeadLetters
 from stream_nb.workers.follower import Follower
 from stream_nb.workers.intake import Data, Intake
-from stream_nb.workers.monitor import Drift, Monitor
+from stream_nb.workers.monitor import Drift, Monitor, count_classes
 from stream_nb.workers.router import Output, Router
 
 log = logging.getLogger(__name__)
@@ -93,7 +93,7 @@ class Scorer:
             if predictions is None:
                 self.recover()
                 return True
-            self._router.send(records, data, predictions)
+            self._router.send(records, data, predictions, events.scopes)
             if reader.spec.remember:
                 self._pending.hold(reader, events, predictions, data)
         self._monitor.consumed(batch.records, self.intake.foreign)
@@ -140,8 +140,11 @@ class Scorer:
         with self._follower.predictor() as predictor:
             reason = self._reason_to_wait(predictor)
             if predictor and self._follower.replica:
-                classes = len(predictor.spec.by_name(predictor.tables.classes))
-                self._output.topics.check_classes(classes)
+                classes = count_classes(predictor.spec, predictor.tables)
+                if predictor.spec.scope:
+                    self._output.topics.follow(predictor.tables.scopes)
+                else:
+                    self._output.topics.check_classes(classes)
                 self._most = predictor.spec.at_once(
                     most_predictions(self._output.top, classes, BATCH)
                 )

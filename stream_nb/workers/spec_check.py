@@ -54,9 +54,9 @@ class SpecCheck(Generic[T]):
 
     The caller has each record noted, and then asks which are released. There are two doubts:
 
-    - A *mismatch*: no event fits, since all are undecodable, lack the fields, the label or the
-      `order`, or hold a value of the wrong type. A hundred of them prove it, and one event that
-      fits disproves it for good.
+    - A *mismatch*: no event fits, since all are undecodable, lack the fields, the label, the scope
+      or the `order`, or hold a value of the wrong type. A hundred of them prove it, and one event
+      that fits disproves it for good.
     - A *typo*: the events lack a name of the spec, or a value that it lists, and have a near one.
       A hundred rows of a file prove it, and so does a topic's first batch.
 
@@ -64,7 +64,7 @@ class SpecCheck(Generic[T]):
 
     `classes` are those that the model has already. A check that never `stops` only warns, as suits
     a source that the model has read before. Events that are not `labelled` are checked only for
-    the fields and the id.
+    the fields, the id and the scope.
     """
 
     def __init__(
@@ -90,9 +90,10 @@ class SpecCheck(Generic[T]):
         self._last_error: BadEvent | None = None
         self._sources = dict(zip(spec.names, decoder.names(spec), strict=True))
         self._confirmed = {name for name in decoder.mapped if self._sources.get(name) == name}
-        needed = spec.names if labelled else [*spec.fields, *spec.id_paths]
+        needed = spec.names if labelled else [*spec.fields, *spec.id_paths, spec.scope]
         self._unseen = [name for name in spec.names if name in needed and name != spec.label]
-        by_class = spec.by_class if labelled else {}
+        # One scope's near name is no slip in a setting that is for all of them.
+        by_class = spec.by_class if labelled and not spec.scope else {}
         self._listed = [
             _Listed(key, spec.label, table, classes, spec.parts_of)
             for key, table in by_class.items()

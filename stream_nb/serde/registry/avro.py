@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from functools import cache
 from io import BytesIO
 from typing import Any
 
@@ -188,9 +189,17 @@ _TAG_FIELDS = {
     "unsure": ["null", {"type": "array", "items": "string"}],
     "explanations": ["null", {"type": "map", "values": _EXPLANATION["name"]}],
 }
-PREDICTION, TAGGED = _record("Prediction", _FIELDS), _record("Prediction", _FIELDS | _TAG_FIELDS)
-_PARSED = [fastavro.parse_schema(schema) for schema in (PREDICTION, TAGGED)]
+_FURTHER = {"labels": _TAG_FIELDS, "scope": {"scope": ["null", "string"]}}
+_PREDICTION = "stream_nb.Prediction"
 _NOT_NULL = b"\x02"  # the second branch of a union
+
+Kind = tuple[str, ...]
+"""The keys of `_FURTHER` that a model's predictions have. Each makes their schema longer."""
+
+
+def prediction_schema(kind: Kind) -> dict[str, Any]:
+    further = {name: each for key in kind for name, each in _FURTHER[key].items()}
+    return _record("Prediction", _FIELDS | further)
 
 
 class AvroWriter:
@@ -202,38 +211,36 @@ class AvroWriter:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         self._prefixes: dict[tuple[object, ...], bytes] = {}
-        self._extended: dict[tuple[str, str, str, bytes, bool], bytes | None] = {}
+        self._extended: dict[tuple[str, str, str, bytes, Kind], bytes | None] = {}
 
     def encode(self, topic: str, prediction: object) -> bytes:
-        has_tags, written = _written(prediction)
-        if (topic, has_tags) not in self._prefixes:
-            self._prefixes[topic, has_tags] = self._register(
-                topic, TAGGED if has_tags else PREDICTION
-            )
-        return self._prefixes[topic, has_tags] + written
+        kind, written = _written(prediction)
+        if (topic, kind) not in self._prefixes:
+            self._prefixes[topic, kind] = self._register(topic, prediction_schema(kind))
+        return self._prefixes[topic, kind] + written
 
     def attach(
         self, topic: str, record: Record, event: dict[str, Any], key: str, prediction: object
     ) -> bytes:
         """An Avro record gains a field. Any other event goes beside that field, as JSON."""
-        has_tags, written = _written(prediction)
+        kind, written = _written(prediction)
         tail = _NOT_NULL + written
         if frame := unframe(record.value or b"", record.headers, VALUE_SCHEMA):
             id, _, payload = frame
-            wanted = topic, key, record.topic, id, has_tags
+            wanted = topic, key, record.topic, id, kind
             if wanted not in self._extended:
                 self._extended[wanted] = self._extend(*wanted)
             if prefix := self._extended[wanted]:
                 return prefix + payload + tail
-        if (topic, key, has_tags) not in self._prefixes:
+        if (topic, key, kind) not in self._prefixes:
             name = "event" if key != "event" else "json"
-            schema = _with_prediction(_record("ScoredEvent", {name: "string"}), key, has_tags)
-            self._prefixes[topic, key, has_tags] = self._register(topic, schema)
+            schema = _with_prediction(_record("ScoredEvent", {name: "string"}), key, kind)
+            self._prefixes[topic, key, kind] = self._register(topic, schema)
         text = msgspec.json.encode(event).decode()
-        return self._prefixes[topic, key, has_tags] + _write("string", text) + tail
+        return self._prefixes[topic, key, kind] + _write("string", text) + tail
 
     def _extend(
-        self, topic: str, key: str, source_topic: str, id: bytes, has_tags: bool
+        self, topic: str, key: str, source_topic: str, id: bytes, kind: Kind
     ) -> bytes | None:
         source = self._registry.schema(schema_id(id), f"{source_topic}-value")
         if not source or source.schema_type not in (None, "AVRO"):
@@ -245,11 +252,11 @@ class AvroWriter:
             return None  # It holds itself, and the inner records would lack the new field.
         if key in [field["name"] for field in parsed["fields"]]:
             raise StreamNBError(f"the events' Avro schema has a field {key!r}; change --attach")
-        is_scored = PREDICTION["name"] in parsed["__named_schemas"]  # by another model
-        held = parsed["__named_schemas"].get(PREDICTION["name"], {"fields": []})["fields"]
-        if is_scored and has_tags != any(field["name"] == "labels" for field in held):
-            return None  # One name cannot stand for both kinds of prediction.
-        schema = _with_prediction(json.loads(source.schema), key, has_tags, is_scored=is_scored)
+        is_scored = _PREDICTION in parsed["__named_schemas"]  # by another model
+        held = parsed["__named_schemas"].get(_PREDICTION, {"fields": []})["fields"]
+        if is_scored and kind != _kind([field["name"] for field in held]):
+            return None  # One name cannot stand for two kinds of prediction.
+        schema = _with_prediction(json.loads(source.schema), key, kind, is_scored=is_scored)
         return self._register(topic, schema, source)
 
     def _register(self, topic: str, schema: dict[str, Any], source: Schema | None = None) -> bytes:
@@ -264,19 +271,28 @@ class AvroWriter:
 
 
 def _with_prediction(
-    schema: dict[str, Any], key: str, has_tags: bool, is_scored: bool = False
+    schema: dict[str, Any], key: str, kind: Kind, is_scored: bool = False
 ) -> dict[str, Any]:
     """A schema may define a name only once."""
     if not re.fullmatch(r"[A-Za-z_]\w*", key, re.ASCII):
         raise StreamNBError(f"--attach {key} is no Avro name: use letters, digits and underscores")
-    kind = ["null", PREDICTION["name"] if is_scored else TAGGED if has_tags else PREDICTION]
-    return schema | {"fields": [*schema["fields"], {"name": key, "type": kind, "default": None}]}
+    union = ["null", _PREDICTION if is_scored else prediction_schema(kind)]
+    return schema | {"fields": [*schema["fields"], {"name": key, "type": union, "default": None}]}
 
 
-def _written(prediction: object) -> tuple[bool, bytes]:
-    """Tell too whether it is of tags, which have a longer schema."""
+def _written(prediction: object) -> tuple[Kind, bytes]:
     plain = msgspec.to_builtins(prediction)
-    return "labels" in plain, _write(_PARSED["labels" in plain], plain)
+    kind = _kind(plain)
+    return kind, _write(_parsed(kind), plain)
+
+
+def _kind(names: Container[str]) -> Kind:
+    return tuple(filter(names.__contains__, _FURTHER))
+
+
+@cache
+def _parsed(kind: Kind) -> Any:
+    return fastavro.parse_schema(prediction_schema(kind))
 
 
 def _write(schema: Any, value: Any) -> bytes:

@@ -16,7 +16,7 @@ from stream_nb.errors import StreamNBError
 from stream_nb.model.events import EventReader
 from stream_nb.serde import Encoder, Format
 from stream_nb.serde.registry import Registry
-from stream_nb.serde.registry.avro import TAGGED
+from stream_nb.serde.registry.avro import prediction_schema
 from tests.model.helpers import learned
 from tests.model.tagged import tagged
 from tests.serde import confluent
@@ -87,8 +87,18 @@ def test_records_that_double_from_no_bytes_are_refused_at_once(with_schemas):
     assert "values from no bytes" in refused
 
 
+def test_only_a_scoped_prediction_has_a_scope_in_avro(apicurio, registry, name, prediction):
+    encoder = Encoder(Format.AVRO, Registry(apicurio.url))
+    assert "scope" not in confluent.read_avro(registry, name, encoder.encode(name, prediction))
+    prediction.scope = "acme"
+    assert confluent.read_avro(registry, name, encoder.encode(name, prediction))["scope"] == "acme"
+    value = encoder.attach(f"{name}.b", record(b"{}"), {}, "nb", prediction)
+    assert confluent.read_avro(registry, f"{name}.b", value)["nb"]["scope"] == "acme"
+
+
 def test_confluent_reads_a_prediction_written_as_avro(apicurio, registry, name, prediction):
-    assert {field["name"] for field in TAGGED["fields"]} >= set(prediction.__struct_fields__)
+    longest = prediction_schema(("labels", "scope"))
+    assert {field["name"] for field in longest["fields"]} >= set(prediction.__struct_fields__)
     value = Encoder(Format.AVRO, Registry(apicurio.url)).encode(name, prediction)
     read = confluent.read_avro(registry, name, value)
     assert read == dict.fromkeys(read) | msgspec.to_builtins(prediction)
