@@ -69,6 +69,11 @@ class StreamNB(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Learn these events too. `classes` may name some ahead, and new ones can always join."""
         is_first = not hasattr(self, "model_")
+        if self.get_params()["scope"]:
+            raise ValueError(
+                "StreamNB takes no `scope`: an estimator has one `classes_` and cannot abstain, so "
+                "a tenant would be given another's class. Use stream_nb.Classifier(scope=...)"
+            )
         if y is None:
             raise ValueError("StreamNB requires y to be passed, but the target y is None")
         events = self._events(X, reset=is_first)

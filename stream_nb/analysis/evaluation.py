@@ -1,6 +1,6 @@
 """Measure a spec on labelled events, with no services and no stored model."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from typing import Any
@@ -10,14 +10,16 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from stream_nb.analysis.thresholds import Guesses
+from stream_nb.counts.scopes import unqualified
 from stream_nb.errors import BadEvent, Reason, StreamNBError
 from stream_nb.learning.labels import Labelled
 from stream_nb.learning.local import LocalModel
+from stream_nb.model.features import check_scope
 from stream_nb.model.predictor import Predictor
 from stream_nb.model.quality import Outcome, Quality, RunningQuality
 from stream_nb.model.scores import batches
 from stream_nb.model.tags.scores import TagScores
-from stream_nb.spec import Overrides
+from stream_nb.spec import Overrides, Spec
 
 BATCH_SHARE = 0.02  # of the events so far, so that the model is never far behind its tests
 LARGEST_BATCH = 512
@@ -44,13 +46,17 @@ class Report(Quality):
 
 
 class Evaluation:
-    """Learn with `learn`, and then give a `report`, of those events or of others."""
+    """Learn with `learn`, and then give a `report`, of those events or of others.
 
-    def __init__(self, overrides: Overrides) -> None:
+    With a `scope`, every event is learned, and only that scope's are tested.
+    """
+
+    def __init__(self, overrides: Overrides, scope: str | None = None) -> None:
         self._model = LocalModel(overrides)
         self.spec = self._model.reader.spec
         self.names = self._model.labels.names
-        self._tests = _Tests(self.spec.multilabel)
+        check_scope(self.spec, scope)
+        self._scope, self._tests = scope, _Tests(self.spec, scope)
 
     def read(self, data: Mapping[str, Any]) -> Labelled:
         """Check an event that is to be learned."""
@@ -99,14 +105,16 @@ class Evaluation:
         if held_out is not None:
             self._model.settle()
             tests, predictor, rows = (
-                _Tests(self.spec.multilabel),
+                _Tests(self.spec, self._scope),
                 self._model.predictor(),
                 iter(held_out),
             )
             while not predictor.untrained and (part := list(islice(rows, LARGEST_BATCH))):
                 tests.add(predictor, part)
         if not tests.scored:
-            why = "there is no event to test once the model knows two classes"
+            whose = "its scope" if self.spec.scope else "the model"
+            which = f" of the scope {self._scope!r}" if self._scope else ""
+            why = f"there is no event{which} to test once {whose} knows two classes"
             raise StreamNBError(f"nothing can be measured: {predictor.untrained or why}")
         return Report(
             **asdict(tests.running.quality()),
@@ -128,14 +136,22 @@ class Evaluation:
 class _Tests:
     """Running sums over predictions of labelled events."""
 
-    def __init__(self, multilabel: bool) -> None:
-        self.running, self.guesses = RunningQuality(multilabel), Guesses()
+    def __init__(self, spec: Spec, scope: str | None) -> None:
+        self._scope = scope
+        self.running = RunningQuality(spec.multilabel, bool(spec.scope and not scope))
+        self.guesses = Guesses()  # A threshold holds in every scope, so these are not qualified.
         self.scored, self.loss, self.calibrated = 0, 0.0, False
         self._marks = [(0, 0)]  # events tested, and how many were right
 
     def add(self, predictor: Predictor, rows: Sequence[Labelled]) -> None:
-        for part in batches(rows, predictor.tables):
-            self.running.add(self._outcomes(predictor, part))
+        by_scope = defaultdict[str | None, list[Labelled]](list)
+        for row in rows:
+            if self._scope in (None, row.event.scope):
+                by_scope[row.event.scope].append(row)
+        for scope, theirs in by_scope.items():
+            for part in batches(theirs, predictor.tables):
+                outcomes = self._outcomes(predictor, part, scope)
+                self.running.add([each.own() for each in outcomes] if self._scope else outcomes)
         last, _ = self._marks[-1]
         if self.running.events - last >= max(CURVE_STEP, CURVE_GROWTH * last):
             self._marks.append((self.running.events, self.running.right))
@@ -150,18 +166,23 @@ class _Tests:
             for (before, right_before), (events, right) in pairwise(marks)
         ]
 
-    def _outcomes(self, predictor: Predictor, rows: Sequence[Labelled]) -> list[Outcome]:
-        labels = [str(row.label) for row in rows]
-        if predictor.untrained:
-            return [Outcome(label, None, 0.0) for label in labels]
+    def _outcomes(
+        self, predictor: Predictor, rows: Sequence[Labelled], scope: str | None
+    ) -> list[Outcome]:
+        counted = [str(row.label) for row in rows]
+        if predictor.untrained_in(scope):
+            return [Outcome(label, None, 0.0) for label in counted]
+        labels = [unqualified(label)[1] for label in counted] if scope else counted
         events = [row.event for row in rows]
         scores = predictor.scores(events)
         predictions = predictor.predict_scored(events, scores)
         self.scored += len(rows)
         self.calibrated = predictor.calibration is not None
         if isinstance(scores, TagScores):
-            self._add_tags(scores, labels)
-            return list(map(Outcome.of, labels, predictions))
+            self.loss += float(scores.losses(counted).sum())  # over the tags that the model knows
+            if self.calibrated:
+                self.guesses.add_tags(labels, scores.classes, scores.chances)
+            return list(map(Outcome.of, counted, predictions))
         chances = predictor.probabilities(scores)
         columns = {label: column for column, label in enumerate(scores.classes)}
 
@@ -177,15 +198,9 @@ class _Tests:
             self.guesses.add(labels, [scores.classes[n] for n in chosen], confidence, is_novel)
         # A fallback's `confidence` is that of the guess, so it is judged by its own probability.
         return [
-            Outcome(label, p.label, chance(event, p.label) if p.guess else p.confidence or 0.0)
-            for event, (label, p) in enumerate(zip(labels, predictions, strict=True))
+            Outcome(label, p.answer[0], chance(event, p.label) if p.guess else p.confidence or 0.0)
+            for event, (label, p) in enumerate(zip(counted, predictions, strict=True))
         ]
-
-    def _add_tags(self, scores: TagScores, labels: list[str]) -> None:
-        """The loss is summed over the tags that the model knows."""
-        self.loss += float(scores.losses(labels).sum())
-        if self.calibrated:
-            self.guesses.add_tags(labels, scores.classes, scores.chances)
 
 
 class LabelOrder:

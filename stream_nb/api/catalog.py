@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
+from stream_nb.counts.scopes import unqualified
 from stream_nb.errors import NoModel, StreamNBError
 from stream_nb.store import open_directory, open_store
 from stream_nb.store.protocol import Alias, Store
@@ -22,6 +23,7 @@ class ModelSummary(Struct):
     fields: list[str] = []
     events: int = 0
     classes: int = 0
+    scopes: int | UnsetType = UNSET
     topics: list[str] = []
     problem: str | None = None  # why it cannot be read
 
@@ -38,6 +40,7 @@ class ModelSummary(Struct):
             fields=list(spec.fields),
             events=sum(classes.values()),
             classes=len(spec.by_name(classes)),
+            scopes=len({unqualified(name)[0] for name in classes}) if spec.scope else UNSET,
             topics=sorted({topic_of(name) for name in partitions}),
         )
 

@@ -46,6 +46,7 @@ def evaluate(
     wanted: Annotated[str | None, o.option("class", CLASS_HELP)] = None,
     precision: Annotated[float | None, o.option("precision", PRECISION_HELP, min=0, max=1)] = None,
     json: o.Json = False,
+    scope: o.Scope = None,
     *,
     overrides: o.SpecOptions,
     reading: o.FileInput,
@@ -53,9 +54,12 @@ def evaluate(
     """Measure a spec on labelled files, with no services and no stored model.
 
     Without TEST, each event of TRAIN is predicted before it is learned. That is in file order,
-    unless the rows are grouped by label.
+    unless the rows are grouped by label. With --scope, all are learned and one tenant's are tested.
     """
-    evaluation = Evaluation(overrides)
+    evaluation = Evaluation(overrides, scope)
+    is_mixed = bool(evaluation.spec.scope and not scope)
+    if plot and is_mixed:
+        raise StreamNBError("--plot draws one set of classes, so it needs --scope NAME")
     if str(train) == str(test) == "-":
         raise typer.BadParameter("standard input can be TRAIN or TEST, not both")
     if (wanted is None) != (precision is None):
@@ -83,7 +87,7 @@ def evaluate(
         warn(remark)
     bad = to_learn.bad + to_test.bad
     if not json:
-        _show(report, bad, held_out=bool(test), shuffled=shuffled)
+        _show(report, bad, held_out=bool(test), shuffled=shuffled, is_mixed=is_mixed)
     found = report.guesses.threshold(wanted, precision or 0) if wanted else None
     if json:
         figures = {name: value for name, value in asdict(report).items() if name != "guesses"}
@@ -104,7 +108,7 @@ def _test_and_learn(evaluation: Evaluation, rows: Iterable[Labelled], batch: int
     return order.is_grouped
 
 
-def _show(report: Report, bad: int, *, held_out: bool, shuffled: bool) -> None:
+def _show(report: Report, bad: int, *, held_out: bool, shuffled: bool, is_mixed: bool) -> None:
     how = f"after learning {report.learned:,}" if held_out else "each before it was learned"
     left_out = f"; left out {bad:,} bad rows" if bad else ""
     say(f"Tested {report.events:,} events, {how}{left_out}.")
@@ -113,7 +117,8 @@ def _show(report: Report, bad: int, *, held_out: bool, shuffled: bool) -> None:
     if report.merged:
         say(merged_rows(report.merged))
     say()
-    baseline = f"the commonest class alone gives {report.baseline:.1%}"
+    whose = "each scope's" if is_mixed else "the"
+    baseline = f"{whose} commonest class alone gives {report.baseline:.1%}"
     if report.micro_f1 is None:
         say(f"accuracy   {report.accuracy:.1%} ({baseline})")
         say(f"interval   {interval(report)}, at 95%")
@@ -126,6 +131,10 @@ def _show(report: Report, bad: int, *, held_out: bool, shuffled: bool) -> None:
     say(f"ECE        {report.ece:.1%}{too_few}")
     if report.abstained:
         say(f"abstained  {abstentions(report)}")
+    if is_mixed:
+        say()
+        say("These figures are over all scopes. --scope NAME gives one's, with its classes.")
+        return
     for table in quality_tables(report):
         out.print(table)
 

@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 
 from stream_nb.cli.options import FileReading
 from stream_nb.cli.terminal import file_size, progress, warn
-from stream_nb.errors import BadEvent, StreamNBError
+from stream_nb.errors import BadEvent, Reason, StreamNBError
+from stream_nb.fields.values import is_blank
+from stream_nb.model.events import EventReader
 from stream_nb.spec import Spec
 from stream_nb.transport.files import Row, Wanted, read_rows
 from stream_nb.transport.protocol import Record
@@ -24,11 +26,14 @@ ROWS_SHOWN, MOST_REASONS = 5, 20
 class InputFile:
     """A file that a command reads. For its bad rows, it stands in for a dead-letter topic.
 
-    `labelled` says that the rows are to be learned, as it does for `Decoder`.
+    `labelled` says that the rows are to be learned, as it does for `Decoder`. With a `scope`, rows
+    that name none are given that one, and those of another are bad.
     """
 
-    def __init__(self, path: Path, reading: FileReading, *, labelled: bool = True) -> None:
-        self.path = path
+    def __init__(
+        self, path: Path, reading: FileReading, *, labelled: bool = True, scope: str | None = None
+    ) -> None:
+        self.path, self._scope = path, scope
         self.name = "standard input" if str(path) == "-" else str(path)
         if str(path) != "-":
             _check_is_there(path)
@@ -40,10 +45,11 @@ class InputFile:
 
     def rows(self, spec: Spec, on_progress: Callable[[int], None]) -> Iterator[Row]:
         names = dict(zip(spec.names, self._decoder.names(spec), strict=True))
-        id_parts = [names[path] for path in spec.id_paths]
+        id_parts = [names[path] for path in [*spec.id_paths, spec.scope] if path]
         numbers = [names[name] for name, field in spec.fields.items() if hasattr(field, "decimal")]
         wanted = Wanted([*names.values()], id_parts, frozenset(spec.missing), frozenset(numbers))
-        return self._rows(wanted, spec, on_progress)
+        rows = self._rows(wanted, spec, on_progress)
+        return _within(self._scope, EventReader(spec), rows) if self._scope else rows
 
     def read(
         self,
@@ -144,6 +150,26 @@ class InputFile:
         if option not in self._guesses:
             self._guesses.add(option)
             warn(f"Reading {self.name} {how}. If that is wrong, pass --{option}.")
+
+
+def _within(scope: str, reader: EventReader, rows: Iterator[Row]) -> Iterator[Row]:
+    for row in rows:
+        try:
+            if row.event is not None:
+                row.event = in_scope(scope, reader, row.event)
+            yield row
+        except BadEvent as error:
+            yield Row(row.line, None, str(error))
+
+
+def in_scope(scope: str | None, reader: EventReader, data: dict[str, Any]) -> dict[str, Any]:
+    """Give an event the scope that --scope names, unless it names another itself."""
+    if not (scope and (path := reader.spec.scope)):
+        return data
+    own = reader.find(data, path)
+    if not (is_blank(own) or not str(own).strip() or reader.scope(data) == scope):
+        raise BadEvent(Reason.BAD_FIELD, "the event is of another scope than --scope")
+    return data | {path: scope}
 
 
 def _checked(

@@ -66,7 +66,7 @@ def inspect(
                 warn(f"The lag is unknown: {error}")
         while watch:
             with Model.open(store, model) as watched:
-                _watch(watched, scope, brokers, json)
+                _watch(watched, brokers, json, scope)
         for doubt in doubts(Spec.stored(overview.spec), overview.classes):
             warn(doubt)
         tokens = opened.top_features(TOP_FEATURES, scope)
@@ -76,7 +76,7 @@ def inspect(
             out.print(Group(_facts(overview), *_classes(overview, tokens), *_quality(overview)))
 
 
-def _watch(model: Model, scope: str | None, brokers: Kafka | None, json: bool) -> None:
+def _watch(model: Model, brokers: Kafka | None, json: bool, scope: str | None = None) -> None:
     """Go on until the name that was asked for leads to another model."""
     with ExitStack() as held:
         live = held.enter_context(Live(console=out)) if out.is_terminal and not json else None

@@ -35,7 +35,8 @@ def models(json: o.Json = False, store: o.Store = o.STORE) -> None:
             warn(f"{m.model} cannot be read: {m.problem}")
         else:
             lists = ", ".join(m.fields), ", ".join(m.topics)
-            table.add(m.model, m.events, m.classes, m.version, m.variant, *lists)
+            classes = f"{m.classes:,} in {m.scopes:,} scopes" if m.scopes else m.classes
+            table.add(m.model, m.events, classes, m.version, m.variant, *lists)
     out.print(table if listed else "The store holds no model.")
     table, names = PlainTable("alias", "model", "before", "since"), {m.model for m in listed}
     for a in aliases:

@@ -14,9 +14,10 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 import typer
 
-from stream_nb import serde
-from stream_nb.errors import BadEvent, StreamNBError
+from stream_nb import limits, serde
+from stream_nb.errors import BadEvent
 from stream_nb.fields.values import as_scope
+from stream_nb.model import features
 from stream_nb.serde.registry import Registry
 from stream_nb.spec import Overrides
 from stream_nb.store import open_store
@@ -75,15 +76,15 @@ def _split_at_commas(context: typer.Context, param: typer.CallbackParam, given: 
 
 
 def check_scope(store: OpenStore, scope: str | None) -> None:
-    if scope and not store.meta().spec.scope:
-        raise StreamNBError(f"the spec of {store.name} has no `scope`, so leave --scope out")
+    if scope:
+        features.check_scope(store.meta().spec, scope)
 
 
 def _spelled_scope(given: str | None) -> str | None:
     try:
-        return None if given is None else as_scope(given, "--scope")
-    except BadEvent as error:
-        raise typer.BadParameter(str(error)) from None
+        return None if given is None else as_scope(given)
+    except BadEvent:
+        raise typer.BadParameter(f"give 1 to {limits.NAME_LENGTH} characters") from None
 
 
 def option(name: str, help: str, panel: str | None = None, **more: Any) -> Any:

@@ -11,11 +11,13 @@ import typer
 from stream_nb.api.model import Model
 from stream_nb.batching import batches, most_predictions, size_of
 from stream_nb.cli import options as o
-from stream_nb.cli.files import InputFile
+from stream_nb.cli.files import InputFile, in_scope
 from stream_nb.cli.terminal import aligned, chance, out, print_json_lines, printable, styled, warn
+from stream_nb.errors import StreamNBError
 from stream_nb.fields import Text
 from stream_nb.model.events import Event, EventReader
 from stream_nb.model.explanation import Explanation
+from stream_nb.model.features import check_scope
 from stream_nb.model.predictor import Prediction, Predictor
 from stream_nb.serde.codecs import decode
 
@@ -29,6 +31,7 @@ def predict(
     explain: o.Explain = False,
     top: o.Top = 5,
     json: o.Json = False,
+    scope: o.Scope = None,
     model: o.Model = o.MODEL,
     store: o.Store = o.STORE,
     *,
@@ -42,14 +45,16 @@ def predict(
     if (message is None) == (file is None):
         raise typer.BadParameter("give either TEXT or --file")
     with Model.open(store, model, overrides) as opened:
-        read = partial(_event, message=message or "")
+        read = partial(_event, message=message or "", scope=scope)
         predictor = opened.predictor() if file else opened.predictor_for(read)
     reader = EventReader(predictor.spec)
+    if not predictor.absent:
+        check_scope(reader.spec, scope)
     events: Iterable[Event | str]
     if file:
         if predictor.absent:  # Otherwise the file would be blamed for not fitting the default spec.
             warn(f"Warning: {predictor.absent}")
-        events = InputFile(file, reading, labelled=False).read(
+        events = InputFile(file, reading, labelled=False, scope=scope).read(
             reader.spec, reader.event, doing="Predicting", instead=str
         )
     else:
@@ -61,17 +66,20 @@ def predict(
         if json:
             print_json_lines(made)
         elif is_brief:
-            print("\n".join(map(_brief, made)))
+            print("\n".join(_brief(each, has_scopes=bool(reader.spec.scope)) for each in made))
         else:
             for event, prediction in zip(batch, made, strict=True):
                 _show(predictor, event, prediction)
 
 
-def _event(reader: EventReader, message: str) -> Event:
+def _event(reader: EventReader, message: str, scope: str | None) -> Event:
+    lacks_scope = reader.spec.scope and not scope
     is_one_text = [field.type for field in reader.spec.fields.values()] == ["text"]
-    if message.lstrip().startswith("{") and not is_one_text:
-        return reader.event(decode(message.encode()))
-    return reader.event(reader.from_text(message))
+    if message.lstrip().startswith("{") and (lacks_scope or not is_one_text):
+        return reader.event(in_scope(scope, reader, decode(message.encode())))
+    if lacks_scope:
+        raise StreamNBError(f"the model has classes for each {reader.spec.scope!r}; pass --scope")
+    return reader.event(in_scope(scope, reader, reader.from_text(message)))
 
 
 def _size(event: Event | str) -> int:
@@ -87,8 +95,9 @@ def _predictions(
     return [next(made) if isinstance(e, Event) else predictor.abstain(None, e) for e in events]
 
 
-def _brief(prediction: Prediction) -> str:
-    return "\t".join([printable(prediction.id or "-"), *_verdict(prediction)])
+def _brief(prediction: Prediction, *, has_scopes: bool) -> str:
+    names = [prediction.scope, prediction.id] if has_scopes else [prediction.id]
+    return "\t".join([*(printable(name or "-") for name in names), *_verdict(prediction)])
 
 
 def _verdict(prediction: Prediction) -> tuple[str, str]:

@@ -28,7 +28,7 @@ from stream_nb.cli.terminal import (
     warn,
 )
 from stream_nb.cli.topics import topic_events
-from stream_nb.errors import BadEvent
+from stream_nb.errors import BadEvent, StreamNBError
 from stream_nb.learning.labels import LabelReader
 from stream_nb.serde import Decoder
 from stream_nb.spec import Spec
@@ -123,6 +123,11 @@ def tune(
     table of results goes to standard error.
     """
     fresh = overrides.fresh()
+    if fresh.scope:
+        raise StreamNBError(
+            "tune draws its folds from one set of classes, and under `scope` each tenant has its "
+            "own. Compare settings with `evaluate`, as in --variant complement or --alpha 0.1."
+        )
     rows = InputFile(file, reading).read(fresh, LabelReader(fresh, ()).read, doing="Sampling")
     examples, merged = tuning.examples(rows, fresh, most)
     candidates = tuning.candidates(overrides, [event for event, _ in examples])

@@ -78,6 +78,7 @@ def feed(
     def record(event: dict[str, Any]) -> tuple[bytes | None, bytes]:
         nonlocal saw_label, saw_id
         saw_label = saw_label or find(event, reader.spec.label) is not None
+        reader.scope(event)  # Workers would refuse a row that lacks it.
         id = reader.id(event)
         saw_id = saw_id or id is not None
         if left_out := unchanged(event):

@@ -5,9 +5,11 @@ from functools import partial
 
 import typer
 
+from stream_nb.api.overview import Scopes
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile
 from stream_nb.cli.terminal import (
+    counted,
     file_size,
     holding,
     merged_rows,
@@ -76,8 +78,9 @@ def train(
         rows.summarise()
         if learner.intake.doubt:
             raise StreamNBError(learner.intake.doubt)
-        spec, counted = opened.replica().spec, opened.replica().tables.classes
-        classes = spec.by_name(counted)
+        spec, tables = opened.replica().spec, opened.replica().tables
+        classes = {} if spec.scope else spec.by_name(tables.classes)
+        scopes = Scopes.of(tables) if spec.scope else None
 
     tally = trainer.tally
     read = monitor.events - monitor.refused - tally.left_out
@@ -90,6 +93,7 @@ def train(
             | {"merged": tally.merged, "repeated": tally.repeated, "corrected": tally.corrected}
             | {"overruled": tally.overruled, "counted_again": shared, "classes": classes}
             | ({"other_shards": monitor.foreign} if spec.shard else {})
+            | ({"scopes": scopes} if scopes else {})
         )
     else:
         left_out = {"bad rows": rows.bad, "rows learned before": skipped}
@@ -97,7 +101,10 @@ def train(
         notes = [f"{count:,} {what}" for what, count in left_out.items() if count]
         say(f"Read {read:,} events" + (f"; left out {' and '.join(notes)}." if notes else "."))
         _say_what_was_known(tally, shared, bool(source.skipped and not overrule), source.is_named)
-        say(f"{opened.name} holds {holding(sum(counted.values()), classes, spec.multilabel)}.")
+        held = holding(tables.events, classes, spec.multilabel)
+        if scopes:
+            held = f"{counted(tables.events)} in {scopes.count:,} scopes"
+        say(f"{opened.name} holds {held}.")
     if stop.is_set():
         warn(_after_interruption(source, read))
         raise typer.Exit(130)

@@ -17,6 +17,7 @@ from stream_nb.kernels.streams import padded
 from stream_nb.kernels.types import Ints, Records
 from stream_nb.model.tables import Tables
 from stream_nb.model.tags.by_tag import indicators
+from stream_nb.spec import Spec
 
 CELLS_AT_ONCE = 500_000
 _STRONG = np.dtype([("row", "i4"), ("count", "i8"), ("strength", "f8")])
@@ -35,10 +36,14 @@ class FeatureCounts(Struct):
     counts: dict[str, int]  # by class or set of tags, largest first
 
 
+def check_scope(spec: Spec, scope: str | None) -> None:
+    if scope and not spec.scope:
+        raise StreamNBError("the model's spec has no `scope`, so leave --scope out")
+
+
 def scope_number(tables: Tables, scope: str) -> int:
     """A scope that the model has not met gets 0, which has no classes."""
-    if not tables.is_scoped:
-        raise StreamNBError("the model's spec has no `scope`, so leave the scope out")
+    check_scope(tables.spec, scope)
     return tables.scopes.get(scope, 0)
 
 

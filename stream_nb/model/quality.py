@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import UNSET, Struct
 
-from stream_nb.counts.scopes import qualified, unqualified
+from stream_nb.counts.scopes import unqualified
 from stream_nb.fields.tag_sets import tags_of
 from stream_nb.model.predictions import Prediction
 
@@ -96,6 +96,7 @@ class RunningQuality:
 
     def __init__(self, multilabel: bool = False, scoped: bool = False) -> None:
         self._multilabel, self._scoped = multilabel, scoped
+        self._names = tags_of if multilabel else lambda label: (label,)
         self._labels, self._true, self._given = Counter[str](), Counter[str](), Counter[str]()
         self._pairs: Counter[tuple[str, str]] = Counter()  # a true name, and one given for it
         self._confidence: dict[str, float] = defaultdict(float)  # summed, by name given
@@ -160,9 +161,3 @@ class RunningQuality:
 
     def _split(self, name: str) -> tuple[str | None, str]:
         return unqualified(name) if self._scoped else (None, name)
-
-    def _names(self, label: str) -> Sequence[str]:
-        if not self._multilabel:
-            return (label,)
-        scope, tags = self._split(label)
-        return [qualified(scope, tag) for tag in tags_of(tags)] if scope else tags_of(tags)

@@ -281,7 +281,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
 
     def check_classes(self, stored: Self, events: Mapping[str, int]) -> None:
         """Refuse a table that is not the stored one, and misspells one of a model's classes."""
-        classes = stored.by_name(events)
+        classes = {} if self.scope else stored.by_name(events)  # A hint would name a tenant's.
         for key, table in self.by_class.items():
             for name in table if table != stored.by_class.get(key) else ():
                 if name not in classes and (near := near_name(name, sorted({*classes} - {*table}))):

@@ -208,8 +208,20 @@ def test_a_tables_deletes_and_tombstones_go_by_scope(topics):
 def test_a_window_of_time_drops_each_tenants_old_events(topics):
     now, spec = int(time.time() * 1000), 'window = "1d"\ntime = "at"'
     learn(topics, [label | {"at": now - 36 * 3_600_000} for label in LABELS[::2]], spec)
-    learn(topics, [label | {"at": now} for label in LABELS[1::2]], spec)
-    assert topics.table("classes") == {"acme:bugs": "1", "Eu%3Ab c:chat": "1"}
+    learn(topics, [label | {"at": now, "id": None} for label in LABELS[1::2] * 10], spec)
+    assert topics.table("classes") == {"acme:bugs": "10", "Eu%3Ab c:chat": "10"}
+
+
+def test_each_tag_of_each_tenant_has_its_topic(topics):
+    tagged = [label | {"label": [label["label"], "all"][: 3 - label["id"]]} for label in LABELS]
+    topics.broker.send(topics.labels, [label | {"id": None} for label in tagged * 5])
+    topics.run("learn", topics.spec('scope = "tenant"\nmultilabel = true'))
+    topics.broker.send(topics.events, EVENTS[::2])
+    topics.run("score", f"--output={topics.model}.{{scope}}.{{label}}")
+    for topic in "acme.billing", "acme.all":
+        [made] = values(topics, f"{topics.model}.{topic}")
+        assert (made["scope"], sorted(made["labels"])) == ("acme", ["all", "billing"])
+    assert [p["labels"] for p in values(topics, f"{topics.model}.new._abstained")] == [None]
 
 
 def test_metrics_and_logs_name_no_tenant_and_no_class(topics):
