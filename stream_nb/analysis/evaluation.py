@@ -179,7 +179,7 @@ class _Tests:
         self.scored += len(rows)
         self.calibrated = predictor.calibration is not None
         if isinstance(scores, TagScores):
-            self.loss += float(scores.losses(counted).sum())  # over the tags that the model knows
+            self.loss += float(scores.losses(labels).sum())  # over the tags that the model knows
             if self.calibrated:
                 self.guesses.add_tags(labels, scores.classes, scores.chances)
             return list(map(Outcome.of, counted, predictions))

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import re
 
 import pytest
@@ -10,7 +11,7 @@ from stream_nb import Classifier, connect
 from stream_nb.errors import StreamNBError
 from stream_nb.sklearn import StreamNB
 from tests.cli.running import lines, run, written
-from tests.model.helpers import counts, labels_of
+from tests.model.helpers import counts, labels_of, learned
 from tests.model.tenants import TENANT, tenants
 
 TRAIN, TEST = tenants(14)
@@ -168,6 +169,19 @@ def test_evaluate_tests_each_event_before_learning_it(tmp_path, events, more):
     assert "over all scopes" in run(*given).stdout
     with pytest.raises(StreamNBError, match="no event of the scope 'nobody'"):
         run(*given, "--scope=nobody")
+
+
+def test_the_log_loss_of_a_scopes_tags_is_that_of_its_chances(tmp_path):
+    own = [event for event in TAGGED if event[TENANT] == "firm1"]
+    model = learned(TAGGED, scope=TENANT, multilabel=True)
+    losses = [
+        -math.log(chance if tag in event["label"] else 1 - chance)
+        for event, chances in zip(own, model.predict_proba_many(own), strict=True)
+        for tag, chance in chances.items()
+    ]
+    files = written(tmp_path / "a.jsonl", TAGGED), written(tmp_path / "b.jsonl", own)
+    [found] = lines("evaluate", *files, spec_in(tmp_path, "multilabel = true"), "--json")
+    assert found["log_loss"] == pytest.approx(sum(losses) / len(own), rel=0.05)
 
 
 def test_a_scopes_tags_are_shown_by_their_own_names(tmp_path):
