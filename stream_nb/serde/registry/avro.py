@@ -189,7 +189,8 @@ _TAG_FIELDS = {
     "unsure": ["null", {"type": "array", "items": "string"}],
     "explanations": ["null", {"type": "map", "values": _EXPLANATION["name"]}],
 }
-_FURTHER = {"labels": _TAG_FIELDS, "scope": {"scope": ["null", "string"]}}
+_SCOPE_FIELDS = {"scope": ["null", "string"]}
+_FURTHER: dict[str, Mapping[str, Any]] = {"labels": _TAG_FIELDS, "scope": _SCOPE_FIELDS}
 _PREDICTION = "stream_nb.Prediction"
 _NOT_NULL = b"\x02"  # the second branch of a union
 
