@@ -232,8 +232,13 @@ class ScopedNames(ClassNames):
     """
 
     def __init__(self, spec: Spec, classes: Collection[str], *, as_taught: bool = False) -> None:
-        self._as_taught = as_taught
+        self._as_taught, self._followed = as_taught, classes
         super().__init__(spec, classes, as_taught=as_taught)
+
+    def follow(self, classes: Collection[str]) -> None:
+        if classes is not self._followed:
+            super().follow(classes)
+        self._followed = classes
 
     def class_of(self, label: str) -> str:
         scope, own = unqualified(label)
@@ -254,8 +259,9 @@ class ScopedNames(ClassNames):
         self, labels: Sequence[Label], spec: Spec, classes: Collection[str]
     ) -> Sequence[Label]:
         by_scope, names = defaultdict[str, list[str]](list), dict[Label, Label]()
+        known = self.classes if classes is self._followed else classes
         for label in dict.fromkeys(labels):
-            if label and (spec.relabel or label not in classes or label in spec.own_relabel):
+            if label and (spec.relabel or label not in known or label in spec.own_relabel):
                 scope, own = unqualified(label)
                 by_scope[scope].append(own)
         ordered = sorted(classes) if by_scope else []

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.data import Dataset, load
-from benchmarks.tenants import in_one_model, in_own_models, measured, small_tenants
+from benchmarks.tenant_data import in_one_model, in_own_models, measured, small_tenants
 from stream_nb import Classifier, limits
 from stream_nb.counts.scopes import qualified, unqualified
 from stream_nb.errors import BadEvent, Reason, SpecError
