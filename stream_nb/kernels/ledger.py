@@ -88,6 +88,7 @@ class Requests(NamedTuple):
     contents: Ints
     slots: Ints  # the index of its event in `Slots`, or -1 if the ledger does not follow it
     are_resent: Mask  # It was a dead letter.
+    windows: Ints  # which window of events it goes in: its scope's, or else 0
 
 
 class Slots(NamedTuple):
@@ -107,11 +108,11 @@ class Ranking(NamedTuple):
 
 @kernel
 def resolve(
-    requests: Requests, slots: Slots, ranking: Ranking, seen: int, width: int
-) -> tuple[Ints, Records, int]:
-    """Apply each label in turn. Give the verdicts, the moves, and the new `seen`.
+    requests: Requests, slots: Slots, ranking: Ranking, seen: Ints, width: int
+) -> tuple[Ints, Records]:
+    """Apply each label in turn. Give the verdicts and the moves.
 
-    Under a window of so many events, `seen` have entered it so far, and a slice holds `width`.
+    `seen` counts the events that have entered each window of events, where a slice holds `width`.
     Under any other window, or none, `width` is 0 and each label brings its own slice.
     """
     verdicts = np.full(len(requests.slots), REPEATED, np.int8)
@@ -120,7 +121,7 @@ def resolve(
         new, action, content = requests.entries[i], requests.actions[i], requests.contents[i]
         leaving, entering = moves[2 * i], moves[2 * i + 1]
         if width and new["label"]:
-            new["slice"] = (seen // width) & 0xFFFFFFFF
+            new["slice"] = (seen[requests.windows[i]] // width) & 0xFFFFFFFF
 
         if slot < 0 or not slots.entries[slot]["learned_at"]:
             if action == LEARN:
@@ -144,13 +145,13 @@ def resolve(
                     slots, slot, new, content, leaving, entering, ranking, came, width
                 )
         if width and entering["sign"]:
-            seen += 1
+            seen[requests.windows[i]] += 1
 
     for i in range(len(moves)):
         if moves[i]["sign"]:
             moves[count] = moves[i]
             count += 1
-    return verdicts, moves[:count], seen
+    return verdicts, moves[:count]
 
 
 # The actions. Each fills in the moves that it makes, and gives the verdict.

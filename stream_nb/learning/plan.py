@@ -1,4 +1,4 @@
-"""Work out the one commit that learns a batch of labels. Nothing here reads or writes a store."""
+"""Work out the one commit that learns a batch of labels. Nothing here writes to a store."""
 
 from dataclasses import dataclass, fields
 from typing import NamedTuple
@@ -64,7 +64,7 @@ class Resolved(NamedTuple):
     moves: Records
     entries: Records  # by slot, as the batch leaves them
     held: Ints  # by slot: the content that each entry then counts
-    seen: int
+    seen: Ints  # by window
 
 
 def plan(state: State, batch: LabelBatch, *, judges: bool = False, only_new: bool = False) -> Plan:
@@ -85,18 +85,8 @@ def plan(state: State, batch: LabelBatch, *, judges: bool = False, only_new: boo
     state.numbers.write(commit, state.stored_labels)
 
     # The window drops the moves of slices that no longer count.
-    moves, horizon = resolved.moves, window.horizon
-    in_slices: Ints = np.zeros(len(moves), np.int64)
-    if resolved.seen != window.seen:
-        horizon = window.horizon_at(resolved.seen)
-        commit.meta.horizon, commit.meta.seen = horizon, resolved.seen
-    elif replica.spec.time:
-        horizon = follow_events(commit, window, state.clocks, [d.time for d in batch.details])
-        if horizon != window.horizon:
-            commit.meta.horizon = horizon
-    if window.length:
-        in_slices = window.unwrapped(moves["slice"])
-        moves, in_slices = moves.compress(in_slices >= horizon), in_slices[in_slices >= horizon]
+    in_window = _in_scope_windows if state.scope_windows else _in_window
+    moves, in_slices, horizon = in_window(commit, state, batch, resolved)
 
     # The others change the counts, and the sample with them.
     trials, sampled = None, state.sample
@@ -121,6 +111,40 @@ def plan(state: State, batch: LabelBatch, *, judges: bool = False, only_new: boo
     return Plan(commit, tally, refusals, excess, state, trials, sampled, outcomes)
 
 
+def _in_window(
+    commit: Commit, state: State, batch: LabelBatch, resolved: Resolved
+) -> tuple[Records, Ints, sample.Horizon]:
+    """Move the horizon. Give the moves that count, their slices and that horizon."""
+    window, moves, horizon = state.window, resolved.moves, state.window.horizon
+    if not window.length:
+        return moves, np.zeros(len(moves), np.int64), horizon
+    if (seen := int(resolved.seen[0])) != window.seen:
+        horizon = window.horizon_at(seen)
+        commit.meta.horizon, commit.meta.seen = horizon, seen
+    elif state.replica.spec.time:
+        horizon = follow_events(commit, window, state.clocks, [d.time for d in batch.details])
+        if horizon != window.horizon:
+            commit.meta.horizon = horizon
+    slices = window.unwrapped(moves["slice"])
+    return moves.compress(slices >= horizon), slices[slices >= horizon], horizon
+
+
+def _in_scope_windows(
+    commit: Commit, state: State, batch: LabelBatch, resolved: Resolved
+) -> tuple[Records, Ints, sample.Horizon]:
+    """Do the same for each of the batch's scopes."""
+    windows, scopes, moves = state.scope_windows, state.numbers.scopes(), resolved.moves
+    assert windows
+    times = [each.time for each in batch.details]
+    if not state.replica.spec.time:  # The steps of an undo have the times of old records.
+        is_new = batch.origins["action"] == rules.LEARN
+        times = (state.window.times(batch.origins["timestamp"]) * is_new).tolist()
+    windows.advance(times)
+    slices, count = windows.slices(scopes[moves["label"]], moves["slice"])
+    windows.write(commit, state.pool, state.numbers, moves.compress(count), slices[count])
+    return moves.compress(count), slices[count], lambda labels: windows.horizons(scopes[labels])
+
+
 def _resolve(commit: Commit, state: State, batch: LabelBatch, left_out: Ints) -> Resolved:
     """Spell each label as the entry that it would leave, and apply the rules."""
     spec, window, lookup = state.replica.spec, state.window, state.ledger
@@ -133,17 +157,21 @@ def _resolve(commit: Commit, state: State, batch: LabelBatch, left_out: Ints) ->
     elif window.by_time:
         times = window.times(batch.origins["timestamp"])
         entries["slice"] = times // window.width
-        write_clocks(commit, state.clocks, batch.origins, times)
+        if not state.scope_windows:
+            write_clocks(commit, state.clocks, batch.origins, times)
 
     wanted, are_resent = state.contents.copy(), batch.origins["is_resent"].copy()
     wanted[left_out] = rules.REFUSED
-    requests = rules.Requests(entries, state.actions, wanted, lookup.slots, are_resent)
+    seen, windows = np.array([window.seen]), np.zeros(len(batch), np.int64)
+    if state.scope_windows:
+        seen, windows = state.scope_windows.seen, state.scope_windows.numbers
+    requests = rules.Requests(entries, state.actions, wanted, lookup.slots, are_resent, windows)
     slots = rules.Slots(lookup.entries.copy(), state.held.copy())
     latest = window.now + CLOCK_SKEW
     alphabetical = state.numbers.alphabetical(np.append(state.labels, lookup.entries["label"]))
     ranking = rules.Ranking(state.pool.fingerprints, alphabetical, latest)
     width = window.width if window.length and not window.by_time else 0
-    verdicts, moves, seen = rules.resolve(requests, slots, ranking, window.seen, width)
+    verdicts, moves = rules.resolve(requests, slots, ranking, seen, width)
     return Resolved(verdicts, moves, slots.entries, slots.contents, seen)
 
 
@@ -183,15 +211,18 @@ def _count(commit: Commit, state: State, moves: Records, in_slices: Ints) -> Del
     def counted(some: Records) -> Delta:
         return state.pool.count(some["content"], state.numbers.names(some["label"]), some["sign"])
 
-    if not state.window.length and state.ages is pruning.ALL_OLD:
-        return counted(moves)
+    has_parts = state.window.length and not state.scope_windows
+    if not has_parts:
+        if state.ages is pruning.ALL_OLD:
+            return counted(moves)
+        in_slices = np.zeros_like(in_slices)
     for slice in np.unique(in_slices).tolist():
         ours, parts = moves.compress(in_slices == slice), []
         for since in np.unique(ours["round"]).tolist():
             delta = counted(ours.compress(ours["round"] == since))
             parts.append(delta if since == round else state.ages.surviving(delta, since))
         shares.append(Delta.sum(parts))
-        if state.window.length:
+        if has_parts:
             write_part(commit, slice, shares[-1])
     return Delta.sum(shares)
 

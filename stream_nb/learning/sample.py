@@ -13,6 +13,7 @@ whatever their fingerprints, and lists those with far too many copies as the *re
 """
 
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,8 @@ MOST_PINNED, RECENT = 256, 4096  # contents kept for their copies; labels in whi
 LEAST_COPIES = 20  # of a repeat, which also has so many times the copies of most contents
 HARMLESS_SHARE, KEPT_SHARE = 0.03, 0.01  # of its class's other events: no flood; what is read
 MOST_REPEATS, REPEAT_BYTES = 64, 100_000
+
+Horizon = int | Callable[[Ints], Ints]  # under `scope`, it goes by the labels' numbers
 
 SAMPLE = Buckets(
     SAMPLE_BUCKETS,
@@ -91,11 +94,16 @@ def is_kept(spec: Spec) -> bool:
 
 
 def update(
-    commit: Commit, rows: Records, horizon: int, numbers: LabelNumbers, moves: Moves | None = None
+    commit: Commit,
+    rows: Records,
+    horizon: Horizon,
+    numbers: LabelNumbers,
+    moves: Moves | None = None,
 ) -> Records:
     """Add to a commit what these moves and this horizon do to the sample. Give its new rows."""
     merged, changed = merge(np.require(rows, requirements="W"), _as_rows(moves))
-    merged["copies"][merged["slice"] < horizon] = 0
+    oldest = horizon(merged["label"]) if callable(horizon) else horizon
+    merged["copies"][merged["slice"] < oldest] = 0
     packed: dict[int, bytes] = {}
     merged["size"] = _sizes(merged, rows)
     was_stored, lists_repeats = merged["size"] > 0, commit.replica.spec.formula.resists_floods

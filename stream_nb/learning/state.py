@@ -15,6 +15,7 @@ from stream_nb.learning.keys import NO_LABEL, LabelNumbers, as_names, hashed
 from stream_nb.learning.labels import LabelBatch
 from stream_nb.learning.ledger import Ledger, Lookup
 from stream_nb.learning.pruning import ALL_OLD, CountAges
+from stream_nb.learning.scope_windows import ScopeWindows
 from stream_nb.learning.window import Clocks, Window
 from stream_nb.store.packed import OUTCOMES, Buckets
 from stream_nb.store.protocol import Store
@@ -29,6 +30,7 @@ class State:
     replica: Replica
     window: Window  # with the time
     clocks: Clocks
+    scope_windows: ScopeWindows | None  # of the batch's labels, under `scope` and a window
     stored_labels: int  # how many of `numbers` the store has
     numbers: LabelNumbers
     labels: Ints  # by label: its number
@@ -83,11 +85,15 @@ class StateReader:
             about = np.where(contents == HELD, np.append(held, 0)[lookup.slots], contents)
             fingerprints = pool.fingerprints[about.clip(0)]
             frequent = self._recent.frequent(sample.salted(fingerprints, numbered, numbers, spec))
+        scope_windows = None
+        if spec.scope and spec.window:
+            scope_windows = ScopeWindows(self._store, window, hashed(batch.events.scopes))
         has_outcomes = judges or replica.meta.changed_in(OUTCOMES.table)
         return State(
             replica=replica,
             window=window,
-            clocks=self._store.read_all(CLOCKS) if window.by_time else {},
+            clocks=self._store.read_all(CLOCKS) if window.by_time and not spec.scope else {},
+            scope_windows=scope_windows,
             stored_labels=len(self._numbers),
             numbers=numbers,
             labels=numbered,

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from stream_nb.errors import BadEvent, Conflict, Reason, Stale
-from stream_nb.learning import ledger, sample
+from stream_nb.learning import ledger, sample, scope_windows
 from stream_nb.learning.fitter import Fitter
 from stream_nb.learning.keys import LabelNumbers
 from stream_nb.learning.labels import LabelBatch, LabelReader
@@ -159,12 +159,14 @@ class Trainer:
 
     def _expire(self, behind: Callable[[], Collection[str]], deadline: float) -> bool:
         """Move a window of time's horizon, and then subtract the slices that are behind it."""
-        if isinstance(self.replica.spec.window, str):
+        spec = self.replica.spec
+        if isinstance(spec.window, str) and not spec.scope:
             window = Window.of(self.writer.catch_up(), self.clock())
             horizon = window.horizon_by(self.store.read_all(CLOCKS), behind)
             if horizon > window.horizon:
                 self.writer.commit(partial(self._advancing, horizon))
-        while not self.writer.commit(partial(next_step, self.store)).is_empty:
+        step = partial(scope_windows.next_step if spec.scope else next_step, self.store)
+        while not self.writer.commit(step).is_empty:
             if time.monotonic() >= deadline:
                 return False
         return True

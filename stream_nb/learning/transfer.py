@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from stream_nb.errors import Stale
 from stream_nb.kernels.types import Ints
-from stream_nb.learning import ledger, pruning, window
+from stream_nb.learning import ledger, pruning, scope_windows, window
 from stream_nb.learning.file_rows import FILE_ROWS
 from stream_nb.learning.keys import NO_LABEL, LabelNumbers
 from stream_nb.learning.ledger import LEDGER
@@ -63,7 +63,9 @@ class TransferSteps:
                 return commit
             self._rows.popleft()
         del commit.meta.transfer
-        commit.erases = bool(transfer.sweep and transfer.sweep.erases)
+        if transfer.sweep and transfer.sweep.erases:
+            commit.erases = True
+            scope_windows.end(commit, transfer.sweep.scope)
         self._found_in = None
         return commit
 
@@ -78,6 +80,8 @@ class TransferSteps:
             theirs = positions[marks == sweep.mark]
             blocks.write(commit, theirs, np.zeros(len(theirs), FILE_ROWS.entry))
             sweep = replace(sweep, file_rows=int(positions[-1]) + 1)
+        elif swept := scope_windows.sweep(self._store, commit, sweep.scope, sweep.window):
+            sweep = replace(sweep, window=sweep.window + swept)
         else:
             return None
         commit.meta.transfer = replace(transfer, sweep=sweep)

@@ -28,6 +28,8 @@ One **step** is one commit, which sums the parts of one branch. If the branch ha
 large, the sum is handed down to them. Otherwise it is stored as one part or, behind the horizon,
 subtracted from the model, together with the next branches while that stays small. Parents go first,
 so a loss always meets its gain before either goes.
+
+Under `scope` there are no parts, and each scope has its own horizon: see `learning.scope_windows`.
 """
 
 from collections import defaultdict
@@ -102,9 +104,10 @@ class Window:
         """Take a timestamp that is missing or in the future as now."""
         return np.where(timestamps < 0, self.now, timestamps.clip(self.earliest, self.now))
 
-    def unwrapped(self, slices: Ints) -> Ints:
+    def unwrapped(self, slices: Ints, seen: Ints | None = None) -> Ints:
         """Give whole slice numbers for the low 32 bits that the ledger keeps of them."""
-        current = (self.now if self.by_time else self.seen) // self.width
+        moment = self.now if self.by_time else self.seen if seen is None else seen
+        current = moment // self.width
         return current + (slices.astype(np.int64) - current).astype(np.int32).astype(np.int64)
 
     def horizon_at(self, moment: int) -> int:
@@ -114,10 +117,10 @@ class Window:
     def horizon_by(self, clocks: Clocks, behind: Callable[[], Collection[str]]) -> int:
         """Follow record time, but not past a partition that has records unread."""
         everywhere = [time for times in clocks.values() for time in times]
-        if self.horizon_at(_believed(everywhere)) == self.horizon:
+        if self.horizon_at(believed(everywhere)) == self.horizon:
             return self.horizon
         lagging = (clocks.get(name, []) for name in behind())
-        return self.horizon_at(min(map(_believed, [everywhere, *lagging])))
+        return self.horizon_at(min(map(believed, [everywhere, *lagging])))
 
 
 def write_clocks(commit: Commit, clocks: Clocks, origins: Origins, times: Ints) -> None:
@@ -137,13 +140,17 @@ def follow_events(
 ) -> int:
     """Keep the latest times that events have carried, in whatever order. Give the horizon."""
     held = clocks.get(EVENT_CLOCK, [])
-    latest = [min(time, window.now) for time in sorted([*held, *filter(None, times)])[-RECENT:]]
+    latest = latest_times(held, times, window.now)
     if latest != held:
         commit.put(CLOCKS, {EVENT_CLOCK: latest})
-    return window.horizon_at(_believed(latest))
+    return window.horizon_at(believed(latest))
 
 
-def _believed(times: list[int]) -> int:
+def latest_times(held: list[int], times: Sequence[int | None], now: int) -> list[int]:
+    return [min(time, now) for time in sorted([*held, *filter(None, times)])[-RECENT:]]
+
+
+def believed(times: list[int]) -> int:
     """Give the latest time that several have reached, so that one wrong clock expires nothing."""
     return sorted(times)[-TRUSTED] if len(times) >= TRUSTED else 0
 

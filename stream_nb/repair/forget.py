@@ -22,7 +22,7 @@ from stream_nb.counts.scopes import unqualified
 from stream_nb.errors import BadEvent
 from stream_nb.kernels.ledger import ERASE, OLD_KEY
 from stream_nb.kernels.types import Ints, Mask, Records
-from stream_nb.learning import pruning, quality, remembered
+from stream_nb.learning import pruning, quality, remembered, scope_windows
 from stream_nb.learning.keys import NO_LABEL, LabelNumbers, as_names, hashed
 from stream_nb.learning.labels import Details, LabelBatch, Labelled, Origin
 from stream_nb.learning.ledger import LEDGER
@@ -89,7 +89,7 @@ def erase(store: Store, requests: Sequence[Request]) -> None:
     if search.remembered:
         store.remembered.delete(search.remembered)
     if trainer.replica.spec.window:
-        merge_all(trainer.writer)
+        (scope_windows.expire_all if trainer.replica.spec.scope else merge_all)(trainer.writer)
     trainer.writer.commit(lambda replica: _last_step(search, replica))
 
 
@@ -150,6 +150,8 @@ class _Search:
     def are_counted(self, entries: Records) -> Mask:
         """An entry that was retracted, or has left the window, holds no counts."""
         window = Window.of(self.trainer.replica, self.trainer.clock())
+        if window.length and self.trainer.replica.spec.scope:
+            return scope_windows.are_counted(self._store, window, entries)
         counted: Mask = entries["label"] != NO_LABEL
         if window.length:
             counted &= window.unwrapped(entries["slice"]) >= window.horizon
@@ -158,6 +160,9 @@ class _Search:
     def _scope_of(self, name: str) -> str:
         """Give an id's or a class's scope, which in a plain model is ""."""
         return unqualified(name)[0] if self.trainer.replica.spec.scope else ""
+
+    def _blank(self, id: str) -> Event:
+        return Event(id, [None] * len(self.trainer.replica.spec.fields), self._scope_of(id) or None)
 
     def _sample_names(self, id: str, fingerprints: Ints) -> list[bytes]:
         """Spell some of an id's contents as `sample.salted` does."""
@@ -266,7 +271,7 @@ class _Search:
     def _stored(self, id: str) -> dict[int, _Content]:
         """Give the contents that the store keeps for an id's entries, by key."""
         tables, own = self.trainer.replica.tables, hashed([id])
-        blank, keys = Event(id, [None] * len(tables.spec.fields)), _as_keys(self._keys[id])
+        blank, keys = self._blank(id), _as_keys(self._keys[id])
         if tables.spec.identity == "id":
             packed = list(self._store.read(COUNTED, as_names(own)).values())
             fingerprint = int(tables.fingerprints(tables.unpack(packed))[0]) if packed else 0
@@ -294,7 +299,7 @@ class _Search:
         for key in ledger.keys_of(Events.only(event), fingerprints)[1].tolist():
             contents[key] = _Content(fingerprint, Labelled(event, None, origin=ERASING))
         if own_key not in contents:
-            blank, [packed] = Event(id, [None] * len(event.content)), tables.pack(bag, [0])
+            blank, [packed] = self._blank(id), tables.pack(bag, [0])
             erasure = Labelled(blank, None, Details(packed=packed), ERASING)
             contents[own_key] = _Content(fingerprint, erasure)
         return contents

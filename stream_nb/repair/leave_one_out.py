@@ -100,7 +100,8 @@ class LeaveOneOut:
 
     def _test(self, state: State, i: int, labelled: Labelled, is_in_a_file: bool) -> Test | None:
         """Find what the model counts of this label's event: by the ledger, or else by offset."""
-        lookup, window = state.ledger, state.window
+        lookup = state.ledger
+        window = state.scope_windows.of(i) if state.scope_windows else state.window
         slot, place = int(lookup.slots[i]), int(state.contents[i])
         if slot < 0:
             has_learned = is_in_a_file or self._has_passed(labelled)

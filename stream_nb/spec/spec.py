@@ -390,8 +390,6 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
             others = ", ".join(name for name, v in VARIANTS.items() if v.takes_scopes)
             raise ValueError(f"{self.variant} reads a whole model, so no `scope`; use {others}")
         self._check_counted("scope")
-        if isinstance(self.window, int):
-            raise ValueError("`scope` takes no `window` of events")
 
     def _check_counted(self, key: str) -> None:
         for name, field in self.fields.items():

@@ -167,8 +167,33 @@ class WindowPart(NamedTuple):
     round: int  # of pruning, in which it was written
 
 
+class Progress(msgspec.Struct, array_like=True):
+    """Where one scope's window stands; see `learning.scope_windows`."""
+
+    seen: int = 0  # events placed in a window of events
+    clock: list[int] = []  # the latest few times, in a window of time
+    horizon: int = 0
+    sizes: dict[int, int] = {}  # by slice: the places that it has given out
+
+    @property
+    def expired(self) -> list[int]:
+        return [slice for slice in self.sizes if slice < self.horizon]
+
+
+class Kept(msgspec.Struct, array_like=True):
+    """The events of one content in a slice of a scope's window."""
+
+    place: int
+    content: bytes  # packed
+    copies: list[tuple[int, int, int]]  # a label's number, a round of pruning, and how many
+
+
 WINDOW = StoredTable("window", TEXT, as_json(WindowPart))  # `part_key` -> what that part is
 WINDOW_PARTS = StoredTable("window:parts", TEXT, as_msgpack(tuple[bytes, bytes]))  # gains, losses
+WINDOW_SCOPES = StoredTable("window:scopes", BINARY, as_msgpack(Progress))
+WINDOW_EVENTS = StoredTable("window:events", BINARY, as_msgpack(Kept))
+WINDOW_ORDER = StoredTable("window:order", BINARY, as_msgpack(int))
+WINDOW_DUE = StoredTable("window:due", BINARY, BINARY)
 CLOCKS = StoredTable("clocks", TEXT, NUMBERS)  # partition -> the times of its last few records
 BORN = StoredTable("born", BINARY, NATURAL)  # born:<table of counts>: feature -> round of pruning
 

@@ -15,10 +15,15 @@ CELLS_AT_ONCE = 500_000
 class Sweep(Struct, frozen=True):
     """A pass over the logs for the entries of one scope, which has retired classes or is erased."""
 
-    mark: int  # the scope's
+    scope: int  # its hash
     erases: bool
     ledger: int = 0  # the positions that it has reached
     file_rows: int = 0
+    window: int = 0
+
+    @property
+    def mark(self) -> int:
+        return self.scope & 0xFFFFFFFF
 
 
 class Transfer(Struct, frozen=True, omit_defaults=True):

@@ -13,20 +13,30 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_nb.learning import sample
+from stream_nb.counts.scopes import within
+from stream_nb.learning import sample, scope_windows
 from stream_nb.learning import window as windows
+from stream_nb.learning.keys import as_names, hashed
 from stream_nb.learning.labels import LabelBatch
 from stream_nb.learning.trainer import Trainer
 from stream_nb.spec import Overrides
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.modelfile import FileStore
 from stream_nb.store.redis import RedisStore
-from stream_nb.store.schema import BORN, WINDOW
+from stream_nb.store.schema import (
+    BORN,
+    WINDOW,
+    WINDOW_DUE,
+    WINDOW_EVENTS,
+    WINDOW_ORDER,
+    WINDOW_SCOPES,
+)
 from tests.learning.helpers import START, Interrupted, coming_from, prune
 from tests.learning.oracle import SOURCES, Event, Oracle, Record
 
 FIELDS = {"words": "tokens", "amount": "number"}
 COUNTING = {"weighted": "presence", "multinomial": "occurrences", "tfidf": "presence"}
+SCOPES = "a", "b"  # by partition
 LAST_TIME = START + 20_000
 
 
@@ -77,6 +87,7 @@ def batch_of(trainer, records):
     rows = []
     for record in records:
         data = record.event._asdict() | {"by": record.by, "version": record.version}
+        data["tenant"] = SCOPES[record.partition]
         origin = {"timestamp": record.time, "partition": record.partition, "offset": record.offset}
         rows.append(coming_from(trainer.labels.read(data, record.label), **origin))
     return LabelBatch.of(rows)
@@ -154,6 +165,72 @@ class Play:
         return {word for table in tables if table.startswith("counts:") for word in tables[table]}
 
 
+class Oracles:
+    """One for each scope, which hears nothing of the other."""
+
+    def __init__(self, spec):
+        self.of = {scope: Oracle(spec) for scope in SCOPES}
+
+    def take(self, record):
+        without_number = record._replace(event=record.event._replace(amount=None))
+        self.of[SCOPES[record.partition]].take(without_number)
+
+    def prune(self, words):
+        for scope, word in words:
+            self.of[scope].prune([word])
+
+
+class ScopedPlay(Play):
+    def __init__(self, stores, spec):
+        super().__init__(stores, spec | {"scope": "tenant", "fields": {"words": "tokens"}})
+        self.oracle, self._by_time = Oracles(spec), spec["window"] == "10s"
+
+    def check(self, is_last):
+        store, expected, kept = self.stores[0], {}, 0
+        progress = store.read_all(WINDOW_SCOPES)
+        for scope, name in zip(SCOPES, as_names(hashed(SCOPES)), strict=True):
+            oracle, horizon = (
+                self.oracle.of[scope],
+                progress[name].horizon if name in progress else 0,
+            )
+            if is_last or not self._by_time:
+                assert horizon == oracle.horizon(LAST_TIME)
+            for table, cells in oracle.tables(horizon).items():
+                kind, *rest = table.split(":")
+                if kind in ("classes", "fields"):
+                    expected.setdefault(table, {}).update({f"{scope}:{c}": cells[c] for c in cells})
+                elif kind == COUNTING[self._variant]:
+                    expected[f"counts:words:{scope}:{rest[1]}"] = cells
+            kept += len(oracle.counted(horizon))
+        assert store.replica().tables.flat() == expected == self.stores[1].replica().tables.flat()
+        sampled = Counter()
+        for example in sample.examples(store):
+            sampled[example.label] += example.copies
+        assert sampled == expected.get("classes", {})
+        if store.replica().spec.window:
+            events = store.read_all(WINDOW_EVENTS).values()
+            assert sum(copies for each in events for _, _, copies in each.copies) == kept
+            assert (store.size(WINDOW_ORDER), store.size(WINDOW_DUE)) == (len(events), 0)
+
+    def _words(self):
+        tables = within("counts", self.stores[0].replica().tables.flat())
+        return {(table.split(":")[1], word) for table in tables for word in tables[table]}
+
+
+def stores_of(kind, request, stack):
+    """Give a store for each of two trainers."""
+    name = uuid.uuid4().hex
+    if kind == "file":
+        path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "model.snb"
+        return [stack.enter_context(closing(FileStore(path, name, writable=True)))] * 2
+    if kind == "redis":
+        redis_url = request.getfixturevalue("redis_url")
+        stores = [stack.enter_context(closing(RedisStore(redis_url, name))) for _ in range(2)]
+        stack.callback(stores[0].backup.drop)
+        return stores
+    return [MemoryStore()] * 2
+
+
 # The rules are tried in full in memory. The other stores add only how they keep the tables.
 CASES = [
     *product(["memory"], [None, 5, 20, "10s"], [False, True]),
@@ -173,14 +250,7 @@ def test_the_counts_are_those_of_the_surviving_events(
         patch.setattr(windows, "LARGEST_PART", 3 * part)  # so that small slices merge and split
         patch.setattr(windows, "MOST_PARTS", part)
         patch.setattr(windows, "DEEPEST", 2)
-        stores, name = [MemoryStore()] * 2, uuid.uuid4().hex
-        if kind == "file":
-            path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "model.snb"
-            stores = [stack.enter_context(closing(FileStore(path, name, writable=True)))] * 2
-        if kind == "redis":
-            redis_url = request.getfixturevalue("redis_url")
-            stores = [stack.enter_context(closing(RedisStore(redis_url, name))) for _ in range(2)]
-            stack.callback(stores[0].backup.drop)
+        stores = stores_of(kind, request, stack)
         play = Play(stores, spec | {"window": window})
         for who, step, meanwhile in data.draw(scripts(prunes)):
             play.take(who, step, meanwhile)
@@ -191,6 +261,29 @@ def test_the_counts_are_those_of_the_surviving_events(
         last = Event(None, ("e",), None), "x", LAST_TIME, 0, "rule"
         play.take(0, Step([last] * 3, True, None))
         play.check(play.oracle.horizon(LAST_TIME))
+
+
+@pytest.mark.parametrize(
+    ("kind", "window", "prunes"),
+    [
+        *product(["memory"], [None, 3, "10s"], [False, True]),
+        *[("file", 3, True), ("redis", 3, True), ("redis", "10s", False)],
+    ],
+)
+@settings(max_examples=10)
+@given(data=st.data(), spec=specs.filter(lambda spec: spec["variant"] != "tfidf"))
+def test_each_scope_counts_its_own_surviving_events(request, kind, window, prunes, data, spec):
+    with ExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        patch.setattr(scope_windows, "STEP", data.draw(st.sampled_from([1, 100])))
+        play = ScopedPlay(stores_of(kind, request, stack), spec | {"window": window})
+        for who, step, meanwhile in data.draw(scripts(prunes)):
+            play.take(who, step, meanwhile)
+            if step.expires:
+                play.check(is_last=False)
+        last = [(Event(None, ("e",), None), "x", LAST_TIME, n, "rule") for n in (0, 1)]
+        play.take(0, Step(last * 3, True, None))
+        play.check(is_last=True)
 
 
 @settings(max_examples=60)

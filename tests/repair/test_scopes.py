@@ -9,7 +9,7 @@ import redis
 
 from stream_nb.counts.scopes import qualified
 from stream_nb.errors import StreamNBError
-from stream_nb.learning import transfer, window
+from stream_nb.learning import scope_windows, transfer
 from stream_nb.learning.trainer import Trainer
 from stream_nb.learning.writer import Writer
 from stream_nb.repair.forget import ledger_pages
@@ -83,7 +83,7 @@ def flat(store):
 
 
 def test_a_scope_goes_from_every_key_while_a_learner_runs(pipeline, own_redis, monkeypatch):
-    monkeypatch.setattr(window, "LARGEST_PART", 50)
+    monkeypatch.setattr(scope_windows, "STEP", 9)
     monkeypatch.setattr(totals, "LARGE", 10)
     monkeypatch.setattr(transfer, "SWEPT", 100)
     monkeypatch.setattr(transfer, "CHANGED", 7)
@@ -104,7 +104,7 @@ def test_a_scope_goes_from_every_key_while_a_learner_runs(pipeline, own_redis, m
     send(pipeline.labels, [theirs[0] | {"id": f"{MARK}-new", "text": f"{MARK}newborn"}])
     learner = pipeline.start("learn")
     pipeline.until_learned()
-    places = {"remembered", "waiting", "counted", "sample:events", "window:parts", "label-numbers"}
+    places = {"remembered", "waiting", "counted", "sample:events", "window:events", "label-numbers"}
     places |= {"meta", "totals", "tables", "journal", f"born:counts:text:eu%3A{MARK}:{MARK}food"}
     assert MARK in pipeline.table("meta")["spec"]
     assert pipeline.table("meta")["repeats"]
