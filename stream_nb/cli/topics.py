@@ -71,7 +71,8 @@ def feed(
         raise typer.BadParameter("it needs a named file, not a pipe", param_hint="--only-new")
     overrides = o.overrides(spec, label, text)
     stored = _spec_of(model or o.MODEL, store or o.STORE) if model or store else None
-    reader = EventReader(overrides.replacing(stored) if stored else overrides.fresh())
+    asked = overrides.replacing(stored) if stored else overrides.fresh()
+    reader = EventReader(msgspec.structs.replace(asked, shard=None))  # A topic is every shard's.
     encode, rows, sent = encoder(format), InputFile(file, reading), 0
     saw_label = saw_id = False
 

@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from stream_nb import Classifier, connect
+from stream_nb import Classifier, connect, shard_of
 from stream_nb.errors import StreamNBError
 from stream_nb.sklearn import StreamNB
 from tests.cli.running import lines, run, written
@@ -98,6 +98,12 @@ def test_a_scope_is_refused_where_the_spec_has_none(tmp_path):
     for command in ["inspect", store], ["predict", "hi", store], ["evaluate", file]:
         with pytest.raises(StreamNBError, match="no `scope`"):
             run(*command, "--scope=firm1")
+
+
+def test_inspect_names_the_shard_that_keeps_a_scope(tmp_path):
+    store, _ = trained(tmp_path, TRAIN, f'shard = "{3 - shard_of("firm1", 2)}/2"')
+    with pytest.raises(StreamNBError, match=f"belongs to shard {shard_of('firm1', 2)}/2"):
+        run("inspect", store, "--scope=firm1")
 
 
 def test_a_table_as_saved_counts_as_the_clean_file(tmp_path):

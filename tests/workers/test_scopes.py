@@ -11,9 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stream_nb import connect
 from stream_nb.errors import BadEvent, StreamNBError, Unavailable
 from stream_nb.workers import router
 from stream_nb.workers.router import OutputTopics
+from tests.cli.running import written
 from tests.workers.broker import headers_of
 
 SPEC = 'scope = "tenant"\nvariant = "multinomial"\n'
@@ -145,6 +147,20 @@ def test_the_scope_may_come_from_a_key_or_a_header(topics):
     topics.run("score", "--map=tenant=@header.org")
     assert answers(topics.predictions()) == [(ODD, "7", "pay")]
     assert [letter["reason"] for letter in topics.refusals(topics.events)] == ["no_scope"]
+
+
+def test_feed_sends_every_shards_rows_and_a_program_shares_the_model(topics):
+    file = written(topics.directory / "a.jsonl", [*LABELS, {"text": "stray", "label": "x"}])
+    said = topics.run(
+        "feed", file, f"--topic={topics.labels}", topics.spec(SPEC + 'shard = "1/64"')
+    )
+    assert "Sent 4 events" in said
+    assert len({message.key() for message in topics.broker.read(topics.labels)}) == 4
+    learn(topics, [])
+    with connect(topics.store, topics.model) as live:
+        assert live.predict_many(EVENTS) == ["billing", "pay", None]
+        live.retract_one(LABELS[0])
+        assert live.predict_many(EVENTS) == [None, "pay", None]
 
 
 def test_a_misspelled_scope_is_named_and_nothing_is_consumed(topics):
