@@ -139,6 +139,8 @@ def label(
 def _check_scope(spec: Spec, scope: str | None) -> None:
     if scope and not spec.scope:
         raise typer.BadParameter("the spec has no `scope`, so no tenants", param_hint="--scope")
+    if scope and spec.own_shard:
+        spec.own_shard.check(scope)
 
 
 def _access(host: str, token_file: Path | None) -> "Access":

@@ -18,6 +18,7 @@ from stream_nb.model.events import EventReader
 from stream_nb.model.predictor import Predictor
 from stream_nb.model.tables import Tables
 from stream_nb.spec import Spec
+from stream_nb.spec.shards import shard_of
 
 WITHHELD = "the model cannot be read just now; `stream-nb inspect` tells why"
 
@@ -36,6 +37,9 @@ def check(spec: Spec, scope: str | None) -> None:
         raise Refusal(422, "choose a tenant first", Reason.NO_SCOPE)
     if scope and not spec.scope:
         raise Refusal(422, "this model does not keep tenants apart, so it cannot show only one")
+    if scope and spec.own_shard and not spec.own_shard.keeps(scope):
+        owner = f"shard {shard_of(scope, spec.own_shard.of)}/{spec.own_shard.of}"
+        raise Refusal(422, f"another server has this tenant: that of {owner}", Reason.OTHER_SHARD)
 
 
 @contextmanager

@@ -57,7 +57,8 @@ REFUSALS = {
     "413": f"The body is over {BODY_BYTES:,} bytes or {BATCH_EVENTS:,} events, "
     f"the answer would list over {MOST_LISTED:,} classes in all, "
     f"or an event is past a limit, such as {limits.EVENT_BYTES:,} bytes.",
-    "422": "An event does not fit the model's fields or lacks its scope, or an option is invalid.",
+    "422": "An event does not fit the model's fields, its scope is missing or another shard's, "
+    "or an option is invalid.",
     "503": "The model cannot be used, as when it counts differently from the server's spec.",
 }
 

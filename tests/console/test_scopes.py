@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 from redis import Redis
 
+from stream_nb import StreamNBError, shard_of
 from stream_nb.console import predictions, review_queue
 from stream_nb.console.review_queue import Doubt, Queued, ReviewQueue
 from stream_nb.model.events import Event
@@ -100,7 +101,7 @@ def test_every_view_keeps_to_its_tenant(scoped, pinned):
         named = client.get("/api/class", params=own | {"name": "Reactor"}).json()
         assert named == {"label": "Reactor", "is_new": True, "near": None}
 
-        def inspected(status=200, **event):
+        def inspected(**event):
             return client.post("/api/inspection", params=own, json=event)
 
         tried = fenced(inspected(text="refund", plan="invoi"))
@@ -138,6 +139,19 @@ def test_a_pinned_server_takes_no_other_name(scoped):
         assert fenced(client.post("/predict", json=[both]))[0]["scope"] == ACME
 
 
+def test_another_shards_tenant_is_not_taken_for_a_new_one(files, tmp_path):
+    store = "--store", tmp_path / "model.snb"
+    run("train", *files, *store, "--shard", f"{shard_of('globex', 64)}/64")
+    with client_of(store[1]) as client:
+        refused = client.get("/api/status", params={"scope": ACME})
+        assert f"shard {shard_of(ACME, 64)}/64" in fenced(refused, 422)["error"]
+        refused = client.post("/predict", json=[{"tenant": ACME, "text": "refund"}])
+        assert fenced(refused, 422)["reason"] == "other_shard"
+        assert client.get("/api/status?scope=globex").json()["overview"]["events"] == 6
+    with pytest.raises(StreamNBError, match="belongs to shard"):
+        run("serve", "--port", 0, *store, "--scope", ACME)
+
+
 def test_damage_to_another_tenants_key_is_not_named(files, redis_url, name):
     run("train", *files, "--store", redis_url, "--model", f"{name}-whole")
     with client_of(redis_url, name, pinned=ACME) as client, Redis.from_url(redis_url) as redis:
@@ -165,16 +179,19 @@ def test_a_busy_tenant_makes_room_for_the_others(monkeypatch):
 
 @pytest.mark.parametrize("pinned", [None, ACME])
 def test_tenants_with_the_same_events_are_taught_apart(
-    files, fork, kafka, redis_url, name, new_topic, pinned
+    files, fork, kafka, redis_url, name, new_topic, tmp_path, pinned
 ):
     topics, store = Topics(kafka, new_topic(), new_topic()), ("--store", redis_url, "--model", name)
     run("train", *files, *store)
+    slip = {"id": "slip", "text": "parcel courier", "label": "billing"}
+    slips = written(tmp_path / "slips.jsonl", [slip | {"tenant": ACME}])
+    run("train", slips, *store)
+    run("suspects", "--file", slips, "--review-topic", topics.review, "--kafka", kafka, *store)
     fork("learn", "--topic", topics.labels, "--kafka", kafka, *store)
     same = [{"id": 7, "text": "refund"}, {"text": "no id"}, {"text": "junk"}]
     events = [event | {"tenant": tenant} for tenant in LEARNED for event in same]
-    suspect = ROWS[0] | {"p": {"suspect": "billing", "guess": "delivery", "log_posteriors": {}}}
     theirs = {"tenant": "globex", "text": "meltdown"}
-    send(kafka, topics.review, *events, suspect, theirs, {"tenant": "globex"})
+    send(kafka, topics.review, *events, theirs, {"tenant": "globex"})
     with closing(Kafka(kafka)) as brokers, closing(brokers.sink()) as sink:
         for event in [*events[3:], *[theirs | {"id": n} for n in range(30)]]:
             value = json.dumps(event | {"label": "reactor"}).encode()
@@ -199,7 +216,7 @@ def test_tenants_with_the_same_events_are_taught_apart(
         assert "“delivery”" in answer(items["refund"]["event"], "x", 409, replaces=None)["error"]
         answer(items["no id"]["event"], "billing")
         answer(items["junk"]["event"], None, dismisses=True)
-        answer(items["invoice refund"]["event"], "billing", replaces="billing")
+        answer(items["parcel courier"]["event"], "billing", replaces="billing")
         answer('{"text": "typed here"}', "sales")
         for more in ({}, {"dismisses": True}):
             answer(json.dumps(theirs), "billing", 403, **more)
@@ -216,7 +233,7 @@ def test_tenants_with_the_same_events_are_taught_apart(
         send(kafka, topics.labels, *(each | {"text": "a refund"} for each in tested))
         status = eventually(
             lambda: fenced(client.get("/api/status", params=own)),
-            lambda status: status["overview"]["events"] == 13,
+            lambda status: status["overview"]["events"] == 14,
         )
         assert status["overview"]["quality"]["events"] == 1
         other = client.get("/api/review", params={"scope": "globex"})
