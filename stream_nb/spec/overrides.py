@@ -79,11 +79,10 @@ class Overrides(Struct, frozen=True):
             usual = {key: value for key, value in usual.items() if key in kept}
         settings = usual | (self.whole or {}) | self.settings
         # An entry that is left out stays, or an old spec file would bring a merged class back.
-        asked = settings.get("relabel", {})
-        if stored.relabel is not None and isinstance(asked, Mapping):
-            settings["relabel"] = {**stored.relabel, **asked}
-        if self.whole is not None and settings.get("scope") == stored.scope:
-            settings.setdefault("relabel_within", stored.relabel_within)
+        tables = {"relabel": stored.relabel, "relabel_within": stored.relabel_within}
+        for key, table in tables.items():
+            if table is not None and isinstance(asked := settings.get(key, {}), Mapping):
+                settings[key] = {**table, **asked}
         return settings
 
 

@@ -194,6 +194,16 @@ def test_nothing_outranks_the_labels_of_a_scope_that_returns(trained):
     assert without(LEAVER, flat(store)) == without(LEAVER, before)
 
 
+def test_an_erased_scope_makes_room_in_a_full_ledger(trained):
+    spec = "corrections_mb = 0.01"
+    store = trained(events_of("a", 20) + events_of(LEAVER, 190), spec)
+    with pytest.raises(StreamNBError, match="the ledger is full"):
+        trained(events_of("b", 60), spec, file="more.jsonl")
+    run("forget", "--scope", LEAVER, *store)
+    trained(events_of("a", 20) + events_of("b", 60), spec, file="both.jsonl")
+    assert [sum(classes_in(scope, store).values()) for scope in "ab"] == [20, 60]
+
+
 def test_the_values_that_the_library_was_taught_go_unless_another_scope_has_them(redis_url, name):
     rows = [{TENANT: s, "text": "a", "label": n} for s, n in (("a", 8675309), ("a", 7), ("b", 7))]
     teach(redis_url, name, rows, scope=TENANT)
@@ -268,6 +278,7 @@ def test_a_change_of_classes_and_later_labels_stay_in_one_scope(trained):
         for label in labels
     ]
     later += [rows[0] | {"label": "new"}, *anonymous[:2]]
+    spec += '\nrelabel_within = {third = {a = "b"}}'
     trained(later, spec, "--only-new", file="later.jsonl")
     assert classes_in(LEAVER, store) == {"fun": 11, "new": 1}
     assert classes_in(NEIGHBOUR, store) == {"food": 5, "rent": 5, "travel": 5}
