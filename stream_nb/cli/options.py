@@ -14,7 +14,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 import typer
 
-from stream_nb import limits, serde
+from stream_nb import serde
 from stream_nb.errors import BadEvent
 from stream_nb.fields.values import as_scope
 from stream_nb.model import features
@@ -83,8 +83,8 @@ def check_scope(store: OpenStore, scope: str | None) -> None:
 def _spelled_scope(given: str | None) -> str | None:
     try:
         return None if given is None else as_scope(given)
-    except BadEvent:
-        raise typer.BadParameter(f"give 1 to {limits.NAME_LENGTH} characters") from None
+    except BadEvent as error:
+        raise typer.BadParameter(str(error) if str(given).strip() else "it is blank") from None
 
 
 def option(name: str, help: str, panel: str | None = None, **more: Any) -> Any:

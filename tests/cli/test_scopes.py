@@ -122,6 +122,14 @@ def test_a_table_as_saved_counts_as_the_clean_file(tmp_path):
     assert lines("predict", "ef", "--scope=17.0", store, "--json")[0]["label"] == "e"
 
 
+def test_account_numbers_that_a_spreadsheet_rounded_do_not_become_one_tenant(tmp_path):
+    (file := tmp_path / "a.csv").write_text(
+        "tenant,text,label\n1.23457E+11,ab,a\n1.23457E+11,cd,b\n"
+    )
+    with pytest.raises(StreamNBError, match="save its column as text"):
+        run("train", file, f"--store={tmp_path / 'm.snb'}", spec_in(tmp_path))
+
+
 def test_a_misspelled_scope_column_is_named(tmp_path):
     events = [{"tennant": e[TENANT], "text": e["text"], "label": e["label"]} for e in TRAIN]
     with pytest.raises(StreamNBError, match="did you mean 'tennant'"):
