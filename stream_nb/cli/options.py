@@ -77,7 +77,9 @@ def _split_at_commas(context: typer.Context, param: typer.CallbackParam, given: 
 
 def check_scope(store: OpenStore, scope: str | None) -> None:
     if scope:
-        features.check_scope(store.meta().spec, scope)
+        features.check_scope(spec := store.meta().spec, scope)
+        if spec.own_shard:
+            spec.own_shard.check(scope)
 
 
 def _spelled_scope(given: str | None) -> str | None:

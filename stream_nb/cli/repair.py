@@ -7,13 +7,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from json import detect_encoding
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from stream_nb.api.catalog import Catalog
 from stream_nb.cli import options as o
@@ -22,6 +23,7 @@ from stream_nb.cli.terminal import counted, print_json, progress, say, start_log
 from stream_nb.counts.scopes import qualified, unqualified
 from stream_nb.errors import BadEvent, Reason, StreamNBError
 from stream_nb.model.events import EventReader
+from stream_nb.model.features import check_scope
 from stream_nb.repair.forget import Request, Traces, erase, find
 from stream_nb.repair.labels_topic import Selection
 from stream_nb.repair.scopes import Holdings, erase_scope
@@ -153,7 +155,7 @@ def forget(
     with ExitStack() as held:
         names, unreadable = Catalog(store).sharing_events(model)
         stores = [held.enter_context(o.writing(store, name)) for name in names]
-        o.check_scope(stores[0], scope)
+        check_scope(stores[0].meta().spec, scope)
         reader = _ScopedReader(stores[0].meta().spec, scope)
         # In a model with other scopes, or none, the same id may be another tenant's.
         unlike = [each.name for each in stores if each.meta().spec.scope != reader.spec.scope]
@@ -191,33 +193,37 @@ class _Erasure:
     json: bool
 
     def of_scope(self, scope: str) -> None:
+        stores = list(self._shares([scope]))
         with progress("Searching", None):
-            holdings = [Holdings.read(store, scope) for store in self.stores]
+            holdings = [Holdings.read(store, scope) for store in stores]
         for held in holdings:
             self._tell(
                 f"Of the scope {scope!r}, {held.model} holds {counted(held.events)}. Classes: "
                 f"{held.classes:,}; remembered: {held.remembered:,}; waiting: {held.waiting:,}."
             )
-        self._erase("Erase that whole scope?", lambda store: erase_scope(store, scope))
+        self._erase("Erase that whole scope?", [partial(erase_scope, s, scope) for s in stores])
         if self.json:
             print_json({"scope": scope} | self._report(holdings))
 
     def of_events(self, requests: Sequence[Request], *, is_scoped: bool) -> None:
-        with progress("Searching", None):
-            findings = {store.name: find(store, requests) for store in self.stores}
-        ids = [request.id for request in requests]
+        ids, erasures = [request.id for request in requests], []
         shown = list(map(id_in_scope, ids)) if is_scoped else ids
-        for name, found in findings.items():
-            for line in _holdings(name, shown, found.traces):
+        by_request: list[list[Traces]] = [[] for _ in requests]
+        for store, places in self._shares([unqualified(id)[0] for id in ids]).items():
+            theirs, name = [requests[place] for place in places], store.name
+            with progress("Searching", None):
+                found = find(store, theirs)
+            for line in _holdings(name, [shown[place] for place in places], found.traces):
                 self._tell(line)
             if unsought := found.without_entry + found.format_1:
                 self.beyond.append(f"{unsought:,} events in {name} that an id alone does not find")
-        self._erase("Erase it?", lambda store: erase(store, requests))
+            for place, held in zip(places, found.traces, strict=True):
+                by_request[place].append(held)
+            erasures.append(partial(erase, store, theirs))
+        self._erase("Erase it?", erasures)
 
         doubts = []
-        for id, name, *traces in zip(
-            ids, shown, *(f.traces for f in findings.values()), strict=True
-        ):
+        for id, name, traces in zip(ids, shown, by_request, strict=True):
             doubts += [(name, found) for found in traces if found.doubt][:1]
             if self.json:
                 scope, own = unqualified(id)
@@ -229,13 +235,24 @@ class _Erasure:
             why = f"{doubted.model} {doubted.doubt}"
             raise StreamNBError(f"{first!r} may not be erased: {why}.{also}")
 
-    def _erase(self, question: str, erase_in: Callable[[Store], None]) -> None:
+    def _shares(self, scopes: Sequence[str]) -> dict[Store, list[int]]:
+        """Give each model the places of the scopes that it keeps. Each must be kept by some."""
+        shares = {}
+        for store in self.stores:
+            shard = store.meta().spec.own_shard
+            if places := [i for i, scope in enumerate(scopes) if not shard or shard.keeps(scope)]:
+                shares[store] = places
+        for place in sorted(set(range(len(scopes))).difference(*shares.values())):
+            o.check_scope(self.stores[0], scopes[place])
+        return shares
+
+    def _erase(self, question: str, erasures: Sequence[Callable[[], None]]) -> None:
         if not self.dry_run:
             if not self.yes and sys.stdin.isatty():
                 typer.confirm(question, abort=True, err=True)
             with progress("Erasing", None):
-                for store in self.stores:
-                    erase_in(store)
+                for erasure in erasures:
+                    erasure()
             self._tell("Erased what was found, and the change stream.")
         self._tell(f"Out of reach: {'; '.join(self.beyond + OUT_OF_REACH)}.")
 
@@ -250,7 +267,7 @@ class _ScopedReader(EventReader):
     """Reads ids and events that may leave their scope to `--scope`."""
 
     def __init__(self, spec: Spec, given: str | None) -> None:
-        super().__init__(spec)
+        super().__init__(replace(spec, shard=None))
         self._given = given
 
     def completed(self, data: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile
@@ -56,7 +57,7 @@ def suspects(
         o.check_scope(opened, scope)
         search = Search(opened, limit, scope)
         if rows:
-            checked = partial(checked_row, EventReader(search.spec))
+            checked = partial(checked_row, EventReader(replace(search.spec, shard=None)))
             search.in_rows(rows.read(search.spec, checked, doing="Testing"))
         elif topic:
             with kafka.connect() as brokers, progress("Testing", None):

@@ -103,7 +103,7 @@ class ModelPair:
             common = _common_names(self._specs, classes)
             self._outcomes = PairedOutcomes((first, second), common, multilabel)
         self.spec = _naming_all(*self._specs)
-        self._reader = EventReader(self._specs[0])
+        self._reader = EventReader(replace(self._specs[0], shard=None))
 
     def close(self) -> None:
         for store in self._stores:

@@ -173,7 +173,7 @@ class Undo:
         self._histories: dict[str | FirstPlace, History] = {}  # by id, or by place if there is none
         self._read_to: dict[int, int] = {}
         self._oldest: dict[int, int] = {}
-        self._seen = self._unreadable = self._beyond_reach = 0
+        self._seen = self._unreadable = self._beyond_reach = self._foreign = 0
         self._check_topic()
         self._find()
         if any(isinstance(id, str) for id in self._histories):
@@ -237,9 +237,13 @@ class Undo:
                     yield record
 
         for record, data in decoded(in_span(), self._decoder, self._spec):
-            if data and self._is_of_another_scope(data):
+            scope, shard = self._scope_of(data or {}), self._spec.own_shard
+            if scope and self._scope not in (None, scope):
                 continue
             is_selected = data is not None and selection.has_values(record, data, self._decoder)
+            if scope and shard and not shard.keeps(scope):
+                self._foreign += is_selected
+                continue
             labelled = self._read(record, data, is_selected) if data and is_selected else None
             if data is None or (is_selected and not labelled):
                 self._unreadable += 1
@@ -271,11 +275,11 @@ class Undo:
                 if labelled := self._read(record, data, is_selected or undo_step(record) == CANCEL):
                     history.add(labelled, is_selected=is_selected)
 
-    def _is_of_another_scope(self, data: dict[str, Any]) -> bool:
+    def _scope_of(self, data: dict[str, Any]) -> str | None:
         try:
-            return bool(self._scope) and self._reader.events.scope(data) != self._scope
+            return self._reader.events.any_scope(data) if self._spec.scope else None
         except BadEvent:  # It counts among those that cannot be read.
-            return False
+            return None
 
     def _read(self, record: Record, data: dict[str, Any], is_bad: bool) -> Labelled | None:
         self._reader.names.classes.clear()  # The limit on classes is the learners' to apply.
@@ -341,6 +345,11 @@ class Undo:
             )
         for path in sorted(self._selection.unseen) if self._seen else ():
             yield f"No record in that time has {path!r}."
+        if self._foreign:
+            yield (
+                f"{self._foreign:,} such records belong to other shards, and are left alone. "
+                "Run this again with each shard's --model."
+            )
         if self._beyond_reach:
             yield (
                 f"{self._beyond_reach:,} labels have no id, and cannot be found in a window of "

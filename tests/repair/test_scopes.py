@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 import redis
 
+from stream_nb import shard_of
 from stream_nb.counts.scopes import qualified
 from stream_nb.errors import StreamNBError
 from stream_nb.learning import scope_windows, transfer
@@ -400,6 +401,31 @@ def test_labels_are_undone_resent_and_reviewed_by_scope(pipeline):
     assert asked(pipeline, "undo", topic, "--where=by=bot", "--yes")["labels"] == 2
     pipeline.run("learn")
     assert set(pipeline.table("classes").values()) == {"4"}
+
+
+def test_forget_finds_the_shard_and_undo_keeps_to_its_own(pipeline, tmp_path):
+    pipeline.create_topics()
+    one, two = (next(s for s in "abcdefgh" if shard_of(s, 2) == n) for n in (1, 2))
+    rows, second = events_of(one) + events_of(two), f"{pipeline.model}-2"
+    pipeline.broker.send(pipeline.labels, rows)
+    spec = pipeline.spec(f'scope = "{TENANT}"')
+    pipeline.run("learn", spec, "--shard=1/2")
+    with pytest.raises(StreamNBError, match="belongs to shard 2/2"):
+        run(*pipeline.line("forget", f"--scope={two}"))
+    pipeline.run("learn", spec, "--shard=2/2", f"--model={second}")
+
+    undone = asked(pipeline, "undo", f"--topic={pipeline.labels}", "--where=id=1", "--dry-run")
+    assert undone["labels"] == 1
+    assert "1 such records belong to other shards" in undone["warnings"][0]
+    shown = pipeline.run("suspects", "--file", written(tmp_path / "rows.jsonl", rows))
+    assert "among 12 labels" in shown
+    assert "shard" not in shown.replace(str(tmp_path), "")
+
+    pipeline.run("forget", "--events", written(tmp_path / "two.jsonl", rows[::12]))
+    assert pipeline.learned() == sum(stored_counts(pipeline, second)["classes"].values()) == 11
+    version = pipeline.version()
+    pipeline.run("forget", f"--scope={two}")
+    assert (stored_counts(pipeline, second), pipeline.version()) == ({}, version)
 
 
 # Limits that all scopes share.
