@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import pairwise, repeat
+from hashlib import blake2b
+from itertools import islice, pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +47,7 @@ class Tables(NamedCounts):
         self.repeats: Sequence[Repeat] = ()
         self._last: tuple[list[Any], tuple[list[Stream], Floats]] | None = None
         self._spare: Vocabulary | None = None
+        self._digests = [""]
         self._variant, self.tails = spec.formula, Tails(self.layout)
         kind = {"signed": not spec.formula.reversible, "is_scoped": bool(spec.scope)}
         super().__init__(self.layout.tables, self.layout.presence, **kind)
@@ -99,6 +101,14 @@ class Tables(NamedCounts):
         order = order[classes[order] > 1]
         for some in np.split(order, np.flatnonzero(np.diff(classes[order], prepend=0)))[1:]:
             yield int(classes[some[0]]), some
+
+    @property
+    def scope_digests(self) -> list[str]:
+        """What a fit knows each scope by, since it may name none. They are listed by number."""
+        if len(known := self._digests) <= len(self.scopes):
+            new = islice(self.scopes, len(known) - 1, None)
+            self._digests = known + [blake2b(s.encode(), digest_size=8).hexdigest() for s in new]
+        return self._digests
 
     def scope_numbers(self, scopes: Sequence[str]) -> Ints:
         """A scope that the model has not met gets 0, which has no classes."""

@@ -21,10 +21,7 @@ def fitted(chance_of_being_right) -> Fit:
     gaps = np.column_stack([np.zeros(len(MARGINS)), -MARGINS])
     ones, labels = np.ones(len(gaps)), np.tile(np.array(["a", "b"], object), (len(gaps), 1))
     truth, true_gap = np.where(right, "a", "b").astype(object), np.where(right, 0, -MARGINS)
-    youth = np.zeros((len(gaps), 0))
-    trials = Trials(
-        gaps, np.ones_like(gaps), 0 * gaps, labels, truth, true_gap, MARGINS, youth, ones
-    )
+    trials = Trials(gaps, np.ones_like(gaps), 0 * gaps, labels, truth, true_gap, MARGINS, ones)
     return Fit.of(SPEC, trials, {"a": 1, "b": 1})
 
 

@@ -254,3 +254,17 @@ def test_on_public_data_it_beats_a_model_for_each_and_is_calibrated(dataset):
     ours, theirs = (measured(made(train, test), test) for made in (in_one_model, in_own_models))
     assert ours.accuracy > theirs.accuracy + 0.015
     assert ours.ece < 0.05
+
+
+def test_a_large_scope_whose_labels_are_noisy_is_not_as_sure_as_the_others():
+    def noisy(seed):
+        events, pick = generated(1500, seed=seed, classes=2), random.Random(seed)
+        return [
+            e | {TENANT: "noisy", "text": f"{e['label']}sign {e['text']}"}
+            | ({"label": pick.choice(["c0", "c1"])} if pick.random() < 0.6 else {})
+            for e in events
+        ]  # fmt: skip
+
+    made = learned(tenants(200)[0] + noisy(0), scope=TENANT).predictions(noisy(1))
+    right = sum(map(operator.eq, labels_of(noisy(1)), (each.label for each in made)))
+    assert sum(each.confidence for each in made) == pytest.approx(right, abs=0.06 * len(made))

@@ -4,12 +4,14 @@
 2. An isotonic curve maps the chosen class's probability to how often such a choice was right. Its
    steps are smoothed towards the temperature's answer, as strongly as cross-validation finds best.
 3. Each class shifts the log-odds of that, so that a rare class is not judged by the common ones.
-   Under `scope`, the shift comes from how little the event's scope has learned instead.
+   Under `scope`, the shift comes instead from how little the event's scope has learned, and a
+   scope with enough trials adds its own.
 
 All three are fitted on *trials*: labelled events, each scored by a model that had not learned it.
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any, NamedTuple, Self
@@ -31,6 +33,7 @@ SMOOTHINGS = (10, 30, 100, 300, 1000, 3000)  # to try, in trials; see `_Steps.sm
 CURVE_FOLDS = 5
 SHIFT_PENALTY = 4.0  # A class's shift is thought to be about ±0.5 until its trials say otherwise.
 SLOPE_PENALTY = 0.5
+LEAST_FOR_SHIFT = 30  # trials of a scope
 
 
 class Curve(NamedTuple):
@@ -50,38 +53,37 @@ class Curve(NamedTuple):
         return np.array([[0, *self.top], [0, *self.accuracy]], float)
 
     def shifts(
-        self, chances: Floats, guesses: Any, right: Mask, weights: Floats
+        self, chances: Floats, guesses: Any, right: Mask, weights: Floats, start: Any = 0.0
     ) -> dict[str, float]:
         """Fit the shift in log-odds of each class guessed, by Newton steps of at most 1."""
         numbers: dict[str, int] = {}
         classes = np.array([numbers.setdefault(label, len(numbers)) for label in guesses], np.int64)
         shifts = np.zeros(len(numbers))
         for _ in range(8):
-            p = self._confidence(chances, classes, shifts)
+            p = self._confidence(chances, start + shifts[classes])
             slope = np.bincount(classes, weights * (right - p)) - SHIFT_PENALTY * shifts
             curvature = np.bincount(classes, weights * p * (1 - p)) + SHIFT_PENALTY
             shifts += (slope / curvature).clip(-1, 1)
         return dict(sorted(zip(numbers, shifts.round(4).tolist(), strict=True)))
 
-    def slopes(self, chances: Floats, youth: Floats, right: Mask, weights: Floats) -> list[float]:
+    def slopes(self, chances: Floats, terms: Floats, right: Mask, weights: Floats) -> list[float]:
         """Do the same for the weights of `_youth_terms`, which take the place of classes."""
-        terms, each = _youth_terms(youth, chances), np.arange(len(chances))
         slopes, penalty = np.zeros(terms.shape[1]), SLOPE_PENALTY * np.eye(terms.shape[1])
         for _ in range(8):
-            p = self._confidence(chances, each, terms @ slopes)
+            p = self._confidence(chances, terms @ slopes)
             curvature = (terms.T * weights * p * (1 - p)) @ terms + penalty
             step = np.linalg.solve(curvature, weights * (right - p) @ terms - penalty @ slopes)
             slopes += step / max(abs(step).max(), 1)
         return list(slopes.round(4).tolist())
 
     def brier_score(self, chances: Floats, right: Mask, weights: Floats) -> float:
-        unshifted = self._confidence(chances, np.zeros(len(chances), np.int64), np.zeros(1))
+        unshifted = self._confidence(chances, np.zeros(len(chances)))
         return float((unshifted - right) ** 2 @ weights)
 
-    def _confidence(self, chances: Floats, classes: Ints, shifts: Floats) -> Floats:
+    def _confidence(self, chances: Floats, shifts: Floats) -> Floats:
         confidence, evidence = chances.copy(), np.ones((len(chances), 2))
-        odds, untold = np.exp(shifts), np.full(len(shifts), 1e12)
-        posteriors.calibrate(confidence, classes, evidence, self.knots, odds, untold, 0.0)
+        each, untold = np.arange(len(shifts)), np.full(len(shifts), 1e12)
+        posteriors.calibrate(confidence, each, evidence, self.knots, np.exp(shifts), untold, 0.0)
         return confidence
 
 
@@ -129,8 +131,9 @@ class Trials(NamedTuple):
     truth: Any
     true_gap: Floats
     familiarity: Floats
-    youth: Floats
     weights: Floats
+    youth: Any = None  # under `scope`
+    scopes: Any = None  # their digests
 
     @classmethod
     def of(cls, scores: Scores, labels: Sequence[str], weights: Floats | None = None) -> Self:
@@ -142,7 +145,7 @@ class Trials(NamedTuple):
         kept, names = np.argsort(-gaps, axis=1)[:, ranks], np.array(scores.classes, object)
         handicaps = scores.function.spec.balance * np.where(scores.priors[2], scores.priors[0], 0)
         handicaps = np.broadcast_to(handicaps, scores.joint.shape)
-        return cls(
+        trials = cls(
             np.take_along_axis(gaps, kept, axis=1),
             np.broadcast_to(stands_for, kept.shape),
             np.take_along_axis(handicaps[usable], kept, axis=1),
@@ -150,9 +153,13 @@ class Trials(NamedTuple):
             names[truth],
             gaps[np.arange(len(truth)), truth],
             familiarity(scores)[usable],
-            youth(scores)[usable],
             np.ones(len(truth)) if weights is None else weights[usable],
         )
+        if (scopes := scores.bag.scopes) is None:
+            return trials
+        digests = scores.function.tables.scope_digests
+        named = np.array([digests[scope] for scope in scopes[usable].tolist()], object)
+        return trials._replace(youth=youth(scores)[usable], scopes=named)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -166,7 +173,9 @@ class Trials(NamedTuple):
         def joined(name: str) -> Any:
             fill = -np.inf if name == "gaps" else 0
             arrays = [getattr(part, name) for part in parts]
-            return np.concatenate(arrays if name == "youth" else [widened(a, fill) for a in arrays])
+            if name in cls._field_defaults:
+                return None if arrays[0] is None else np.concatenate(arrays)
+            return np.concatenate([widened(array, fill) for array in arrays])
 
         return cls(*map(joined, cls._fields))
 
@@ -181,11 +190,11 @@ class Fit(Struct, frozen=True, dict=True):
     top: list[float]  # the curve's knots: a softened probability …
     accuracy: list[float]  # … and how often it was right
     classes: dict[str, int] = {}  # the model's events by class when it was fitted, if recorded
-    shifts: dict[str, float] = {}
+    shifts: dict[str, float] = {}  # by class, or by the digest of a scope
     familiarity: list[float] = []  # its quantiles among the events learned
     weights: Weights | None = None
     loss: float | None = None  # on the first few examples; older fits, which are redone, lack it
-    slopes: list[float] = []  # under `scope`, in place of `shifts`
+    slopes: list[float] = []  # of `_youth_terms`
 
     @classmethod
     def of(
@@ -199,7 +208,14 @@ class Fit(Struct, frozen=True, dict=True):
         chances = np.exp(soft[chosen]) / (np.exp(soft) * trials.stands_for).sum(axis=1)
         guesses, w = trials.labels[chosen], trials.weights
         right = guesses == trials.truth
-        curve = Curve.fit(chances, right, w)
+        curve, slopes = Curve.fit(chances, right, w), list[float]()
+        if spec.scope:
+            terms = _youth_terms(trials.youth, chances)
+            slopes, tried = curve.slopes(chances, terms, right, w), Counter(trials.scopes)
+            shifts = curve.shifts(chances, trials.scopes, right, w, terms @ slopes)
+            shifts = {scope: s for scope, s in shifts.items() if tried[scope] >= LEAST_FOR_SHIFT}
+        else:
+            shifts = curve.shifts(chances, guesses, right, w)
         return cls(
             spec.fit_settings,
             round(w.sum()),
@@ -208,10 +224,10 @@ class Fit(Struct, frozen=True, dict=True):
             list(curve.top),
             list(curve.accuracy),
             {} if spec.scope else dict(classes),
-            {} if spec.scope else curve.shifts(chances, guesses, right, w),
+            shifts,
             np.quantile(trials.familiarity, QUANTILES, weights=w, method="inverted_cdf").tolist(),
             weights,
-            slopes=curve.slopes(chances, trials.youth, right, w) if spec.scope else [],
+            slopes=slopes,
         )
 
     def holds_for(self, spec: Spec) -> bool:
@@ -226,7 +242,8 @@ class Fit(Struct, frozen=True, dict=True):
         else:
             kinds, sizes = np.arange(len(chosen)), scores.priors[2].sum(axis=1)
             terms = _youth_terms(youth(scores), chances)
-            odds = np.exp(terms[:, : len(self.slopes)] @ self.slopes)
+            odds = self._odds(scores.function.tables.scope_digests)[scores.bag.scopes]
+            odds *= np.exp(terms[:, : len(self.slopes)] @ self.slopes)
         shown = self._knots, odds, sizes, float(self.trials)
         posteriors.calibrate(chances, kinds, scores.known, *shown)
         return chosen, chances
@@ -266,8 +283,6 @@ def youth(scores: Scores) -> Floats:
 
     The more of its events are the first of their class, the likelier is the next to be so too.
     """
-    if scores.bag.scopes is None:
-        return np.zeros((len(scores.best), 0))
     sizes = scores.priors[2]
     events, classes, single = (each.sum(axis=1) for each in (sizes, sizes > 0, sizes == 1))
     return np.transpose([classes / events, single / events, 1 / np.sqrt(events)])
