@@ -84,8 +84,10 @@ class Scores:
 
     def _rescore_incomplete(self, partial: PartialWeights) -> None:
         bag, layout = self.bag, self.function.tables.layout
+        # A small scope often knows nothing of a value, and the fit allows for that.
+        edges = bag.edges if bag.scopes is None else np.append(0, bag.present.cumsum())
         self.incomplete, self.patterns = posteriors.incomplete(
-            bag.edges, layout.input_tables, bag.numbers, self.known,
+            edges, layout.input_tables, bag.numbers, self.known,
             partial.required, partial.most_absent,
         )  # fmt: skip
         if not len(self.incomplete):

@@ -236,16 +236,17 @@ class Fit(Struct, frozen=True, dict=True):
     def choose(self, scores: Scores) -> tuple[Ints, Floats]:
         """Give each event's class, and the chance that it is right. With no evidence, its prior."""
         chosen, chances = scores.choose(self.temperature)
-        kinds, sizes = chosen, scores.priors[2, 0]
+        kinds, sizes, known = chosen, scores.priors[2, 0], scores.known
         if scores.bag.scopes is None:
             odds = self._odds(scores.classes)
         else:
             kinds, sizes = np.arange(len(chosen)), scores.priors[2].sum(axis=1)
             terms = _youth_terms(youth(scores), chances)
+            known = abs(scores.known)  # None is `CALIBRATED`, since its class may be yet to come.
             odds = self._odds(scores.function.tables.scope_digests)[scores.bag.scopes]
             odds *= np.exp(terms[:, : len(self.slopes)] @ self.slopes)
         shown = self._knots, odds, sizes, float(self.trials)
-        posteriors.calibrate(chances, kinds, scores.known, *shown)
+        posteriors.calibrate(chances, kinds, known, *shown)
         return chosen, chances
 
     def probabilities(self, scores: Scores) -> Floats:

@@ -211,6 +211,9 @@ def _measure(
         gaps -= gaps.max(axis=1, keepdims=True)
         terms = unweighted.terms(bag, own, candidates)
         is_zero = np.asarray(~terms.any(axis=1))
+        if bag.scopes is not None:  # Only a field that is not there counts as lacking.
+            absent = ~bag.present.reshape(-1, bag.events)[plain.tables.layout.input_tables]
+            is_zero[:, :-1] = (unweighted.sources() @ absent).T
         terms -= terms[:, :1].copy()  # Only differences matter, and small ones keep more digits.
         biases = np.array([numbers.get(label, len(biased)) for label in scores.classes])[candidates]
         by_candidate = (filled(each, size) for each in (gaps, terms, biases))
