@@ -26,7 +26,7 @@ def learning(bench):
 def learner(rig, name, data, *options, checkout=None, fits=False, **more):
     """It is done when Redis shows its offset, since a window holds the counts level.
 
-    With `fits`, its start-up ends with its first fit, for which the release imports SciPy.
+    With `fits`, its start-up ends with its first fit, for which it imports SciPy.
     """
     topic = rig.topic()
 

@@ -1,7 +1,6 @@
 import msgspec
 import numpy as np
 import pytest
-from scipy.optimize import isotonic_regression, minimize_scalar
 from sklearn.metrics import f1_score, precision_score, recall_score
 
 from stream_nb.kernels import posteriors
@@ -41,31 +40,6 @@ def test_where_a_temperature_is_enough_the_curve_leans_on_it(monkeypatch):
 def test_where_it_is_not_the_curve_follows_the_trials():
     truth = np.where(MARGINS < 6, 0.55, 0.95)
     assert miss(fitted(truth), truth) < 0.025
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_the_steps_equal_scipys(seed):
-    draw, chances = np.random.default_rng(seed), np.linspace(0.2, 1, 2000)
-    right, weights = draw.random(2000) < chances**seed * 0.9, draw.uniform(0.1, 3, 2000)
-    steps = calibration._Steps.fit(chances, right, weights)
-    expected = isotonic_regression(right, weights=weights)
-    assert steps.right / steps.size == pytest.approx(expected.x[expected.blocks[:-1]])
-    assert steps.size == pytest.approx(expected.weights)
-
-
-@pytest.mark.parametrize("scale", [1e-4, 0.05, 0.4, 1, 7, 60, 1e3])
-def test_the_temperature_equals_scipys(scale):
-    draw = np.random.default_rng(0)
-    scores, weights = 3 * draw.normal(size=(1000, 4)), draw.uniform(0.5, 2, 1000)
-    truth = (scores + draw.gumbel(size=scores.shape)).argmax(axis=1)
-    gaps = scale * (scores - scores.max(axis=1, keepdims=True))
-    true_gap, lead = gaps[np.arange(1000), truth], -np.median(np.sort(gaps)[:, -2])
-
-    def loss(log):
-        return weights @ calibration.losses(gaps, 1, true_gap, np.exp(log)) + lead / np.exp(log)
-
-    found = calibration.best_temperature(gaps, 1, true_gap, weights)
-    assert np.log(found) == pytest.approx(minimize_scalar(loss, bounds=(-4, 5)).x, abs=0.01)
 
 
 def test_the_curve_and_the_shifts_equal_numpys():

@@ -10,10 +10,9 @@
 All three are fitted on *trials*: labelled events, each scored by a model that had not learned it.
 """
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -27,7 +26,7 @@ from stream_nb.spec import Spec
 EXACT, SAMPLED = 24, 8  # A trial keeps so many leading classes, and so many for all the others.
 QUANTILES = np.linspace(0, 1, 201)
 UNFAMILIAR = -1e9
-LOG_TEMPERATURES, FINER_STEPS = (-4, -2.5, -1, 0.5, 2, 3.5, 5), (0.75, 0.375, 0.1875)
+
 
 SMOOTHINGS = (10, 30, 100, 300, 1000, 3000)  # to try, in trials; see `_Steps.smoothed`
 CURVE_FOLDS = 5
@@ -96,13 +95,13 @@ class _Steps(NamedTuple):
 
     @classmethod
     def fit(cls, chances: Floats, right: Mask, weights: Floats) -> Self:
-        """Pool neighbours until each step is right more often than the one before it."""
+        from scipy.optimize import isotonic_regression  # slow to import
+
         top, place = np.unique(chances.round(9), return_inverse=True)
         size, hits = np.bincount(place, weights), np.bincount(place, right * weights)
-        steps = np.array([top * size, hits, size])
-        while not (rises := np.diff(steps[1] / steps[2], prepend=-1) > 0).all():
-            steps = np.add.reduceat(steps, np.flatnonzero(rises), axis=1)
-        return cls(steps[0] / steps[2], steps[1], steps[2])
+        starts = isotonic_regression(hits / size, weights=size).blocks[:-1]
+        top, hits, size = (np.add.reduceat(x, starts) for x in (top * size, hits, size))
+        return cls(top / size, np.asarray(hits, float), np.asarray(size, float))
 
     def smoothed(self, trials: int) -> Curve:
         """Add to each step so many imaginary trials, which are right as often as its `top` says."""
@@ -320,23 +319,17 @@ def _likeness(scores: Scores) -> Floats:
 def best_temperature(
     gaps: Floats, stands_for: Floats | float, true_gap: Floats, weights: Floats
 ) -> float:
-    """Search ever finer grids. Importing SciPy's solvers would take longer than most fits."""
+    from scipy.optimize import minimize_scalar  # slow to import
+
     # One more trial is taken to be wrong by the usual lead. Otherwise trials that were all right
     # would drive the temperature to zero, and any lead, however narrow, would become a certainty.
     lead = -np.median(np.sort(gaps, axis=1)[:, -2:][:, 0])
 
-    @cache
     def loss(log_temperature: float) -> float:
-        temperature = math.exp(log_temperature)
+        temperature = np.exp(log_temperature)
         return float(weights @ losses(gaps, stands_for, true_gap, temperature) + lead / temperature)
 
-    best = min(LOG_TEMPERATURES, key=loss)
-    for step in FINER_STEPS:
-        best = min(best, best - step, best + step, key=loss)
-    left, right = (loss(best + side) - loss(best) for side in (-step, step))
-    if min(left, right) > 0:  # Go to the bottom of the parabola through the three.
-        best += step / 2 * (left - right) / (left + right)
-    return math.exp(np.clip(best, LOG_TEMPERATURES[0], LOG_TEMPERATURES[-1]))
+    return float(np.exp(minimize_scalar(loss, bounds=(-4, 5), options={"xatol": 0.02}).x))
 
 
 def losses(
