@@ -61,9 +61,12 @@ class Bench(ExitStack):
 
     @contextmanager
     def rig(self):
-        """The broker is shared. Redis is new, so that no part pays for another's keys."""
+        """The broker is shared. Redis is new, so that no part pays for another's keys.
+
+        It never rewrites its file, since that would be charged to whoever was running.
+        """
         with (
-            RedisServer(scratch()) as server,
+            RedisServer(scratch(), ("--auto-aof-rewrite-percentage", 0)) as server,
             redis.Redis.from_url(server.url) as client,
             closing(Kafka(self._broker.address, Client.CONFLUENT)) as kafka,
         ):
