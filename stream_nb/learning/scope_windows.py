@@ -20,7 +20,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -147,7 +147,7 @@ def are_counted(store: Store, window: Window, entries: Records) -> Mask:
 def next_step(store: Store, replica: Replica) -> Commit:
     """Plan to subtract some events that have expired. An empty commit means that none has."""
     commit, places = Commit(replica), list[bytes]()
-    due = list(islice(next(filter(None, store.scan(WINDOW_DUE)), ()), STEP))
+    due = sorted(set(islice(chain.from_iterable(store.scan(WINDOW_DUE)), STEP)))
     stored = store.read(WINDOW_SCOPES, due)
     for name in due:
         progress = stored.get(name) or Progress()
