@@ -130,6 +130,16 @@ def test_scopes_are_calibrated_at_every_size(firms):
         assert np.abs(gaps).sum() / len(chances) < 0.06
 
 
+def test_a_fit_on_large_scopes_is_not_applied_to_a_small_one():
+    large = [event | {TENANT: f"firm{n % 2}"} for n, event in enumerate(tagged(1200))]
+    model, new = learned(large, fields=FIELDS, **SPEC), [{TENANT: "new", "text": t} for t in "pq"]
+    fit = model.predictor().calibration
+    model.learn_many(new * 2, [["p"], ["q"]] * 2)
+    assert model.predict_many(new) == [["p"], ["q"]]
+    assert model.predictor().calibration is fit
+    assert all(band.endswith("of 400") for band in fit.weights.tags.established)
+
+
 def test_quality_is_measured_by_each_scopes_tags(firms):
     store = firms[0]._model.store
     steps = quality.measure_sample(store.replica(), sample.examples(store))

@@ -27,6 +27,7 @@ MOST_TERMS = 12_000_000  # pairs × terms
 SHARED_PENALTY, BIAS_PENALTY, SLOPE_PENALTY = 1.0, 2.0, 25.0
 OWN_SLOPES = 2 * TERMS  # of each field's terms: those of its words and pairs
 LEAST_FOR_OWN = 10  # examples of a tag
+LEAST_FOR_BAND = 20  # examples, without which it is a newcomer
 MOST_STEPS, SETTLED = 25, 0.05
 STEP_WORK = 100_000_000  # multiplications between two yields
 REQUIRED_SHARE = 0.9
@@ -61,6 +62,9 @@ def fit(spec: Spec, tables: Tables, sample: Examples) -> Generator[None, None, T
     fields = list(function.columns.values())
     whole, _ = yield from _regress(pairs, fields, function.plain_weights, tags)
     parts = (yield from _parts(function, pairs, tags)) if len(fields) > 1 else None
+    if spec.scope:
+        having = np.bincount(pairs.tags, pairs.truth, len(tags))
+        tags = [band for band, count in zip(tags, having, strict=True) if count >= LEAST_FOR_BAND]
     return TagWeights(whole, tags, rivals, parts)
 
 

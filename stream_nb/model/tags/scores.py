@@ -1,7 +1,9 @@
 """Score each tag on its own: its log-odds are the terms of `kernels.tags`, each times a weight.
 
 A *newcomer* is a tag that the fit did not see, or saw too little of. Lifts over so small a prior
-are huge, so it goes by ‖d₊‖ alone: by features that come mostly with it.
+are huge, so it goes by ‖d₊‖ alone: by features that come mostly with it. Under `scope` it is a
+band that the fit saw too little of, as when the first small tenant joins some large ones. That goes
+by the plain formula, with weights that suit small tenants.
 """
 
 from collections.abc import Iterable, Iterator
@@ -27,6 +29,7 @@ Margin = tuple[str, str, float]  # a field, a feature and its weight
 
 PLAIN_WORDS, PLAIN_PAIRS = 6.0, 2.4  # the weights of Σ d / z, until there is a fit
 NEWCOMER_START, NEWCOMER_SLOPE = -6.0, 6.5
+NEW_BAND_START, NEW_BAND_PRIOR, NEW_BAND_SCALE = -1.0, 0.5, 1.25
 AT_ONCE = 4_000_000  # events × terms × tags
 KEPT_PATTERNS = 512
 _OF_CATEGORIES = k.SUM_L, k.SUM_D, k.UP_L, k.SIZE  # Of one feature, the others say no more.
@@ -62,6 +65,9 @@ class TagFunction(DecisionFunction):
                 self._newcomer[at + k.NORM_D] = 0 if table.group else NEWCOMER_SLOPE
                 terms = range(k.TERMS) if is_words else _OF_CATEGORIES
                 self.columns[table.field] += [at + term for term in terms]
+        if spec.scope:
+            self._newcomer = NEW_BAND_SCALE * self.plain_weights
+            self._newcomer[[k.CONSTANT, k.PRIOR]] = NEW_BAND_START, NEW_BAND_PRIOR
         self._kinds: list[str] | None = None
 
     def scores(self, bag: Bag, own: Ints = NOBODY) -> "TagScores":
