@@ -96,4 +96,4 @@ def table(data):
 if __name__ == "__main__":
     with threadpool_limits(1):
         for name in DATA:
-            print(*table(dataset(name)), sep="\n", end="\n\n")
+            print(*table(dataset(name, is_quick=False)), sep="\n", end="\n\n")

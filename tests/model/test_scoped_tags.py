@@ -162,6 +162,8 @@ def test_thresholds_and_relabel_name_a_tag_of_any_scope():
         *[[], ["Oil"], ["Oil"]] * 2,
         None,
     ]
+    [made] = model.predictions([{TENANT: "new", "text": "p"}])
+    assert "two different sets of tags" in made.reason
 
 
 def test_a_remembered_answer_follows_relabel():
