@@ -66,7 +66,7 @@ class Bench(ExitStack):
         It never rewrites its file, since that would be charged to whoever was running.
         """
         with (
-            RedisServer(scratch(), ("--auto-aof-rewrite-percentage", 0)) as server,
+            RedisServer(scratch(), options=("--auto-aof-rewrite-percentage", 0)) as server,
             redis.Redis.from_url(server.url) as client,
             closing(Kafka(self._broker.address, Client.CONFLUENT)) as kafka,
         ):
