@@ -12,6 +12,7 @@ from stream_nb.model.quality import Outcome, Quality
 SPEC = {"scope": "tenant"}
 SMALL, MEDIAN, TESTS = 300, 16, 30  # tenants; their labels; the events that each is tested on
 CLASSES, LABELS = 5, 20  # of each of many tenants
+FIRST = 300  # labels, which are of a few tenants, so that a learner can make its first fit on them
 
 
 def small_tenants(sources, seed=0):
@@ -38,7 +39,7 @@ def many_tenants(data, count):
         classes = pick.sample(names, min(CLASSES, len(names)))
         train += [_row(number, label, taught) for label in classes * (LABELS // CLASSES)]
         test += [_row(number, label, asked) for label in classes]
-    pick.shuffle(train)
+    train[FIRST:] = pick.sample(train[FIRST:], len(train[FIRST:]))
     pick.shuffle(test)
     return Dataset(data.name, train, test)
 
