@@ -5,8 +5,7 @@ change once a model has learned something; `differences` lists those. The rest o
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -16,11 +15,12 @@ from msgspec.structs import replace
 
 from stream_nb import limits
 from stream_nb.counts.scopes import qualified
-from stream_nb.errors import BadEvent, SpecError
+from stream_nb.errors import SpecError
 from stream_nb.fields import FIELD_TYPES, Field
 from stream_nb.fields.counted import Counted
 from stream_nb.fields.tag_sets import as_tags, by_tag, listed
-from stream_nb.fields.values import NORMALISATION, as_label, as_name, is_number
+from stream_nb.fields.values import NORMALISATION, as_label
+from stream_nb.spec.relabel import BY_CLASS, in_one_step, with_class_names
 from stream_nb.spec.shards import Shard
 from stream_nb.spelling import near_name
 from stream_nb.variants import VARIANTS, Variant
@@ -32,8 +32,6 @@ Name = Annotated[str, Meta(min_length=1)]
 MOST_FIELDS = 10_000
 MOST_EMBEDDED = 256
 MOST_FOR_TAGS = 32  # fields
-# The settings that may be tables of classes, and what each makes of the entries of merged ones.
-BY_CLASS: dict[str, Callable[[list[float]], float]] = {"prior": sum, "thresholds": max}
 _UNITS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
 
 
@@ -107,7 +105,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
         if settings.get("remember") and settings.get("corrections", True):
             settings.setdefault("identity", "id")  # A label that is only an id has no content.
         try:
-            spec = msgspec.convert(_with_class_names(settings), cls)
+            spec = msgspec.convert(with_class_names(settings), cls)
             spec._check_variant()
             spec = replace(
                 spec,
@@ -211,7 +209,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
         relabel = self.relabel
         if own := (self.relabel_within or {}).get(scope):  # It beats an entry for every scope.
             shared = {old: new for old, new in (relabel or {}).items() if old not in own.values()}
-            relabel = _in_one_step(shared | own)
+            relabel = in_one_step(shared | own)
         return replace(self, scope=None, shard=None, relabel=relabel, relabel_within=None)
 
     @cached_property
@@ -398,67 +396,6 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
                     f"`{key}` scores counted features, not numbers or vectors as in {name!r}; "
                     "use `binned` for a number, and text without `embed`"
                 )
-
-
-def _with_class_names(settings: dict[str, Any]) -> dict[str, Any]:
-    """A class may be given as the number or boolean that it is taught as."""
-    for key in BY_CLASS:
-        if isinstance(table := settings.get(key), Mapping):
-            settings[key] = {as_name(label): value for label, value in table.items()}
-    if is_number(fallback := settings.get("fallback")) or isinstance(fallback, bool):
-        settings["fallback"] = as_name(fallback)
-    if isinstance(classes := settings.get("classes"), list | tuple):
-        settings["classes"] = [_class_name("classes", name) for name in classes] or None
-    if isinstance(relabel := settings.get("relabel"), Mapping):
-        # Even an empty table stays. It keeps out releases that know nothing of merged classes.
-        settings["relabel"] = _in_one_step(relabel)
-        _follow(settings, settings["relabel"])
-    if tables := settings.get("relabel_within"):
-        tables = msgspec.convert(tables, dict[str, dict[Any, Any]])
-        by_scope = {scope: own for scope, table in tables.items() if (own := _in_one_step(table))}
-        settings["relabel_within"] = by_scope or None
-    return settings
-
-
-def _follow(settings: dict[str, Any], relabel: Mapping[Any, str | bool]) -> None:
-    """Lead the classes that other settings name through `relabel`, as labels are."""
-    for key, join in BY_CLASS.items():
-        if isinstance(table := settings.get(key), dict) and table.keys() & relabel:
-            joined = defaultdict(list)
-            for name, value in msgspec.convert(table, dict[str, float]).items():
-                joined[relabel.get(name, name)].append(value)
-            settings[key] = {name: join(values) for name, values in joined.items() if name} or None
-    if isinstance(fallback := settings.get("fallback"), str):
-        settings["fallback"] = relabel.get(fallback, fallback) or None
-    if isinstance(classes := settings.get("classes"), list):
-        names = dict.fromkeys(relabel.get(name, name) for name in classes)
-        settings["classes"] = list(filter(None, names)) or None
-
-
-def _in_one_step(relabel: Mapping[Any, Any]) -> dict[str, str | bool]:
-    """Lead each old name straight to its last one, so that relabelling twice changes nothing."""
-    steps: dict[str, str | bool] = {}
-    for old, new in relabel.items():
-        if new is True:
-            raise ValueError(f"`relabel` gives {old!r} a new name, or false")
-        steps[_class_name("relabel", old)] = new is not False and _class_name("relabel", new)
-    steps = {old: new for old, new in steps.items() if old != new}
-    for old, new in steps.items():
-        passed = {old}
-        while isinstance(new, str) and new in steps:
-            if new in passed:
-                raise ValueError(f"`relabel` leads from {new!r} back to it")
-            passed.add(new)
-            new = steps[new]
-        steps.update(dict.fromkeys(passed, new))
-    return steps
-
-
-def _class_name(key: str, value: object) -> str:
-    try:
-        return as_label(value)
-    except BadEvent as error:
-        raise ValueError(f"in `{key}`: {error}") from None
 
 
 def _by_name(fields: object) -> dict[str, dict[str, Any]]:
