@@ -40,10 +40,8 @@ RETRY_SECONDS = 1.0
 TURN_SECONDS = 5.0  # that an answer waits for the one before it
 READING_TIME = 0.2  # the share of the time that may go to reading, once the backlog is read
 RANKING_TIME, RANKED_AT_ONCE = 0.2, 250
-LISTED_ANSWERS, MOST_ANSWERS = (
-    20,
-    1000,
-)  # for each scope. The rest are held only until they are learned.
+# For each scope. Answers that are not listed are held only until they are learned.
+LISTED_ANSWERS, MOST_ANSWERS = 20, 1000
 CONFIRMS = HANDPICKED, b"console, confirming"
 
 AWAY = "Kafka, which carries the events and the answers, cannot be reached"

@@ -241,10 +241,8 @@ class Counts:
         self.labels: list[str] = self._about["label"][live].tolist()
         self.own_names = self._about["name"][live]  # an array of those, as their scopes know them
         self.order = np.concatenate([live, self._by_name[~is_live]])
-        self.ranks, self.spans = (
-            np.full(len(self.order), -1),
-            np.zeros((len(self.scopes) + 1, 2), int),
-        )
+        self.ranks = np.full(len(self.order), -1)
+        self.spans = np.zeros((len(self.scopes) + 1, 2), int)
         if self.is_scoped:
             scopes = self._about["scope"][live]
             firsts = np.flatnonzero(np.diff(scopes, prepend=0))

@@ -86,10 +86,8 @@ class LabelNumbers:
         if not self._numbers.keys().isdisjoint(new):
             return LabelNumbers(self._labels + new)
         more = copy(self)
-        more._labels, more._names = (
-            self._labels + new,
-            np.append(self._names, np.array(new, object)),
-        )
+        more._labels = self._labels + new
+        more._names = np.append(self._names, np.array(new, object))
         more._numbers = self._numbers | dict(zip(new, count(len(self) + 1)))
         more._current = np.append(self._current, more.of(new))
         return more

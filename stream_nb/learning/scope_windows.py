@@ -82,9 +82,8 @@ class ScopeWindows:
         window, by_scope = self._window, defaultdict[int, list[int | None]](list)
         for number, time in zip(self.numbers.tolist(), times, strict=False):
             by_scope[number].append(time)
-        for number, (progress, seen) in enumerate(
-            zip(self._progress, self.seen.tolist(), strict=True)
-        ):
+        for number, seen in enumerate(self.seen.tolist()):
+            progress = self._progress[number]
             progress.seen = moment = seen
             if window.by_time:
                 progress.clock = latest_times(progress.clock, by_scope[number], window.now)
@@ -96,9 +95,8 @@ class ScopeWindows:
     ) -> None:
         """Make a commit keep the events that enter slices, and drop those that leave."""
         scopes = self._hashes.searchsorted(numbers.scopes()[moves["label"]]).tolist()
-        spots = list(
-            zip(scopes, slices.tolist(), pool.fingerprints[moves["content"]].tolist(), strict=True)
-        )
+        fingerprints = pool.fingerprints[moves["content"]].tolist()
+        spots = list(zip(scopes, slices.tolist(), fingerprints, strict=True))
         keys = [_key(self._names[scope], slice, content) for scope, slice, content in spots]
         kept, order = self._store.read(WINDOW_EVENTS, set(keys)), dict[bytes, int | None]()
         columns = moves[["label", "round", "sign"]].tolist(), pool.pack(moves["content"])
@@ -177,7 +175,7 @@ def expire_all(writer: Writer) -> None:
 
 
 def sweep(store: Store, commit: Commit, scope: int, done: int) -> int:
-    """Drop the events of retired classes from a scope's next places. Tell how many those were."""
+    """Drop the events of retired classes from a scope's next places. Count the places read."""
     name = scope.to_bytes(8, "little")
     sizes = store.read(WINDOW_SCOPES, [name]).get(name, Progress()).sizes
     everywhere = ((slice, place) for slice in sorted(sizes) for place in range(sizes[slice]))

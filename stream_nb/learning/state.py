@@ -60,10 +60,8 @@ class StateReader:
     def read(self, batch: LabelBatch, now: int, *, judges: bool) -> State:
         replica, spec = self.replica, self.replica.spec
         if spec.scope and self._transfers != replica.meta.transfers:  # Keys may have been erased.
-            self.ledger, self.file_rows = (
-                Ledger(self._store, replica),
-                FileRows(self._store, replica),
-            )
+            self.ledger = Ledger(self._store, replica)
+            self.file_rows = FileRows(self._store, replica)
         window, pool = Window.of(replica, now), ContentPool.of(replica.tables, batch)
         lookup = self.ledger.look_up(batch.events, pool.fingerprints)
         file_rows = self.file_rows.look_up(batch, pool.fingerprints)

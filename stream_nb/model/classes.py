@@ -267,9 +267,8 @@ class ScopedNames(ClassNames):
         ordered = sorted(classes) if by_scope else []
         for scope, before in by_scope.items():
             theirs = spec.within(scope), names_within(scope, ordered)
-            for old, new in zip(
-                before, self.within(scope).reconciled(before, *theirs), strict=True
-            ):
+            after = self.within(scope).reconciled(before, *theirs)
+            for old, new in zip(before, after, strict=True):
                 if new != old:
                     names[qualified(scope, old)] = new and qualified(scope, new)
         return list(map(names.get, labels, labels)) if names else labels

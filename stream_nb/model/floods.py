@@ -112,9 +112,10 @@ class FloodGuard:
         bag = tables.unpack([repeat.content for repeat in repeats])
         labels, copies = [r.label for r in repeats], [r.excess for r in repeats]
         self._checksums, self._copies = set(_checksums(bag, tables)), dict[bytes, Floats]()
-        for content, label, excess_copies, _ in () if tables.is_scoped else repeats:
-            unseen = np.full(len(tables.labels), 1 / len(tables.labels))
-            self._copies.setdefault(content, unseen)[tables.labels.index(label)] += excess_copies
+        if not tables.is_scoped:
+            for content, label, excess, _ in repeats:
+                unseen = np.full(len(tables.labels), 1 / len(tables.labels))
+                self._copies.setdefault(content, unseen)[tables.labels.index(label)] += excess
         return tables.count(bag, np.arange(len(repeats)), labels, copies)
 
     def _find_discounts(self) -> Records:

@@ -129,9 +129,9 @@ class Scores:
     def names(self, classes: Ints) -> Any:
         """Name some classes, with one or a row for each event."""
         tables, scopes = self.function.tables, self.bag.scopes
-        return tables.own_names[
-            classes if scopes is None else (classes.T + tables.spans[scopes, 0]).T
-        ]
+        if scopes is None:
+            return tables.own_names[classes]
+        return tables.own_names[(classes.T + tables.spans[scopes, 0]).T]
 
     @property
     def joint(self) -> Floats:

@@ -76,7 +76,7 @@ class Tables(NamedCounts):
         return bag
 
     def within(self, bag: Bag, scopes: Ints) -> Bag:
-        """Give a bag to score, of what each event's scope knows. All must have as many classes."""
+        """Give a bag to score, of what each event's scope knows, for a group of `by_classes`."""
         by_value = np.tile(scopes, len(bag.present) // bag.events)
         rows = self.vocabulary.scoped(bag.rows, by_value.repeat(np.diff(bag.edges)), False)
         known = np.flatnonzero(rows)
@@ -92,9 +92,9 @@ class Tables(NamedCounts):
         return names
 
     def by_classes(self, scopes: Ints) -> Iterator[tuple[int, Ints]]:
-        """Group events whose scopes have as many classes, if that is two or more. Give that too.
+        """Group events by how many classes their scopes have, since those are scored together.
 
-        Those can be scored together.
+        Give each such number from two up, and the places of its events.
         """
         classes = self.spans[scopes, 1]
         order = np.lexsort((scopes, classes))
@@ -247,7 +247,7 @@ def _levelling(scopes: Ints, ranks: Ints, sizes: Ints, target: int) -> Ints:
     """Choose the rows to delete. With room for 70, scopes of 10, 40 and 90 keep 10, 30 and 30."""
     held = np.bincount(scopes, sizes).astype(np.int64)
     ordered = np.sort(held)
-    # If the smallest so many keep all they have, the others share the rest. The best share is it.
+    # Let the n smallest scopes keep all, and the others share the rest. The best n gives the level.
     level = np.max((target - np.cumsum(ordered) + ordered) // np.arange(len(held), 0, -1))
     rows = np.flatnonzero((sizes > 0) & (held > level)[scopes])
     rows = rows[np.lexsort((ranks[rows], scopes[rows]))]

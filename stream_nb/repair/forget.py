@@ -89,7 +89,8 @@ def erase(store: Store, requests: Sequence[Request]) -> None:
     if search.remembered:
         store.remembered.delete(search.remembered)
     if trainer.replica.spec.window:
-        (scope_windows.expire_all if trainer.replica.spec.scope else merge_all)(trainer.writer)
+        settle = scope_windows.expire_all if trainer.replica.spec.scope else merge_all
+        settle(trainer.writer)
     trainer.writer.commit(lambda replica: _last_step(search, replica))
 
 

@@ -69,7 +69,7 @@ def discounts(tables: Tables, fit: Fit | None) -> dict[bytes, bytes | None]:
 
 
 def _is_read_in_part(tables: Tables) -> bool:
-    """A scoped model is not. These lie outside commits, so they could outlast an erased scope."""
+    """Not under `scope`: summaries are stored outside commits, so could outlast an erasure."""
     return tables.size >= LARGE and not tables.is_scoped
 
 

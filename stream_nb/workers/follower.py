@@ -62,7 +62,10 @@ class Follower:
         with replica.lock:
             classes = replica.spec.by_name(replica.tables.classes)
             name = max(classes, key=classes.__getitem__, default=None)
-        return unqualified(name)[::-1] if name and replica.spec.scope else (name, None)
+        if name and replica.spec.scope:
+            scope, own = unqualified(name)
+            return own, scope
+        return name, None
 
     @contextmanager
     def predictor(self, replica: Replica | None = None) -> Iterator[Predictor | None]:

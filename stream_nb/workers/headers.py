@@ -65,9 +65,10 @@ class Recipient(NamedTuple):
         if self.role == "scorer" and undo_step(record):  # It has scored the original.
             return False
         named = [value for name, value in record.headers if name == RESENT_FOR]
-        return not named or any(
-            str(me).encode() in named for me in (self, self.alone(), self.alone()._replace(role=""))
-        )
+        if not named:
+            return True
+        names = self, self.alone(), self.alone()._replace(role="")
+        return any(str(name).encode() in named for name in names)
 
     def alone(self) -> Self:
         return self._replace(shards="")

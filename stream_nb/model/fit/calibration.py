@@ -241,7 +241,7 @@ class Fit(Struct, frozen=True, dict=True):
         else:
             kinds, sizes = np.arange(len(chosen)), scores.priors[2].sum(axis=1)
             terms = _youth_terms(youth(scores), chances)
-            known = abs(scores.known)  # None is `CALIBRATED`, since its class may be yet to come.
+            known = abs(scores.known)  # This undoes `CALIBRATED`: the class may be yet to come.
             odds = self._odds(scores.function.tables.scope_digests)[scores.bag.scopes]
             odds *= np.exp(terms[:, : len(self.slopes)] @ self.slopes)
         shown = self._knots, odds, sizes, float(self.trials)

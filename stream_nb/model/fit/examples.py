@@ -83,7 +83,7 @@ class Examples:
         self.copies_read = np.maximum(read[at], 1) * self.copies / copies[at]
         self._left_out = np.ones_like(self.copies) if by_chance else self.copies
         self._scopes = self._scopes[at]
-        self.widest = int(tables.spans[self._scopes, 1].max(initial=2))  # scope, in classes
+        self.widest = int(tables.spans[self._scopes, 1].max(initial=2))  # a scope's classes
         self._order = np.lexsort((self._left_out, kinds[at], tables.spans[self._scopes, 1]))
         worth = self.copies_read if by_chance else np.ones(len(at))
         self.trials = min(round(worth.sum()), MOST_TRIALS)
@@ -126,12 +126,12 @@ class Examples:
         elif among:
             is_wanted &= list(map(set(among).__contains__, labels))
         places = places[is_wanted]
-        if not tables.is_scoped:
-            yield from map(self._chunk, [places] if len(places) else [])
-            return
-        for classes, group in tables.by_classes(self._scopes[places]):
-            for some in batches(places[group].tolist(), tables, len(group), classes):
-                yield self._chunk(np.array(some))
+        if tables.is_scoped:
+            for classes, group in tables.by_classes(self._scopes[places]):
+                for some in batches(places[group].tolist(), tables, len(group), classes):
+                    yield self._chunk(np.array(some))
+        elif len(places):
+            yield self._chunk(places)
 
     def _chunk(self, places: Ints) -> Chunk:
         tables, taken = self._tables, places.tolist()
@@ -143,9 +143,8 @@ class Examples:
         if tables.spec.multilabel and tables.is_scoped:
             names = tables.own_names[tables.spans[bag.scopes, 0] + ranks]
             return Chunk(places, bag, own, names.tolist())
-        return Chunk(
-            places, bag, own, list(map(tables.classes_of(bag).__getitem__, ranks.tolist()))
-        )
+        classes = tables.classes_of(bag)
+        return Chunk(places, bag, own, [classes[rank] for rank in ranks.tolist()])
 
 
 def ranks_of(some: Collection[str], classes: Sequence[str]) -> Ints:

@@ -114,8 +114,10 @@ def _tolerance(
 
 
 def _spreads(plain: DecisionFunction, sample: Examples) -> Generator[None, None, dict[str, Fitted]]:
+    if not plain.tables.tails.size:
+        return {}
     dense, spreads = plain.tables.tails.unpack(sample.contents), {}
-    for evidence in plain.evidence if plain.tables.tails.size else ():
+    for evidence in plain.evidence:
         blank = plain.tables.unpack(sample.contents[:1], learn=False)
         ranks = {label: rank for rank, label in enumerate(plain.tables.labels)}  # as they now are
         classes = np.array([ranks.get(label, 0) for label in sample.labels])

@@ -171,9 +171,8 @@ def _detect_encoding(content: io.BufferedReader) -> str:
 def _is_damaged_utf8(head: bytes) -> bool:
     """Tell whether a few bytes are not UTF-8, among many characters outside ASCII that are."""
     strays = others = 0
-    for text in codecs.iterdecode(
-        iter(partial(io.BytesIO(head).read, 1 << 16), b""), "utf-8", "replace"
-    ):
+    pieces = iter(partial(io.BytesIO(head).read, 1 << 16), b"")
+    for text in codecs.iterdecode(pieces, "utf-8", "replace"):
         strays += text.count("\ufffd")
         others += len(text) - len(text.encode("ascii", "ignore"))
     return 0 < _MOSTLY_UTF8 * strays < others and b"\0" not in head
