@@ -1,10 +1,10 @@
 """A scope's window holds what a model of its own would, whatever the other scopes do."""
 
 import random
-from contextlib import closing
 
 import pytest
 
+from stream_nb import Classifier
 from stream_nb.errors import StreamNBError
 from stream_nb.kernels.ledger import SUBTRACT
 from stream_nb.learning import scope_windows
@@ -15,18 +15,16 @@ from stream_nb.repair.scopes import erase_scope
 from stream_nb.spec import AS_STORED
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import now
-from stream_nb.store.redis import RedisStore
 from stream_nb.store.schema import WINDOW_DUE, WINDOW_EVENTS, WINDOW_ORDER, WINDOW_SCOPES
-from tests.learning.helpers import DAY, START, coming_from, teacher_of
+from tests.learning.helpers import DAY, START, coming_from, prune, teacher_of
 from tests.model.tenants import TENANT
 
 TABLES = WINDOW_SCOPES, WINDOW_EVENTS, WINDOW_ORDER, WINDOW_DUE
 
 
 @pytest.fixture
-def store(redis_url, name):
-    with closing(RedisStore(redis_url, name)) as opened:
-        yield opened
+def store(reach):
+    return reach()
 
 
 def records(scope, numbers, labels="xyz", at=None):
@@ -159,3 +157,20 @@ def test_nothing_is_kept_of_what_is_forgotten_retired_or_erased(store, spec, mon
     teacher.trainer.refresh()
     teacher.teach(*records("a", range(3), "x"))
     assert teacher.classes == {"a:x": 3, "b:x": 1}
+
+
+def test_the_library_keeps_each_scopes_last_tags():
+    model = Classifier(scope=TENANT, multilabel=True, window=2)
+    model.learn_many([{TENANT: "a", "text": tag} for tag in "pq"], [["p"], ["q"]])
+    for tag in "pqrs":
+        model.learn_one({TENANT: "b", "text": tag}, [tag])
+    known = model.predict_proba_many([{TENANT: scope, "text": "p"} for scope in "ab"])
+    assert list(map(sorted, known)) == [["p", "q"], ["r", "s"]]
+
+
+def test_an_event_that_expires_takes_nothing_that_was_counted_since_a_pruning():
+    teacher = teacher_of(MemoryStore(), scope=TENANT, window=2)
+    teacher.teach(*records("a", [0], "x"))
+    prune(teacher.trainer, 0)
+    teacher.teach(*records("a", [1, 2], "x"))
+    assert teacher.words("a:x") == {"shared": 2, "only1": 1, "only2": 1}

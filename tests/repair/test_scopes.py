@@ -428,6 +428,27 @@ def test_forget_finds_the_shard_and_undo_keeps_to_its_own(pipeline, tmp_path):
     assert (stored_counts(pipeline, second), pipeline.version()) == ({}, version)
 
 
+def test_labels_are_undone_in_each_scopes_window_after_a_learner_is_killed(pipeline):
+    def sent(scope, numbers, label, **more):
+        return [{TENANT: scope, "id": n, "text": f"w{n}", "label": label, **more} for n in numbers]
+
+    pipeline.create_topics()
+    pipeline.broker.send(pipeline.labels, sent("a", range(3), "x") + sent("b", range(20), "x"))
+    learner = pipeline.start("learn", pipeline.spec(f'scope = "{TENANT}"\nwindow = 5'))
+    pipeline.until_learned()
+    wrong = sent("a", [0], "y", by="bot") + sent("b", [20, 21], "y", by="bot")
+    pipeline.broker.send(pipeline.labels, wrong)
+    learner.kill()
+    pipeline.run("learn")
+    assert pipeline.table("classes") == {"a:x": "2", "a:y": "1", "b:x": "3", "b:y": "2"}
+
+    asked(pipeline, "undo", f"--topic={pipeline.labels}", "--where=by=bot", "--yes")
+    pipeline.broker.send(pipeline.labels, sent("b", range(22, 27), "z"))
+    pipeline.run("learn")
+    assert pipeline.table("classes") == {"a:x": "3", "b:z": "5"}
+    assert pipeline.table("counts:text:a:x")["w0"] == "1"
+
+
 # Limits that all scopes share.
 
 
