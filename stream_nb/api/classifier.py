@@ -40,7 +40,7 @@ class Verbs:
 
     def learn_one(self, event: EventLike, label: object) -> None:
         with self._learning() as learner:
-            name = self._labels.spell(label, learner.reader.spec)
+            name = reading.spelled(learner.reader, event, label, self._labels)
             _teach(learner, reading.labelled(learner.labels, event, name))
 
     def learn_many(self, events: Iterable[EventLike], labels: Iterable[object]) -> None:
@@ -60,10 +60,11 @@ class Verbs:
     def predict_one(self, event: EventLike) -> Any:
         """Give the likeliest label or a list of tags, or None if the model abstains."""
         with self._held(labels_only=True) as predictor:
-            read = Events.only(reading.one(self._reader_of(predictor), event))
+            one = reading.one(self._reader_of(predictor), event)
+            read = Events.only(one)
             if isinstance(predictor, TagPredictor):
                 return self._tags(predictor, [read])[0]
-            return self._labels[predictor.labels(read)[0]]
+            return self._labels.of(predictor.labels(read)[0], one.scope)
 
     def predict_many(self, events: Iterable[EventLike]) -> list[Any]:
         taught, events = self._labels, self._ready(events)
@@ -71,8 +72,11 @@ class Verbs:
             read = reading.many(self._reader_of(predictor), events)
             if isinstance(predictor, TagPredictor):
                 return self._tags(predictor, read)
-            names = list(chain.from_iterable(map(predictor.labels, read)))
-            return list(map({name: taught[name] for name in set(names)}.get, names))
+            made: list[Any] = []
+            for batch in read:
+                names, scopes = predictor.labels(batch), batch.scopes
+                made += map(taught.of, names, scopes) if scopes else map(taught.get, names, names)
+            return made
 
     def predict_proba_one(self, event: EventLike) -> dict[Any, float]:
         """Give each label's probability, calibrated once there is enough data. Untrained: {}."""
@@ -88,7 +92,7 @@ class Verbs:
                     made += [{} for _ in batch.ids]
                     continue
                 for scored in predictor.scored(batch):
-                    labels = [self._labels[name] for name in scored.classes]
+                    labels = [self._labels.of(name, scope) for name in scored.classes]
                     rows = predictor.probabilities(scored).tolist()
                     made += map(dict, map(zip, repeat(labels), rows))
         return made
@@ -117,8 +121,13 @@ class Verbs:
             return predictor.explanation(scores, 0, name)
 
     def _tags(self, predictor: TagPredictor, read: Iterable[Events]) -> list[Any]:
-        found = chain.from_iterable(map(predictor.tags, read))
-        return [tags and list(map(self._labels.__getitem__, tags)) for tags in found]
+        return [
+            tags and [self._labels.of(tag, scope) for tag in tags]
+            for batch in read
+            for tags, scope in zip(
+                predictor.tags(batch), batch.scopes or repeat(None), strict=False
+            )
+        ]
 
     @property
     def _raw_memory_usage(self) -> int:
@@ -159,7 +168,7 @@ class Classifier(Verbs):
     def _begin(self, model: LocalModel, labels: Labels) -> None:
         super().__init__(labels)
         self._model = model
-        labels.adopt(model.trainer.replica.meta.label_values)
+        labels.adopt(model.trainer.replica)
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
@@ -194,9 +203,8 @@ class Classifier(Verbs):
     def learn_one(self, event: EventLike, label: object) -> None:
         """There is nothing to hold here, so it spares each label the cost of a `with`."""
         model, reader = self._model, self._model.labels
-        _teach(
-            model, reading.labelled(reader, event, self._labels.spell(label, reader.events.spec))
-        )
+        name = reading.spelled(reader.events, event, label, self._labels)
+        _teach(model, reading.labelled(reader, event, name))
 
     def predictor(self, *, calibrated: bool = True) -> Predictor:
         """Give the model as it stands, for scoring events that are already read."""

@@ -91,7 +91,7 @@ class LiveClassifier(Verbs):
         model = self._connection.model
         with model.held() as predictor:
             if model.replica:
-                self._labels.adopt(model.replica.meta.label_values)
+                self._labels.adopt(model.replica)
             yield predictor
 
     @contextmanager
@@ -101,6 +101,7 @@ class LiveClassifier(Verbs):
         with connection.writing, ExitStack() as at_the_end:  # Its calls run from the last up.
             at_the_end.callback(connection.publish)
             learner = connection.learner()
+            self._labels.adopt(learner.trainer.replica)
             at_the_end.callback(learner.predictor)  # It commits, and fits if that is due.
             at_the_end.callback(self._labels.save_in, learner.trainer.writer)
             yield learner

@@ -5,18 +5,17 @@ change of classes that retires all of the scope's, which any writer finishes if 
 killed: see `repair.classes` and `learning.transfer`.
 """
 
-from collections.abc import Iterable
 from functools import partial
 
 import msgspec
 from msgspec import Struct
 
-from stream_nb.counts.scopes import qualified, unqualified, within
+from stream_nb.counts.scopes import qualified, within
 from stream_nb.learning.keys import LabelNumbers, hashed
 from stream_nb.learning.trainer import Trainer
 from stream_nb.repair.classes import RETIRED, switching, with_own_relabel
 from stream_nb.repair.forget import waiting_labels
-from stream_nb.spec import AS_STORED, Spec
+from stream_nb.spec import AS_STORED
 from stream_nb.store.protocol import Commit, Store
 from stream_nb.store.replica import Replica
 from stream_nb.store.schema import WAITING
@@ -69,12 +68,7 @@ def _retiring_all(trainer: Trainer, scope: str, replica: Replica) -> Commit:
     transfer = Transfer(retired, sweep=Sweep(int(hashed([scope])[0]), erases=True))
     commit = switching(trainer, replica, with_own_relabel(replica.spec, scope, {}), transfer)
     commit.meta.changes += 1
-    if stored := replica.meta.label_values:  # The library's, which all scopes share.
-        used = _own_names(replica.spec, filter(None, set(labels) - retired.keys()))
-        values = {name: v for name, v in msgspec.json.decode(stored).items() if name in used}
+    if stored := replica.meta.label_values:
+        values = {k: v for k, v in msgspec.json.decode(stored).items() if not k.startswith(prefix)}
         commit.meta.label_values = msgspec.json.encode(values).decode()
     return commit
-
-
-def _own_names(spec: Spec, labels: Iterable[str]) -> set[str]:
-    return {unqualified(name)[1] for name in spec.by_name(dict.fromkeys(labels, 1))}

@@ -3,6 +3,7 @@
 import msgspec
 import pytest
 
+from stream_nb import Classifier
 from stream_nb.api.model import Model
 from stream_nb.api.overview import LARGEST
 from stream_nb.errors import StreamNBError
@@ -62,3 +63,20 @@ def test_quality_over_scopes_keeps_their_tags_apart():
     quality = Quality.of(outcomes, multilabel=True, scoped=True)
     assert (quality.baseline, quality.micro_f1, quality.macro_f1) == (1, 0.5, 1 / 3)
     assert Quality.of([outcomes[0].own()], multilabel=True).classes.keys() == {"x", "y"}
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_each_scope_gets_back_the_labels_that_it_taught(tmp_path, multilabel):
+    taught = {"a": [1, " Spam "], "b": ["1", "Spam"], "c": [1.0, "Spam  "]}
+    events = [{TENANT: scope, "text": text} for scope in taught for text in ("one", "junk")]
+    values = [label for labels in taught.values() for label in labels]
+    labels = [[label] for label in values] if multilabel else values
+    model = Classifier(scope=TENANT, multilabel=multilabel)
+    model.learn_many(events * 5, labels * 5)
+    model.learn_one(events[2], labels[2])
+    model.save(tmp_path / "m.snb")
+    for each in model, Classifier.load(tmp_path / "m.snb"):
+        assert repr(each.predict_many(events)) == repr(labels)
+        assert repr(list(map(each.predict_one, events))) == repr(labels)
+        likeliest = [max(chances, key=chances.get) for chances in each.predict_proba_many(events)]
+        assert repr(likeliest) == repr(values)

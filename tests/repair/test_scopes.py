@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 import redis
 
-from stream_nb import shard_of
+from stream_nb import connect, shard_of
 from stream_nb.counts.scopes import qualified
 from stream_nb.errors import StreamNBError
 from stream_nb.learning import scope_windows, transfer
@@ -205,12 +205,19 @@ def test_an_erased_scope_makes_room_in_a_full_ledger(trained):
     assert [sum(classes_in(scope, store).values()) for scope in "ab"] == [20, 60]
 
 
-def test_the_values_that_the_library_was_taught_go_unless_another_scope_has_them(redis_url, name):
-    rows = [{TENANT: s, "text": "a", "label": n} for s, n in (("a", 8675309), ("a", 7), ("b", 7))]
-    teach(redis_url, name, rows, scope=TENANT)
-    run("forget", "--scope=a", "--store", redis_url, "--model", name)
-    with closing(open_store(redis_url, name, writable=True)) as store:
-        assert json.loads(store.meta().label_values) == {"7": 7}
+def test_the_values_that_the_library_was_taught_go_and_a_program_brings_none_back(redis_url, name):
+    def stored():
+        with closing(open_store(redis_url, name, writable=True)) as store:
+            return json.loads(store.meta().label_values)
+
+    with connect(redis_url, name, scope=TENANT) as model:
+        model.learn_many([{TENANT: s, "text": "a"} for s in "aab"], [8675309, 7, 7])
+        run("forget", "--scope=a", "--store", redis_url, "--model", name)
+        assert stored() == {"b:7": 7}
+        model.learn_one({TENANT: "b", "text": "a"}, 8)
+        assert stored() == {"b:7": 7, "b:8": 8}
+        model.learn_one({TENANT: "a", "text": "a"}, 7)
+        assert stored() == {"b:7": 7, "b:8": 8, "a:7": 7}
 
 
 @pytest.mark.parametrize("way", ["id", "ids", "event", "own event", "events", "own events"])
