@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from stream_nb.analysis.thresholds import Guesses
-from stream_nb.counts.scopes import unqualified
+from stream_nb.counts.scopes import own_name
 from stream_nb.errors import BadEvent, Reason, StreamNBError
 from stream_nb.learning.labels import Labelled
 from stream_nb.learning.local import LocalModel
@@ -172,7 +172,7 @@ class _Tests:
         counted = [str(row.label) for row in rows]
         if predictor.untrained_in(scope):
             return [Outcome(label, None, 0.0) for label in counted]
-        labels = [unqualified(label)[1] for label in counted] if scope else counted
+        labels = [own_name(label) for label in counted] if scope else counted
         events = [row.event for row in rows]
         scores = predictor.scores(events)
         predictions = predictor.predict_scored(events, scores)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType
 
-from stream_nb.counts.scopes import unqualified
+from stream_nb.counts.scopes import scope_name
 from stream_nb.errors import NoModel, StreamNBError
 from stream_nb.store import open_directory, open_store
 from stream_nb.store.protocol import Alias, Store
@@ -40,7 +40,7 @@ class ModelSummary(Struct):
             fields=list(spec.fields),
             events=sum(classes.values()),
             classes=len(spec.by_name(classes)),
-            scopes=len({unqualified(name)[0] for name in classes}) if spec.scope else UNSET,
+            scopes=len({scope_name(name) for name in classes}) if spec.scope else UNSET,
             topics=sorted({topic_of(name) for name in partitions}),
         )
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 
-from stream_nb.counts.scopes import qualified, unqualified
+from stream_nb.counts.scopes import qualified, scope_name
 from stream_nb.counts.table import escaped
 from stream_nb.kernels.matrix import COUNTS
 from stream_nb.learning import quality
@@ -42,11 +42,11 @@ class Scopes(Struct):
 
     @classmethod
     def of(cls, tables: Tables) -> Self:
-        firsts, sizes = tables.spans[tables.spans[:, 1] > 0].T
+        firsts, sizes = tables.spans[tables.widths > 0].T
         before = np.cumsum(np.append(0, tables.matrix.totals["sum"][-1, COUNTS, tables.order]))
         events = before[firsts + sizes] - before[firsts]
         order = np.lexsort((firsts, -events))[:LARGEST]
-        largest = {unqualified(tables.labels[firsts[n]])[0]: int(events[n]) for n in order}
+        largest = {scope_name(tables.labels[firsts[n]]): int(events[n]) for n in order}
         return cls(len(firsts), len(tables.labels), largest)
 
 
@@ -116,10 +116,10 @@ class Overview(Struct):
 
     def _narrow(self, tables: Tables, spec: Spec, scope: str) -> None:
         number, own = scope_number(tables, scope), spec.within(scope)
-        first, size = tables.spans[number]
-        totals = tables.matrix.totals[:, :, tables.order[first : first + size]]
+        span = tables.span_of(scope)
+        totals = tables.matrix.totals[:, :, tables.order[span]]
         *by_field, by_class = totals["sum"][tables.layout.streamed :, COUNTS].tolist()
-        classes = dict(zip(tables.own_names[first : first + size], by_class, strict=True))
+        classes = dict(zip(tables.own_names[span], by_class, strict=True))
         self.scope, self.spec = scope, own.settings() | {"scope": spec.scope}
         self.events, self.classes = sum(by_class), _largest_first(own.by_name(classes))
         shares = (sum(having) / max(self.events, 1) for having in by_field)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from msgspec.structs import replace
 
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile
@@ -57,7 +56,7 @@ def suspects(
         o.check_scope(opened, scope)
         search = Search(opened, limit, scope)
         if rows:
-            checked = partial(checked_row, EventReader(replace(search.spec, shard=None)))
+            checked = partial(checked_row, EventReader(search.spec.unsharded()))
             search.in_rows(rows.read(search.spec, checked, doing="Testing"))
         elif topic:
             with kafka.connect() as brokers, progress("Testing", None):

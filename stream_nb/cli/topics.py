@@ -72,7 +72,7 @@ def feed(
     overrides = o.overrides(spec, label, text)
     stored = _spec_of(model or o.MODEL, store or o.STORE) if model or store else None
     asked = overrides.replacing(stored) if stored else overrides.fresh()
-    reader = EventReader(msgspec.structs.replace(asked, shard=None))  # A topic is every shard's.
+    reader = EventReader(asked.unsharded())
     encode, rows, sent = encoder(format), InputFile(file, reading), 0
     saw_label = saw_id = False
 

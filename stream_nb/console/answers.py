@@ -19,7 +19,7 @@ from msgspec import Struct
 
 from stream_nb.api.model import LiveModel
 from stream_nb.console import fence
-from stream_nb.counts.scopes import qualified, unqualified
+from stream_nb.counts.scopes import own_name, qualified
 from stream_nb.errors import BadEvent
 from stream_nb.fields import Text
 from stream_nb.fields.values import as_name
@@ -65,7 +65,7 @@ class Answered(Struct):
 def own_label(labelled: Labelled) -> str | None:
     """Give a label as people know it, without its scope."""
     label = labelled.label
-    return unqualified(label)[1] if label and labelled.event.scope else label
+    return own_name(label) if label and labelled.event.scope else label
 
 
 class Answers:

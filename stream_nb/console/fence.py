@@ -70,7 +70,4 @@ def claimed(reader: EventReader, data: dict[str, Any], scope: str | None) -> dic
 
 def classes_in(tables: Tables, scope: str | None) -> list[str]:
     """List one scope's classes, still qualified, without reading the others."""
-    if not scope:
-        return list(tables.labels)
-    first, size = tables.spans[tables.scopes.get(scope, 0)]
-    return tables.labels[first : first + size]
+    return tables.labels[tables.span_of(scope)] if scope else list(tables.labels)

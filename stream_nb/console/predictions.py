@@ -107,7 +107,7 @@ def _listed(predictor: Predictor, events: Events, options: Options) -> int:
     tables = predictor.tables
     if not events.scopes:
         return len(tables.labels)
-    classes = tables.spans[tables.scope_numbers(events.scopes), 1]
+    classes = tables.widths[tables.scope_numbers(events.scopes)]
     return math.ceil(float(classes.clip(max=options.top).mean()))
 
 

@@ -107,6 +107,11 @@ class Counts:
         return int(self.matrix.totals["sum"][-1, COUNTS].sum())
 
     @property
+    def widths(self) -> Ints:
+        """The number of classes, by scope."""
+        return self.spans[:, 1]
+
+    @property
     def size(self) -> int:
         """The number of stored counts, which the budget limits."""
         return int(self.matrix.totals["cells"][self.prunable].sum())
@@ -137,6 +142,11 @@ class Counts:
             self._keep_totals(np.arange(self.matrix.totals.shape[2]), 2 * len(columns))
         self._arrange()
         return self.columns_of(labels)
+
+    def span_of(self, scope: str) -> slice:
+        """Tell where a scope's classes are in `order`, `labels` and `own_names`."""
+        first, width = self.spans[self.scopes.get(scope, 0)].tolist()
+        return slice(first, first + width)
 
     def scoped(self, delta: Delta) -> Delta:
         """Move each cell of a delta from its feature's base to the row in its class's scope."""

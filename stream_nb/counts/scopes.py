@@ -30,6 +30,14 @@ def unqualified(name: str) -> tuple[str, str]:
     return unquote(scope) if "%" in scope else scope, own
 
 
+def scope_name(name: str) -> str:
+    return unqualified(name)[0]
+
+
+def own_name(name: str) -> str:
+    return unqualified(name)[1]
+
+
 def within(scope: str, by_class: Mapping[str, V]) -> dict[str, V]:
     """Give one scope's part of a table of classes, under its own names."""
     prefix = qualified(scope, "")

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_nb.counts.scopes import unqualified
+from stream_nb.counts.scopes import scope_name
 from stream_nb.fields.values import as_text
 from stream_nb.kernels.types import Ints, Records
 from stream_nb.learning.keys import hashed, scope_marks
@@ -92,7 +92,7 @@ class FileRows:
         chosen, spec = by_cells.copy(), self._replica.spec
         relabel = spec.own_relabel if spec.scope else spec.relabel or {}
         swaps = hashed(list(relabel)) ^ hashed(list(map(str, relabel.values())))
-        owners = scope_marks([unqualified(old)[0] if spec.scope else "" for old in relabel])
+        owners = scope_marks([scope_name(old) if spec.scope else "" for old in relabel])
         concerned = (np.flatnonzero(marks == owner) for owner in owners)
         for swap, rows in [*zip(swaps, concerned, strict=True), (np.uint64(0), slice(None))]:
             for other in (by_cells[rows] ^ swap, by_content[rows] ^ swap):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.counts.scopes import unqualified
+from stream_nb.counts.scopes import scope_name
 from stream_nb.kernels.keys import hash_names
 from stream_nb.kernels.streams import NAME_END
 from stream_nb.kernels.types import Ints
@@ -124,5 +124,5 @@ class LabelNumbers:
     def scopes(self) -> Ints:
         """Give the hash of each number's scope, if the labels are qualified."""
         if new := self._labels[len(self._scopes) - 1 :]:
-            self._scopes = np.append(self._scopes, hashed([unqualified(label)[0] for label in new]))
+            self._scopes = np.append(self._scopes, hashed([scope_name(label) for label in new]))
         return self._scopes

@@ -25,7 +25,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.counts.scopes import unqualified
+from stream_nb.counts.scopes import scope_name
 from stream_nb.errors import StreamNBError
 from stream_nb.kernels.ledger import BACKFILL, ENTRY, VERSIONED
 from stream_nb.kernels.types import Floats, Ints, Mask, Records
@@ -156,7 +156,7 @@ def add_precedence(entries: Records, details: Sequence[Details]) -> None:
 def mark_scopes(entries: Records, events: Events, lookup: Lookup) -> None:
     """An entry with no label has no use for its `round`, which then tells its scope instead."""
     slots = np.flatnonzero((entries["label"] == NO_LABEL) & (entries["key"] > 0))
-    scopes = [unqualified(str(events.ids[i]))[0] for i in lookup.first[slots].tolist()]
+    scopes = [scope_name(str(events.ids[i])) for i in lookup.first[slots].tolist()]
     entries["round"][slots] = scope_marks(scopes)
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.counts.scopes import qualified, unqualified
+from stream_nb.counts.scopes import qualified, scope_name
 from stream_nb.kernels.types import Floats, Ints, Records
 from stream_nb.learning.keys import NO_LABEL, LabelNumbers, topic_hashes
 from stream_nb.learning.labels import LabelBatch, Origins
@@ -188,7 +188,7 @@ def measure_sample(
         predictor = replica.predictor()
         scores = predictor.function.scores(bag, own)
         labels = [sample.labels[place] for place in places.tolist()]
-        scopes = [replica.spec.scope and unqualified(label)[0] for label in labels]
+        scopes = [replica.spec.scope and scope_name(label) for label in labels]
         served = predictor.predict_scored([Event(None, [], scope) for scope in scopes], scores)
         for label, prediction, n in zip(labels, served, times[places], strict=True):
             outcomes += [Outcome.of(label, prediction)] * n

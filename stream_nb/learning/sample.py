@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.counts.scopes import names_within, qualified, unqualified
+from stream_nb.counts.scopes import names_within, qualified, scope_name
 from stream_nb.kernels.sample import ROW, lowest, merge
 from stream_nb.kernels.types import Ints, Mask, Records
 from stream_nb.learning.contents import ContentPool
@@ -219,7 +219,7 @@ def _list_repeats(
         # A class that has little else, such as one fixed price, stays as large as the others are.
         rivals = ordered
         if tables.is_scoped:
-            scope = unqualified(label)[0]
+            scope = scope_name(label)
             rivals = [qualified(scope, name) for name in names_within(scope, ordered)]
         typical = (sum(map(classes.__getitem__, rivals)) - classes[label]) / max(len(rivals) - 1, 1)
         least = typical * most / copied[label] / (1 + others / 5) ** 2

@@ -13,7 +13,7 @@ from contextlib import suppress
 from itertools import islice
 
 from stream_nb import limits
-from stream_nb.counts.scopes import names_within, qualified, unqualified
+from stream_nb.counts.scopes import names_within, qualified, scope_name, unqualified
 from stream_nb.errors import BadEvent, Reason
 from stream_nb.fields.tag_sets import relabelled, spelled, tags_of
 from stream_nb.fields.values import folded_name
@@ -291,7 +291,7 @@ class ScopedNames(ClassNames):
     def _make_room(self, scope: str) -> None:
         if len(self.classes) < limits.SCOPES:
             return
-        self._scopes = self._scopes or {unqualified(name)[0] for name in self.classes}
+        self._scopes = self._scopes or {scope_name(name) for name in self.classes}
         if len(self._scopes) >= limits.SCOPES:
             most = f"the model has {limits.SCOPES:,} scopes, which is the limit; use more shards"
             raise BadEvent(Reason.TOO_MANY_CLASSES, most)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import UNSET, Struct
 
-from stream_nb.counts.scopes import unqualified
+from stream_nb.counts.scopes import own_name, unqualified
 from stream_nb.fields.tag_sets import tags_of
 from stream_nb.model.predictions import Prediction
 
@@ -28,8 +28,8 @@ class Outcome(NamedTuple):
 
     def own(self) -> "Outcome":
         """Give a scope's outcome under the names that the scope knows."""
-        predicted = self.predicted and unqualified(self.predicted)[1]
-        return self._replace(label=unqualified(self.label)[1], predicted=predicted)
+        predicted = self.predicted and own_name(self.predicted)
+        return self._replace(label=own_name(self.label), predicted=predicted)
 
 
 class ClassQuality(Struct):

@@ -96,7 +96,7 @@ class Tables(NamedCounts):
 
         Give each such number from two up, and the places of its events.
         """
-        classes = self.spans[scopes, 1]
+        classes = self.widths[scopes]
         order = np.lexsort((scopes, classes))
         order = order[classes[order] > 1]
         for some in np.split(order, np.flatnonzero(np.diff(classes[order], prepend=0)))[1:]:

@@ -17,7 +17,7 @@ from typing import Any
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from stream_nb.counts.scopes import qualified, unqualified, within
+from stream_nb.counts.scopes import qualified, scope_name, within
 from stream_nb.errors import StreamNBError
 from stream_nb.fields.tag_sets import relabelled
 from stream_nb.fields.values import as_label
@@ -77,9 +77,9 @@ def scope_sizes(store: Store) -> dict[str, ScopeSize]:
     meta, sizes = store.meta(), defaultdict[str, ScopeSize](ScopeSize)
     counted = _counted(store, meta)
     for name, events in counted.items():
-        sizes[unqualified(name)[0]].events += events
+        sizes[scope_name(name)].events += events
     for name in meta.spec.by_name(counted):
-        sizes[unqualified(name)[0]].classes += 1
+        sizes[scope_name(name)].classes += 1
     return dict(sorted(sizes.items(), key=lambda item: (-item[1].events, item[0])))
 
 

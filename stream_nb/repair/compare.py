@@ -20,7 +20,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_nb.batching import batches, size_of
-from stream_nb.counts.scopes import names_within, qualified, unqualified
+from stream_nb.counts.scopes import names_within, qualified, scope_name
 from stream_nb.errors import BadEvent, StreamNBError, Unavailable
 from stream_nb.fields.tag_sets import relabelled, tags_of
 from stream_nb.learning import quality
@@ -103,7 +103,7 @@ class ModelPair:
             common = _common_names(self._specs, classes)
             self._outcomes = PairedOutcomes((first, second), common, multilabel)
         self.spec = _naming_all(*self._specs)
-        self._reader = EventReader(replace(self._specs[0], shard=None))
+        self._reader = EventReader(self._specs[0].unsharded())
 
     def close(self) -> None:
         for store in self._stores:
@@ -310,7 +310,7 @@ class ScopedOutcomes(PairedOutcomes):
             self._running = RunningQuality(multilabel, True), RunningQuality(multilabel, True)
 
     def _renamed(self, outcome: Outcome | None) -> Outcome | None:
-        if not outcome or self._only not in (None, scope := unqualified(outcome.label)[0]):
+        if not outcome or self._only not in (None, scope := scope_name(outcome.label)):
             return None
         own = self._under(self._common_in(scope), outcome.own())
         if self._only:

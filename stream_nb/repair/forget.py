@@ -18,7 +18,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from stream_nb.counts.scopes import unqualified
+from stream_nb.counts.scopes import own_name, scope_name
 from stream_nb.errors import BadEvent
 from stream_nb.kernels.ledger import ERASE, OLD_KEY
 from stream_nb.kernels.types import Ints, Mask, Records
@@ -160,7 +160,7 @@ class _Search:
 
     def _scope_of(self, name: str) -> str:
         """Give an id's or a class's scope, which in a plain model is ""."""
-        return unqualified(name)[0] if self.trainer.replica.spec.scope else ""
+        return scope_name(name) if self.trainer.replica.spec.scope else ""
 
     def _blank(self, id: str) -> Event:
         return Event(id, [None] * len(self.trainer.replica.spec.fields), self._scope_of(id) or None)
@@ -240,7 +240,7 @@ class _Search:
                 self.uncounted.append(key)
             if is_counted:
                 [label] = self._labels.names(np.array([entry["label"]]))
-                found.counts.append(unqualified(label)[1] if self._scope_of(id) else label)
+                found.counts.append(own_name(label) if self._scope_of(id) else label)
                 sampled.append(contents[key].fingerprint)
             found.ledger += 1
             found.outcomes += self._outcomes[key]

@@ -85,7 +85,7 @@ class LeaveOneOut:
             if row and row.label and not predictor.untrained_in(row.event.scope)
         ]
         labelled.sort(key=lambda each: each[1].event.scope or "")
-        widest = int(tables.spans[:, 1].max()) if tables.is_scoped else 0
+        widest = int(tables.widths.max()) if tables.is_scoped else 0
         for part in batches(labelled, lambda each: size_of(each[1].event.content)):
             for some in scores.batches(part, tables, classes=widest):
                 state = self._state.read(LabelBatch.of([r for _, r in some]), now(), judges=False)

@@ -14,7 +14,7 @@ import numpy as np
 from msgspec import Struct
 
 from stream_nb.batching import batches, size_of
-from stream_nb.counts.scopes import unqualified
+from stream_nb.counts.scopes import own_name
 from stream_nb.errors import StreamNBError
 from stream_nb.fields.tag_sets import spelled, tags_of
 from stream_nb.kernels.types import Floats
@@ -108,7 +108,7 @@ class Search:
                 self.tested += 1
                 id, scope = labelled.event.id, labelled.event.scope
                 if scope:
-                    id, label = id and unqualified(id)[1], unqualified(label)[1]
+                    id, label = id and own_name(id), own_name(label)
                 guess, lead, confidence = rival(label, scores, row, chances[row])
                 if lead > 0 and scores.known[row, 0]:
                     event = None if id else dict(labelled.details.cells or {})

@@ -23,7 +23,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_nb.batching import batches
-from stream_nb.counts.scopes import unqualified, within
+from stream_nb.counts.scopes import own_name, unqualified, within
 from stream_nb.errors import BadEvent, StreamNBError
 from stream_nb.kernels.ledger import CORRECTED, REPLACED
 from stream_nb.learning.keys import hashed
@@ -197,7 +197,7 @@ class Undo:
         classes = spec.by_name({str(k): n for k, n in labels.items()})
         ids = self._labelled_elsewhere(leaving) if leaving else []
         if self._scope:
-            classes, ids = within(self._scope, classes), [unqualified(id)[1] for id in ids]
+            classes, ids = within(self._scope, classes), [own_name(id) for id in ids]
         elif spec.scope:
             ids = list(map(id_in_scope, ids))
         shown.classes, shown.unrestorable = dict(Counter(classes).most_common()), ids

@@ -212,6 +212,10 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
             relabel = in_one_step(shared | own)
         return replace(self, scope=None, shard=None, relabel=relabel, relabel_within=None)
 
+    def unsharded(self) -> Self:
+        """Give a spec that reads the events of every shard, as a topic or a file holds them."""
+        return replace(self, shard=None)
+
     @cached_property
     def own_relabel(self) -> dict[str, str | bool]:
         """Give `relabel_within` as one table of qualified names."""

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_nb.counts.scopes import unqualified
+from stream_nb.counts.scopes import scope_name
 from stream_nb.errors import BadEvent, Reason, StreamNBError
 from stream_nb.kernels.ledger import CANCEL
 from stream_nb.learning import remembered
@@ -94,7 +94,7 @@ class LateLabels:
             too_early = trainer.clock() - milliseconds(wait)
             done = [name for name in ours if name in matched or ours[name].arrived < too_early]
             if trainer.reader.spec.scope:
-                by_scope.update(unqualified(ours[name].id)[0] for name in ours.keys() - done)
+                by_scope.update(scope_name(ours[name].id) for name in ours.keys() - done)
             for start in range(0, len(done), AT_ONCE):
                 names = done[start : start + AT_ONCE]
                 for name in names:

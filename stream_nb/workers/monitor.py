@@ -176,7 +176,7 @@ class Monitor:
         return "waiting for a server" if self._failing else self.waiting or self.stuck()
 
     def _count_scopes(self) -> int:
-        return int(np.count_nonzero(self._tables.spans[1:, 1])) if self._tables else 0
+        return int(np.count_nonzero(self._tables.widths[1:])) if self._tables else 0
 
     def _counter(self, name: str, description: str, *more: str) -> Counter:
         labels = [*self._labels, *more]

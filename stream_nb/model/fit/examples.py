@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_nb.counts import Bag
-from stream_nb.counts.scopes import unqualified
+from stream_nb.counts.scopes import scope_name
 from stream_nb.kernels.types import Floats, Ints
 from stream_nb.model.floods import FloodGuard
 from stream_nb.model.scores import batches
@@ -68,8 +68,8 @@ class Examples:
         self._scopes: Ints = np.zeros(len(labels), np.int64)
         width = len(spec.by_name(classes))
         if spec.scope:
-            self._scopes = tables.scope_numbers([unqualified(label)[0] for label in labels])
-            width = int(tables.spans[self._scopes[order], 1].sum() / max(len(order), 1))
+            self._scopes = tables.scope_numbers([scope_name(label) for label in labels])
+            width = int(tables.widths[self._scopes[order]].sum() / max(len(order), 1))
         order = order[: max(MOST_SCORES // max(width, 1), FEWEST)]
 
         # Copies that came by chance are dealt among the folds, so that none has all of a row.
@@ -83,8 +83,8 @@ class Examples:
         self.copies_read = np.maximum(read[at], 1) * self.copies / copies[at]
         self._left_out = np.ones_like(self.copies) if by_chance else self.copies
         self._scopes = self._scopes[at]
-        self.widest = int(tables.spans[self._scopes, 1].max(initial=2))  # a scope's classes
-        self._order = np.lexsort((self._left_out, kinds[at], tables.spans[self._scopes, 1]))
+        self.widest = int(tables.widths[self._scopes].max(initial=2))  # a scope's classes
+        self._order = np.lexsort((self._left_out, kinds[at], tables.widths[self._scopes]))
         worth = self.copies_read if by_chance else np.ones(len(at))
         self.trials = min(round(worth.sum()), MOST_TRIALS)
         weights = worth * np.array([example.weight for example in examples])[at]
@@ -121,7 +121,7 @@ class Examples:
         events = np.array([tables.classes.get(label, 0) for label in labels])
         is_wanted = (events > 0) & (len(tables.labels) > 1)
         if tables.is_scoped:
-            needs_its_class = (among is not None) | (tables.spans[self._scopes[places], 1] < 3)
+            needs_its_class = (among is not None) | (tables.widths[self._scopes[places]] < 3)
             is_wanted &= (events > self._left_out[places]) | ~needs_its_class
         elif among:
             is_wanted &= list(map(set(among).__contains__, labels))
