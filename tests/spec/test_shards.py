@@ -91,6 +91,9 @@ def test_predict_and_the_api_name_the_shard_of_a_foreign_scope(train, tmp_path):
 
     foreign, own = lines("predict", "--file", file, "--store", store, "--json")
     assert (foreign["reason"], own["scope"]) == (f"line 1: {ELSEWHERE}", OWN[TENANT])
+    for command in ["predict", "hello"], ["inspect"], ["forget"], ["classes"]:
+        with pytest.raises(BadEvent, match=ELSEWHERE):
+            run(*command, "--scope", FOREIGN[TENANT], "--store", store)
     with client_of(store) as client:
         answer = client.post("/predict", json=[OWN, FOREIGN])
     problem = {"error": f"event 1: {ELSEWHERE}", "reason": "other_shard", "index": 1}
