@@ -31,6 +31,7 @@ BROKER = {
     "log.segment.bytes": 16 * 2**20,  # After a crash, a broker checks each newest segment.
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
 }
+TRANSACTIONAL_ID = "STREAM_NB_KAFKA__TRANSACTIONAL_ID"  # A successor ends the last transaction.
 SMALL_BACKLOG = 100_000
 ROLES = ("learn", "score")
 MODEL, CANDIDATE = "faults", "candidate"
@@ -44,7 +45,55 @@ def lone_broker_version(transactional: bool) -> str:
     return "4.2.1" if transactional else kafka.VERSION
 
 
-class Rig(Pipeline):
+class Supervised(Pipeline):
+    """A model whose workers are started again when a fault ends them."""
+
+    victims: dict[str, Process]
+
+    def start_victim(self, role: str) -> None:
+        """Act as a supervisor, since a worker exits if a server is away when it starts."""
+        while True:
+            self.until(lambda: self.redis.ping(), "Redis is up")
+            victim = self._start_victim(role)
+            victim.may_exit = True
+            self.until(lambda v=victim: not v.running or " into " in v.log, "the victim starts")
+            if " into " in victim.log:
+                victim.may_exit, self.victims[role] = False, victim
+                return
+            assert re.search("(Redis|Kafka) at ", victim.log.splitlines()[-1]), victim.log
+
+    def at_work(self, role: str) -> Process:
+        """Give a victim once it has just taken records, so that a fault meets work in progress."""
+        victim = self.victims[role]
+        before = victim.metric("stream_nb_events_total")
+        self.until(lambda: victim.metric("stream_nb_events_total") > before, f"it {role}s more")
+        return victim
+
+    def until(self, condition: Callable[[], object], what: str) -> None:
+        """Another fault may have taken away a server that the condition asks."""
+
+        def holds() -> object:
+            with suppress(KafkaException, RedisError):
+                if condition():
+                    return True
+            time.sleep(0.25)  # Five lanes ask at once.
+            return False
+
+        super().until(holds, what)
+
+    def until_more_is_learned(self) -> None:
+        before = sum(self.offsets().values())
+        self.until(lambda: sum(self.offsets().values()) > before, "more is learned")
+
+    def until_more_is_scored(self) -> None:
+        """Wait for predictions of events that have not been sent yet."""
+        self.until_scored(more=1)
+
+    def _start_victim(self, role: str) -> Process:
+        raise NotImplementedError
+
+
+class Rig(Supervised):
     """Each role has a victim, which faults strike, and a witness, which lives throughout.
 
     The victim among the learners reaches Redis through the proxy. The others ask Sentinel. An alias
@@ -74,7 +123,7 @@ class Rig(Pipeline):
         audit = Audit(self, self.traffic, transactional=transactional)
         self.auditor = self._held.enter_context(closing(audit))
         self.witnesses: dict[str, Process] = {}
-        self.victims: dict[str, Process] = {}
+        self.victims = {}
 
     def start_workers(self) -> None:
         self._spec = self.spec(SPEC)
@@ -114,39 +163,6 @@ class Rig(Pipeline):
 
         self.until(have_begun, "the stray classes are being merged")
 
-    def start_victim(self, role: str) -> None:
-        """Act as a supervisor, since a worker exits if a server is away when it starts."""
-        store = self.proxy.url if role == "learn" else self.redis_group.url
-        own = {"STREAM_NB_KAFKA__TRANSACTIONAL_ID": "victim"}  # It ends the last one's transaction.
-        while True:
-            self.until(lambda: self.redis.ping(), "Redis is up")
-            victim = self._start(role, store, own)
-            victim.may_exit = True
-            self.until(lambda v=victim: not v.running or " into " in v.log, "the victim starts")
-            if " into " in victim.log:
-                victim.may_exit, self.victims[role] = False, victim
-                return
-            assert re.search("(Redis|Kafka) at ", victim.log.splitlines()[-1]), victim.log
-
-    def at_work(self, role: str) -> Process:
-        """Give a victim once it has just taken records, so that a fault meets work in progress."""
-        victim = self.victims[role]
-        before = victim.metric("stream_nb_events_total")
-        self.until(lambda: victim.metric("stream_nb_events_total") > before, f"it {role}s more")
-        return victim
-
-    def until(self, condition: Callable[[], object], what: str) -> None:
-        """Another fault may have taken away a server that the condition asks."""
-
-        def holds() -> object:
-            with suppress(KafkaException, RedisError):
-                if condition():
-                    return True
-            time.sleep(0.25)  # Five lanes ask at once.
-            return False
-
-        super().until(holds, what)
-
     def until_backlog_is_small(self) -> None:
         """Workers that are struck without a pause would get nothing done."""
 
@@ -156,14 +172,6 @@ class Rig(Pipeline):
 
         sent = self.traffic.sent
         self.until(is_small, "the backlog is small")
-
-    def until_more_is_learned(self) -> None:
-        before = sum(self.offsets().values())
-        self.until(lambda: sum(self.offsets().values()) > before, "more is learned")
-
-    def until_more_is_scored(self) -> None:
-        """Wait for predictions of events that have not been sent yet."""
-        self.until_scored(more=1)
 
     def until_workers_are_well(self) -> None:
         for role in ROLES:
@@ -187,6 +195,10 @@ class Rig(Pipeline):
     def close(self) -> None:
         self._held.close()
         super().close()
+
+    def _start_victim(self, role: str) -> Process:
+        store = self.proxy.url if role == "learn" else self.redis_group.url
+        return self._start(role, store, {TRANSACTIONAL_ID: "victim"})
 
     def _start(self, role: str, store: str, settings: dict[str, str] | None = None) -> Process:
         options = ["--transactional"] * self.transactional if role == "score" else [self._spec]

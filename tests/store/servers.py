@@ -35,17 +35,25 @@ def dump(client: redis.Redis) -> dict[str, object]:
 
 
 @contextmanager
-def cluster(directory: Path, size: int = 2) -> Iterator[list[RedisServer]]:
-    """Nodes of one Cluster. The last holds every slot, so a client of the first is redirected."""
+def cluster(
+    directory: Path, size: int = 2, *more: object, is_spread: bool = False
+) -> Iterator[list[RedisServer]]:
+    """Nodes of one Cluster. The last holds every slot, so a client of the first is redirected.
+
+    If it `is_spread`, each holds an equal range instead. `more` are options for the servers.
+    """
     with ExitStack() as stack:
         nodes, buses = [], [free_port() for _ in range(size)]
         for bus in buses:
             options = ("--cluster-enabled", "yes", "--cluster-port", bus)
-            options += ("--cluster-announce-ip", HOST, "--repl-ping-replica-period", 1)
+            options += ("--cluster-announce-ip", HOST, "--repl-ping-replica-period", 1, *more)
             node = RedisServer(directory / str(bus), None, options, PROGRAM)
             nodes.append(stack.enter_context(running(node)))
         last = admin(nodes[-1])
-        last.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, SLOTS - 1)
+        holders = nodes if is_spread else nodes[-1:]
+        for place, node in enumerate(holders):
+            first, end = (SLOTS * n // len(holders) for n in (place, place + 1))
+            admin(node).execute_command("CLUSTER", "ADDSLOTSRANGE", first, end - 1)
         for node, bus in zip(nodes[:-1], buses, strict=False):
             last.execute_command("CLUSTER", "MEET", HOST, node.port, bus)
         for node in nodes:
