@@ -49,21 +49,21 @@ def compose(*profiles: str) -> dict[str, dict]:
 
 
 @cache
-def manifests() -> list[dict]:
+def manifests(folder: str = "") -> list[dict]:
     """Build the kustomization with every component that it offers switched on."""
     with TemporaryDirectory() as scratch:
         copy = Path(shutil.copytree(DEPLOY / "kubernetes", Path(scratch, "copy")))
-        top = copy / "kustomization.yaml"
+        top = copy / folder / "kustomization.yaml"
         top.write_text(
             top.read_text().replace("components: []", "components:").replace("\n# ", "\n ")
         )
-        result = run("kustomize", "build", copy)
+        result = run("kustomize", "build", copy / folder)
     assert not result.stderr
     return list(yaml.safe_load_all(result.stdout))
 
 
-def of_kind(kind: str) -> dict[str, dict]:
-    return {m["metadata"]["name"]: m for m in manifests() if m["kind"] == kind}
+def of_kind(kind: str, folder: str = "") -> dict[str, dict]:
+    return {m["metadata"]["name"]: m for m in manifests(folder) if m["kind"] == kind}
 
 
 def compose_launches() -> dict[str, Launch]:
@@ -74,11 +74,12 @@ def compose_launches() -> dict[str, Launch]:
     }
 
 
-def kubernetes_launches() -> dict[str, Launch]:
+def kubernetes_launches(folder: str = "") -> dict[str, Launch]:
     launches = {}
-    for name, deployment in of_kind("Deployment").items():
+    for name, deployment in of_kind("Deployment", folder).items():
         [container] = deployment["spec"]["template"]["spec"]["containers"]
-        settings = of_kind("ConfigMap")[container["envFrom"][0]["configMapRef"]["name"]]["data"]
+        source = container["envFrom"][0]["configMapRef"]["name"]
+        settings = of_kind("ConfigMap", folder)[source]["data"]
         own = {entry["name"]: entry["value"] for entry in container["env"] if "value" in entry}
         launches[name.removeprefix("stream-nb-")] = Launch(container["args"], settings | own)
     return launches
