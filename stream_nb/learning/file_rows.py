@@ -9,12 +9,12 @@ Real files repeat rows, so each entry has its number of copies. Past `correction
 entries drop out.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_nb.counts.scopes import scope_name
+from stream_nb.counts.scopes import qualified, scope_name
 from stream_nb.fields.values import as_text
 from stream_nb.kernels.types import Ints, Records
 from stream_nb.learning.keys import hashed, scope_marks
@@ -89,15 +89,27 @@ class FileRows:
         """
         self._index.follow(self._store, FILE_ROWS.span(self._replica.meta))
         by_content, by_cells, marks = keys.T.copy()
-        chosen, spec = by_cells.copy(), self._replica.spec
-        relabel = spec.own_relabel if spec.scope else spec.relabel or {}
-        swaps = hashed(list(relabel)) ^ hashed(list(map(str, relabel.values())))
-        owners = scope_marks([scope_name(old) if spec.scope else "" for old in relabel])
-        concerned = (np.flatnonzero(marks == owner) for owner in owners)
-        for swap, rows in [*zip(swaps, concerned, strict=True), (np.uint64(0), slice(None))]:
+        chosen = by_cells.copy()
+        for swap, rows in [*self._swaps(marks), (np.uint64(0), slice(None))]:
             for other in (by_cells[rows] ^ swap, by_content[rows] ^ swap):
                 chosen[rows] = np.where(self._index.positions(other) >= 0, other, chosen[rows])
         return np.asarray(chosen)
+
+    def _swaps(self, marks: Ints) -> Iterator[tuple[Any, Any]]:
+        """For each entry of a `relabel`, give what it changes in a key, and in which rows."""
+        spec = self._replica.spec
+        relabel = spec.own_relabel if spec.scope else spec.relabel or {}
+        swaps = hashed(list(relabel)) ^ hashed(list(map(str, relabel.values())))
+        owners = scope_marks([scope_name(old) if spec.scope else "" for old in relabel])
+        yield from zip(swaps, (np.flatnonzero(marks == owner) for owner in owners), strict=True)
+        if spec.scope and spec.relabel:
+            known = list(self._replica.tables.scopes)
+            by_mark = dict(zip(scope_marks(known).tolist(), known, strict=True))
+            present, places = np.unique(marks, return_inverse=True)
+            scopes = list(map(by_mark.get, present.tolist()))
+            for entry in spec.relabel.items():
+                old, new = (hashed([qualified(s, str(name)) for s in scopes]) for name in entry)
+                yield (old ^ new)[places], slice(None)
 
     def entries(self, keys: Ints, run: int) -> tuple[Ints, Records, Blocks]:
         span = FILE_ROWS.span(self._replica.meta)
