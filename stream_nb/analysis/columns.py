@@ -50,6 +50,7 @@ _LABEL_NAMES = (
     {"category", "intent", "sentiment", "outcome", "topic", "choices"},
 )
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|oid|uuid|guid))$|[a-z](Id|ID)$|^Issue key$")
+_TENANT_NAME = re.compile(r"(?i)(.*\.)?(tenant|org|organi[sz]ation|workspace|mailbox)[\W_]?(id)?")
 _TIME_NAME = re.compile(r"(?i:date|time|epoch|created|updated|(^|_)(at|ts)$)|[a-z]At$")
 
 _TAG = re.compile(r"</[a-z][a-z0-9]*>|<(a|br|div|hr|img|p)[\s/>]", re.IGNORECASE)
@@ -143,6 +144,21 @@ def find_id(columns: Mapping[str, Column]) -> str | None:
     for path in sorted(_mostly_filled(columns), key=lambda path: path.casefold() != "id"):
         values, least = columns[path].values(), 0.9 if path.casefold() == "id" else 0.99
         if is_id(path, values) and len(set(values)) >= least * len(values):
+            return path
+    return None
+
+
+def find_scope(columns: Mapping[str, Column], labels: Column) -> str | None:
+    """Take a column that is named like a tenant's, or whose values have classes of their own."""
+    for path in sorted(_mostly_filled(columns), key=lambda path: not _TENANT_NAME.fullmatch(path)):
+        column = columns[path]
+        if not {str, int}.issuperset(map(type, column.values())) or len({*column.values()}) < 2:
+            continue
+        pairs = Counter((column[row], label) for row, label in labels.items() if row in column)
+        owners = Counter(label for _, label in pairs)
+        own = Counter(value for (value, label), n in pairs.items() if n > 2 and owners[label] == 1)
+        has_own = sum(classes > 1 for classes in own.values()) > 2 and own.total() > len(owners) / 3
+        if has_own or _TENANT_NAME.fullmatch(path):
             return path
     return None
 

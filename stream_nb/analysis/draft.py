@@ -20,6 +20,7 @@ class Proposal(Struct):
     key_remarks: dict[str, str] = {}
     warnings: dict[str, list[str]] = {}  # by column
     time: str | None = None  # the column that a window could follow
+    scope: str | None = None  # the column that may name tenants
     result: str = "There are too few events of each class to test the spec."
 
     @property
@@ -58,6 +59,9 @@ class Proposal(Struct):
         lines = [_line(key, value, self.key_remarks.get(key)) for key, value in self.keys.items()]
         if "crosses" in self.settings:
             lines += [_line("crosses", True, "also count each pair of category and binned fields")]
+        if self.scope:
+            remark = "keeps tenants apart; it is then no field, and ids may repeat between them"
+            lines += [f"# {_line('scope', self.scope, remark)}"]
         if self.time:
             lines += [f"# {_line('time', self.time, 'with `window`, old events stop counting')}"]
             lines += [f"# {_line('window', '90d')}"]

@@ -87,6 +87,7 @@ def propose(
 
     _guess_fields(proposal, columns, len(events))
     proposal.time = _find_time(proposal, columns, len(events))
+    proposal.scope = looks.find_scope(columns, labels)
     classes = len(set(labels.values()))
     if classes > 1 and len(labels) >= max(2 * classes, 2 * FOLDS):
         try_columns(proposal, columns, labels)

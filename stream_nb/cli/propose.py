@@ -83,6 +83,8 @@ def _show_findings(proposal: Proposal) -> None:
         warn(f"Check {path!r}: {'; '.join(proposal.warnings[path])}.")
     if others := doubtful[WARNINGS_SHOWN:]:
         warn(f"Check the TOML's comments on {listed(others)} too.")
+    if proposal.scope:
+        warn(f"If {proposal.scope!r} names tenants, make it the `scope`, or they share classes.")
     if proposal.time:
         warn(f"If old events go stale, set `time` to {proposal.time!r}, with a `window`.")
     warn(proposal.result)

@@ -217,3 +217,25 @@ def test_what_needs_one_set_of_classes_says_so(tmp_path):
         run("evaluate", file, spec_in(tmp_path), f"--plot={tmp_path / 'a.png'}")
     with pytest.raises(ValueError, match="takes no `scope`"):
         StreamNB(scope=TENANT).fit(TRAIN, labels_of(TRAIN))
+
+
+@pytest.mark.parametrize(
+    ("column", "has_own_classes", "is_suggested"),
+    [("firm", True, True), ("Tenant ID", False, True), ("firm", False, False)],
+)
+def test_init_points_out_a_column_of_tenants(tmp_path, column, has_own_classes, is_suggested):
+    rows = [
+        {column: e[TENANT], "text": e["text"], "label": e["label"][0 if has_own_classes else -1 :]}
+        for e in TRAIN
+    ]
+    said = run("init", written(tmp_path / "a.jsonl", rows))
+    assert (f'# scope = "{column}"' in said.stdout) == ("`scope`" in said.stderr) == is_suggested
+
+
+def test_rows_learned_before_a_relabel_of_every_scope_are_noticed(tmp_path):
+    rows = [event | {"label": f"q{n % 2}"} for n, event in enumerate(TRAIN)]
+    store, _ = trained(tmp_path, rows)
+    more = written(tmp_path / "b.jsonl", [*rows[::-1], rows[0] | {TENANT: "new"}])
+    spec = spec_in(tmp_path, 'relabel = { q0 = "sales" }')
+    [said] = lines("train", more, store, spec, "--only-new", "--json")
+    assert (said["events"], said["skipped"]) == (1, len(rows))
