@@ -14,7 +14,6 @@ from stream_nb.counts.scopes import own_name
 from stream_nb.errors import BadEvent, Reason, StreamNBError
 from stream_nb.learning.labels import Labelled
 from stream_nb.learning.local import LocalModel
-from stream_nb.model.features import check_scope
 from stream_nb.model.predictor import Predictor
 from stream_nb.model.quality import Outcome, Quality, RunningQuality
 from stream_nb.model.scores import batches
@@ -55,7 +54,7 @@ class Evaluation:
         self._model = LocalModel(overrides)
         self.spec = self._model.reader.spec
         self.names = self._model.labels.names
-        check_scope(self.spec, scope)
+        self.spec.check_scope(scope)
         self._scope, self._tests = scope, _Tests(self.spec, scope)
 
     def read(self, data: Mapping[str, Any]) -> Labelled:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_nb.counts.scopes import qualified, unqualified
+from stream_nb.counts.scopes import own_name, qualified
 from stream_nb.errors import Conflict
 from stream_nb.fields.tag_sets import spelled
 from stream_nb.fields.values import as_label
@@ -100,7 +100,7 @@ class Labels(dict[Any, Any]):
         """Give the labels that differ from their classes as JSON, with those stored before."""
         ours = {name: _plain(label) for name, label in self.copy().items()}
         plain = _decode(replica.meta.label_values or "{}") | ours
-        own = (lambda name: unqualified(name)[1]) if replica.spec.scope else str
+        own = own_name if replica.spec.scope else str
         return msgspec.json.encode({n: v for n, v in plain.items() if v != own(n)}).decode()
 
 

@@ -54,8 +54,7 @@ def inspect(
     """Show a model's classes, sizes, strongest features, lag and recent quality."""
     start_logging()
     with Model.open(store, model) as opened, ExitStack() as held:
-        if scope and (shard := opened.store.meta().spec.own_shard):
-            shard.check(scope)
+        o.check_scope(opened.store, scope)
         if token is not None:
             _show_token(opened, token, scope, json, url=store if "://" in store else None)
             return

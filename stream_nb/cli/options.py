@@ -17,7 +17,6 @@ import typer
 from stream_nb import serde
 from stream_nb.errors import BadEvent
 from stream_nb.fields.values import as_scope
-from stream_nb.model import features
 from stream_nb.serde.registry import Registry
 from stream_nb.spec import Overrides
 from stream_nb.store import open_store
@@ -76,8 +75,10 @@ def _split_at_commas(context: typer.Context, param: typer.CallbackParam, given: 
 
 
 def check_scope(store: OpenStore, scope: str | None) -> None:
+    """Refuse --scope if the model has no scopes, or this one is another shard's."""
     if scope:
-        features.check_scope(spec := store.meta().spec, scope)
+        spec = store.meta().spec
+        spec.check_scope(scope)
         if spec.own_shard:
             spec.own_shard.check(scope)
 

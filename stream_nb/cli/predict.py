@@ -17,7 +17,6 @@ from stream_nb.errors import StreamNBError
 from stream_nb.fields import Text
 from stream_nb.model.events import Event, EventReader
 from stream_nb.model.explanation import Explanation
-from stream_nb.model.features import check_scope
 from stream_nb.model.predictor import Prediction, Predictor
 from stream_nb.serde.codecs import decode
 
@@ -49,7 +48,7 @@ def predict(
         predictor = opened.predictor() if file else opened.predictor_for(read)
     reader = EventReader(predictor.spec)
     if not predictor.absent:
-        check_scope(reader.spec, scope)
+        reader.spec.check_scope(scope)
     events: Iterable[Event | str]
     if file:
         if predictor.absent:  # Otherwise the file would be blamed for not fitting the default spec.

@@ -23,6 +23,8 @@ from rich.text import Text
 
 from stream_nb.model.quality import ENOUGH, Quality
 
+SHOWN = 8  # classes or ids, in a line
+
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
@@ -162,6 +164,11 @@ def quality_tables(quality: Quality, most: int | None = None) -> Iterator[Render
         for confusion in quality.confusions[:CONFUSIONS]:
             confusions.add(confusion.label, confusion.predicted, confusion.events)
         yield from ("", confusions)
+
+
+def some_of(ids: Sequence[str]) -> str:
+    shown = ", ".join(map(repr, ids[:SHOWN]))
+    return shown if len(ids) <= SHOWN else f"{shown} and {len(ids) - SHOWN:,} more"
 
 
 def counted(events: int) -> str:

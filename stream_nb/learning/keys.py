@@ -32,8 +32,13 @@ def as_names(keys: Ints) -> list[bytes]:
     return names
 
 
+def scope_hash(scope: str) -> int:
+    """Give the 64 bits by which the store knows a scope, where it does not spell its name."""
+    return int(hashed([scope])[0])
+
+
 def scope_marks(scopes: Sequence[str]) -> Ints:
-    """Give 32 bits for each scope, which mark what is stored of it under no class."""
+    """Give the low half of each scope's hash, which marks what is stored of it under no class."""
     return hashed(scopes).astype(np.uint32)
 
 

@@ -25,7 +25,7 @@ from itertools import chain, islice
 import numpy as np
 
 from stream_nb.counts import Delta
-from stream_nb.counts.scopes import unqualified
+from stream_nb.counts.scopes import scope_name
 from stream_nb.kernels.types import Ints, Mask, Records
 from stream_nb.learning import pruning
 from stream_nb.learning.contents import ContentPool
@@ -137,7 +137,7 @@ def are_counted(store: Store, window: Window, entries: Records) -> Mask:
     """Tell which of the ledger's entries have a label, and are within their scopes' windows."""
     labels, of_entry = np.unique(entries["label"], return_inverse=True)
     names = store.read(LABEL_NUMBERS, labels.tolist())
-    scopes = hashed([unqualified(names.get(label, ""))[0] for label in labels.tolist()])
+    scopes = hashed([scope_name(names.get(label, "")) for label in labels.tolist()])
     _, counted = ScopeWindows(store, window, scopes).slices(scopes[of_entry], entries["slice"])
     return np.asarray(counted & (entries["label"] != NO_LABEL))
 

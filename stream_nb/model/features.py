@@ -9,15 +9,13 @@ import numpy as np
 from msgspec import Struct
 
 from stream_nb.counts.delta import Delta, stream_of
-from stream_nb.counts.scopes import unqualified
-from stream_nb.errors import StreamNBError
+from stream_nb.counts.scopes import own_name
 from stream_nb.kernels import matrix
 from stream_nb.kernels.matrix import COUNTS, LAYERS
 from stream_nb.kernels.streams import padded
 from stream_nb.kernels.types import Ints, Records
 from stream_nb.model.tables import Tables
 from stream_nb.model.tags.by_tag import indicators
-from stream_nb.spec import Spec
 
 CELLS_AT_ONCE = 500_000
 _STRONG = np.dtype([("row", "i4"), ("count", "i8"), ("strength", "f8")])
@@ -36,14 +34,9 @@ class FeatureCounts(Struct):
     counts: dict[str, int]  # by class or set of tags, largest first
 
 
-def check_scope(spec: Spec, scope: str | None) -> None:
-    if scope and not spec.scope:
-        raise StreamNBError("the model's spec has no `scope`, so leave --scope out")
-
-
 def scope_number(tables: Tables, scope: str) -> int:
     """A scope that the model has not met gets 0, which has no classes."""
-    check_scope(tables.spec, scope)
+    tables.spec.check_scope(scope)
     return tables.scopes.get(scope, 0)
 
 
@@ -158,7 +151,7 @@ def names_of(tables: Tables, typed: str) -> dict[str, list[str]]:
 
 def _names(tables: Tables, columns: Ints) -> list[str]:
     labels = map(list(tables.columns).__getitem__, columns.tolist())
-    return [unqualified(label)[1] if tables.is_scoped else label for label in labels]
+    return [own_name(label) if tables.is_scoped else label for label in labels]
 
 
 def _feature(tables: Tables, field: str, typed: str) -> str:

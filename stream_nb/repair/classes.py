@@ -22,7 +22,7 @@ from stream_nb.errors import StreamNBError
 from stream_nb.fields.tag_sets import relabelled
 from stream_nb.fields.values import as_label
 from stream_nb.learning import quality, sample
-from stream_nb.learning.keys import LabelNumbers, hashed
+from stream_nb.learning.keys import LabelNumbers, scope_hash
 from stream_nb.learning.trainer import Trainer
 from stream_nb.model.classes import ClassNames
 from stream_nb.model.fit.calibration import Fit
@@ -179,7 +179,7 @@ def _switch_within(trainer: Trainer, scope: str, names: dict[str, str], replica:
         qualified(scope, old): new and qualified(scope, new)
         for old, new in _moves(spec, labels, names).items()
     }
-    sweep = Sweep(int(hashed([scope])[0]), erases=False) if RETIRED in moves.values() else None
+    sweep = Sweep(scope_hash(scope), erases=False) if RETIRED in moves.values() else None
     commit = switching(trainer, replica, spec, Transfer(moves, sweep=sweep))
     commit.meta.changes += 1
     return commit

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from stream_nb.counts.scopes import qualified, within
-from stream_nb.learning.keys import LabelNumbers, hashed
+from stream_nb.learning.keys import LabelNumbers, scope_hash
 from stream_nb.learning.trainer import Trainer
 from stream_nb.repair.classes import RETIRED, switching, with_own_relabel
 from stream_nb.repair.forget import waiting_labels
@@ -65,7 +65,7 @@ def _ending_waits(names: list[str], replica: Replica) -> Commit:
 def _retiring_all(trainer: Trainer, scope: str, replica: Replica) -> Commit:
     prefix, labels = qualified(scope, ""), LabelNumbers.read(trainer.store).labels
     retired = {label: RETIRED for label in labels if label.startswith(prefix)}
-    transfer = Transfer(retired, sweep=Sweep(int(hashed([scope])[0]), erases=True))
+    transfer = Transfer(retired, sweep=Sweep(scope_hash(scope), erases=True))
     commit = switching(trainer, replica, with_own_relabel(replica.spec, scope, {}), transfer)
     commit.meta.changes += 1
     if stored := replica.meta.label_values:

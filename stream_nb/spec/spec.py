@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from stream_nb import limits
 from stream_nb.counts.scopes import qualified
-from stream_nb.errors import SpecError
+from stream_nb.errors import SpecError, StreamNBError
 from stream_nb.fields import FIELD_TYPES, Field
 from stream_nb.fields.counted import Counted
 from stream_nb.fields.tag_sets import as_tags, by_tag, listed
@@ -117,7 +117,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
             spec._check_names()
             spec._check_needs()
             spec._check_tags()
-            spec._check_scope()
+            spec._check_scoping()
         except ValueError as error:
             raise SpecError(f"invalid spec: {str(error).replace('$.', '')}") from None
         return spec
@@ -292,6 +292,11 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
                         f"you mean {near!r}? If both are classes, list both."
                     )
 
+    def check_scope(self, scope: str | None) -> None:
+        """Refuse a request for one scope, if there are none."""
+        if scope and not self.scope:
+            raise StreamNBError("the model's spec has no `scope`, so leave --scope out")
+
     def _counting(self) -> dict[str, str]:
         return {
             "label": repr(self.label),
@@ -379,7 +384,7 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
         if len(self.fields) > MOST_FOR_TAGS:
             raise ValueError(f"`multilabel` takes at most {MOST_FOR_TAGS} fields")
 
-    def _check_scope(self) -> None:
+    def _check_scoping(self) -> None:
         if self.own_shard and not self.scope:
             raise ValueError("`shard` divides the scopes, so it needs `scope`")
         if not self.scope:

@@ -164,7 +164,7 @@ def test_it_goes_from_a_model_and_from_the_one_that_serves_under_its_name(redis_
 
 def test_on_a_terminal_it_asks_first(redis_url, name, monkeypatch):
     terminal = SimpleNamespace(stdin=SimpleNamespace(isatty=lambda: True))
-    monkeypatch.setattr("stream_nb.cli.repair.sys", terminal)
+    monkeypatch.setattr("stream_nb.cli.forget.sys", terminal)
     teach(redis_url, name, [*oracle.synthetic(6, ids=True), SECRET])
     forget, under = ("forget", "--id=secret", "--model", name, "--store", redis_url), f"*{name}*"
 

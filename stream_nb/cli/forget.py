@@ -1,6 +1,5 @@
-"""`undo` and `forget`."""
+"""`forget`."""
 
-import gc
 import re
 import sys
 from collections import defaultdict
@@ -8,34 +7,26 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from json import detect_encoding
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from msgspec.structs import asdict, replace
 
 from stream_nb.api.catalog import Catalog
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile
-from stream_nb.cli.terminal import counted, print_json, progress, say, start_logging, warn
-from stream_nb.counts.scopes import qualified, unqualified
+from stream_nb.cli.terminal import counted, print_json, progress, say, some_of, warn
+from stream_nb.counts.scopes import qualified, scope_name, unqualified
 from stream_nb.errors import BadEvent, Reason, StreamNBError
 from stream_nb.model.events import EventReader
-from stream_nb.model.features import check_scope
 from stream_nb.repair.forget import Request, Traces, erase, find
-from stream_nb.repair.labels_topic import Selection
 from stream_nb.repair.scopes import Holdings, erase_scope
-from stream_nb.repair.undo import Preview, Undo, id_in_scope
+from stream_nb.repair.undo import id_in_scope
 from stream_nb.serde.codecs import decode
 from stream_nb.spec import Spec
-from stream_nb.store.protocol import Store, now
+from stream_nb.store.protocol import Store
 
-SHOWN = 8  # classes or ids, in a line
-WHERE_HELP = "Only records with this value, as in `by=rule` or `@header.app=crm`. Repeat for more."
-SINCE_HELP = "From this record time on: `2026-03-01T14:00Z`, or an age such as `90m`."
-REMOVE_HELP = "Go on though events whose earlier label is not in the topic will be removed."
 ID_HELP = "An event's id; repeat for more."
 EVENT_HELP = "The event as it was learned. Its counts may need it, and others with its id stay."
 IDS_HELP = "A file with one id a line, or a table with a column of them."
@@ -53,76 +44,6 @@ OUT_OF_REACH = [
     "exports",
     "the snapshots and append-only files of Redis, until they are next rewritten",
 ]
-
-
-def undo(
-    topic: Annotated[str, o.option("topic", "The topic of labels.")],
-    where: Annotated[list[str] | None, o.option("where", WHERE_HELP, metavar="PATH=VALUE")] = None,
-    since: Annotated[str | None, o.option("since", SINCE_HELP, metavar="TIME")] = None,
-    until: Annotated[str | None, o.option("until", "Before this time.", metavar="TIME")] = None,
-    remove: Annotated[bool, o.option("remove", REMOVE_HELP)] = False,
-    dry_run: o.DryRun = False,
-    yes: o.Yes = False,
-    json: o.Json = False,
-    model: o.Model = o.MODEL,
-    scope: o.Scope = None,
-    store: o.Store = o.STORE,
-    *,
-    kafka: o.KafkaOptions,
-    decoder: o.Decoding,
-) -> None:
-    """Take back the labels of one source or span of time, and restore what they had replaced.
-
-    It adds records to the topic, so it repairs every model that learns from there, now or later.
-    Running it again sends nothing twice. Give it the learners' source options.
-    """
-    start_logging()
-    gc.set_threshold(50_000)  # Records are many and short-lived, and make no cycles.
-    selection, tell = Selection(where or (), since, until, now()), warn if json else say
-    with o.reading(store, model) as opened, kafka.connect() as brokers:
-        o.check_scope(opened, scope)
-        with progress("Reading", None):
-            undoing = Undo(brokers, topic, opened, decoder, selection, scope)
-        preview, sent = undoing.preview(), 0
-        for line in _effects(preview):
-            tell(line)
-        for line in preview.warnings:
-            warn(line)
-        if preview.unrestorable and not (remove or dry_run):
-            raise StreamNBError(
-                "nothing was sent. To bring those events' labels back, first feed their rows to "
-                f"{topic}; or pass --remove to remove them. --dry-run --json lists them all."
-            )
-        if preview.records and not dry_run:
-            if not yes:
-                typer.confirm("Go on?", abort=True, err=True)
-            with progress("Sending", None):
-                sent = undoing.send()
-            tell(f"Sent {sent:,} records. Each learner applies them when it gets there.")
-    if json:
-        print_json(asdict(preview) | {"dry_run": dry_run, "sent": sent})
-
-
-def _effects(preview: Preview) -> Iterator[str]:
-    if preview.labels:
-        named = [f"{n:,} {label}" for label, n in islice(preview.classes.items(), SHOWN)]
-        if len(preview.classes) > SHOWN:
-            named.append("others")
-        if preview.retractions:
-            named.append(f"{preview.retractions:,} retracting")
-        yield f"Labels to undo in {preview.topic}: {preview.labels:,} ({', '.join(named)})"
-        yield f"Events that leave the model: {preview.removed:,}"
-        if ids := preview.unrestorable:
-            elsewhere = "a label from a file, another topic or an expired record"
-            yield f"Of those, {len(ids):,} had {elsewhere}, which cannot be restored: {_some(ids)}"
-        yield f"Events that go by their other labels: {preview.restored:,}"
-        yield f"Records to add to the topic: {preview.records:,}"
-    elif preview.records:
-        yield f"Records to add to the topic, to finish an earlier undo: {preview.records:,}"
-    else:
-        yield f"Nothing to undo in {preview.topic}."
-    if preview.already_undone:
-        yield f"Labels that were undone before: {preview.already_undone:,}"
 
 
 def forget(
@@ -155,8 +76,9 @@ def forget(
     with ExitStack() as held:
         names, unreadable = Catalog(store).sharing_events(model)
         stores = [held.enter_context(o.writing(store, name)) for name in names]
-        check_scope(stores[0].meta().spec, scope)
-        reader = _ScopedReader(stores[0].meta().spec, scope)
+        spec = stores[0].meta().spec
+        spec.check_scope(scope)
+        reader = _ScopedReader(spec, scope)
         # In a model with other scopes, or none, the same id may be another tenant's.
         unlike = [each.name for each in stores if each.meta().spec.scope != reader.spec.scope]
         stores = [each for each in stores if each.name not in unlike]
@@ -209,7 +131,7 @@ class _Erasure:
         ids, erasures = [request.id for request in requests], []
         shown = list(map(id_in_scope, ids)) if is_scoped else ids
         by_request: list[list[Traces]] = [[] for _ in requests]
-        for store, places in self._shares([unqualified(id)[0] for id in ids]).items():
+        for store, places in self._shares(list(map(scope_name, ids))).items():
             theirs, name = [requests[place] for place in places], store.name
             with progress("Searching", None):
                 found = find(store, theirs)
@@ -231,7 +153,7 @@ class _Erasure:
                 print_json(about | self._report(traces))
         if doubts:
             (first, doubted), others = doubts[0], [id for id, _ in doubts[1:]]
-            also = f" Also in doubt: {_some(others)}." if others else ""
+            also = f" Also in doubt: {some_of(others)}." if others else ""
             why = f"{doubted.model} {doubted.doubt}"
             raise StreamNBError(f"{first!r} may not be erased: {why}.{also}")
 
@@ -267,7 +189,7 @@ class _ScopedReader(EventReader):
     """Reads ids and events that may leave their scope to `--scope`."""
 
     def __init__(self, spec: Spec, given: str | None) -> None:
-        super().__init__(replace(spec, shard=None))
+        super().__init__(spec.unsharded())
         self._given = given
 
     def completed(self, data: dict[str, Any]) -> dict[str, Any]:
@@ -339,11 +261,6 @@ def _holdings(model: str, ids: Sequence[str], traces: Sequence[Traces]) -> Itera
         elif not any(getattr(found, kind) for kind in HOLDINGS):
             unfound["holds nothing under"].append(id)
     for verdict, some in unfound.items():
-        yield f"{model} {verdict} {'that id' if is_one else _some(some)}."
+        yield f"{model} {verdict} {'that id' if is_one else some_of(some)}."
     if others := sum(found.others for found in traces):
         yield f"Events in {model} with the same id and other content, which stay: {others:,}"
-
-
-def _some(ids: Sequence[str]) -> str:
-    shown = ", ".join(map(repr, ids[:SHOWN]))
-    return shown if len(ids) <= SHOWN else f"{shown} and {len(ids) - SHOWN:,} more"
