@@ -177,9 +177,8 @@ def _find_time(proposal: Proposal, columns: Mapping[str, Column], rows: int) -> 
     """Of the times that nearly every row has, prefer a creation's, and then the latest."""
     found = {}
     for path in (path for path, reason in proposal.left_out.items() if reason == looks.TIME):
-        times = list(
-            filter(None, read_each(partial(event_time, name=path), columns[path].values())[0])
-        )
+        read, _ = read_each(partial(event_time, name=path), columns[path].values())
+        times = list(filter(None, read))
         if len(times) >= (1 - MOST_REFUSED) * rows:
             found[path] = "creat" in path.casefold(), np.median(times)
     return max(found, key=found.__getitem__, default=None)

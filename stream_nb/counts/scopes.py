@@ -1,8 +1,8 @@
 """Under `scope`, each tenant has classes, ids and counts of its own within one model.
 
 A scope's classes and ids are *qualified* by its name, as in `acme:billing` and `acme:17`. So the
-ledger, the window, the sample and the store treat them as any others, and sorting keeps a scope's
-classes together. Only scoring has to know which classes compete.
+ledger and the store treat them as any others, and sorting keeps a scope's classes together.
+docs/architecture.md tells how scoring, windows and erasure keep scopes apart.
 """
 
 from bisect import bisect_left
