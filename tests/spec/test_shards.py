@@ -6,6 +6,8 @@ from collections import Counter
 import pytest
 
 from stream_nb import BadEvent, Classifier, SpecError, StreamNBError, connect, shard_of
+from stream_nb.model.events import EventReader
+from stream_nb.spec import Spec
 from tests.cli.running import lines, run, written
 from tests.console.helpers import client_of
 from tests.model.tenants import TENANT, tenants
@@ -54,6 +56,12 @@ def test_the_library_names_the_shard_of_a_foreign_scope(tmp_path):
                 with pytest.raises(BadEvent, match=ELSEWHERE):
                     call(*arguments)
             assert model.predict_proba_one(OWN).keys() == {"a", "b"}
+
+
+@pytest.mark.parametrize("scopes", [[0, 17, -3, 10**30], [True, False], [17, 17.0, " 17", "a"]])
+def test_a_batch_spells_its_scopes_as_one_event_does(scopes):
+    reader, data = EventReader(Spec.parse({"scope": TENANT})), [{TENANT: s} for s in scopes]
+    assert reader.any_scopes(data) == list(map(reader.scope, data))
 
 
 @pytest.fixture
