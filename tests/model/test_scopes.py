@@ -3,6 +3,7 @@
 import operator
 import random
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -155,7 +156,10 @@ def test_no_scope_fills_the_sample(monkeypatch):
     assert len(examples) > 600
 
 
-@pytest.mark.parametrize("value", [None, "", " ", {"a": 1}, "x" * 257])
+ROUNDED = 2.0**53, np.float32(2**24), "9007199254740992.0", "1.2345678901234568e+17"
+
+
+@pytest.mark.parametrize("value", [None, "", " ", {"a": 1}, "x" * 257, *ROUNDED])
 def test_an_event_with_no_scope_is_refused(value):
     model = learned(tenants(2)[0], scope=TENANT)
     event = {TENANT: value, "text": "hello"}
