@@ -94,7 +94,7 @@ class Trainer:
             self.labels = self._label_reader(replica)
         if not replaced:
             self.writer.replica = replica
-            self.labels.names.follow(replica.tables.classes)
+            self.labels.names.follow(replica.tables.classes, replica.tables.labels)
         return replaced
 
     def learn(self, batch: LabelBatch) -> Plan:

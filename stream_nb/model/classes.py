@@ -50,11 +50,13 @@ class ClassNames:
         self._remarks: dict[str, None] = {}  # in the order in which they came up
         self._said = 0
         self._checked = set[str]()  # the classes as they were last searched for slips
+        self._listed: list[str] | None = None
         self._begin(classes)
 
-    def follow(self, classes: Collection[str]) -> None:
-        """Take up the model's classes as they now are."""
-        if len(classes) != len(self.classes) or not self.classes.issuperset(classes):
+    def follow(self, classes: Collection[str], listed: list[str] | None = None) -> None:
+        """Take up the model's classes as they now are. `listed` is replaced when they change."""
+        are_same, self._listed = listed is not None and listed is self._listed, listed
+        if len(classes) != len(self.classes) or not (are_same or self.classes.issuperset(classes)):
             self._begin(classes)
 
     def class_of(self, label: str) -> str:
@@ -235,9 +237,9 @@ class ScopedNames(ClassNames):
         self._as_taught, self._followed = as_taught, classes
         super().__init__(spec, classes, as_taught=as_taught)
 
-    def follow(self, classes: Collection[str]) -> None:
+    def follow(self, classes: Collection[str], listed: list[str] | None = None) -> None:
         if classes is not self._followed:
-            super().follow(classes)
+            super().follow(classes, listed)
         self._followed = classes
 
     def class_of(self, label: str) -> str:

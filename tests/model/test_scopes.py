@@ -14,7 +14,9 @@ from stream_nb import Classifier, limits
 from stream_nb.counts.scopes import qualified, unqualified
 from stream_nb.errors import BadEvent, Reason, SpecError
 from stream_nb.learning import sample
+from stream_nb.model.classes import names_for
 from stream_nb.model.quality import Outcome, Quality
+from stream_nb.spec import Spec
 from tests.model.helpers import counts, generated, labels_of, learned
 from tests.model.tenants import TENANT, tenants
 
@@ -272,3 +274,13 @@ def test_a_large_scope_whose_labels_are_noisy_is_not_as_sure_as_the_others():
     made = learned(tenants(200)[0] + noisy(0), scope=TENANT).predictions(noisy(1))
     right = sum(map(operator.eq, labels_of(noisy(1)), (each.label for each in made)))
     assert sum(each.confidence for each in made) == pytest.approx(right, abs=0.06 * len(made))
+
+
+def test_a_label_follows_a_class_that_took_anothers_place():
+    names, listed = names_for(Spec.parse({"scope": TENANT}), ()), ["a:spam"]
+    names.follow({"a:spam": 1}, listed)
+    assert names.admit("a:Junk") == "a:Junk"  # It is never learned.
+    names.follow({"a:spam": 2}, listed)
+    assert names.admit_all(["a:Spam", "a:JUNK"]) == ["a:spam", "a:JUNK"]
+    names.follow({"a:SPAM": 1, "a:junk": 1}, ["a:SPAM", "a:junk"])
+    assert names.admit_all(["a:Spam", "a:JUNK"]) == ["a:SPAM", "a:junk"]
