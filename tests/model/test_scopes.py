@@ -1,5 +1,6 @@
 """A scope has classes, counts and ids of its own, and shares only a fit and what is common."""
 
+import itertools
 import operator
 import random
 
@@ -15,6 +16,7 @@ from stream_nb.counts.scopes import qualified, unqualified
 from stream_nb.errors import BadEvent, Reason, SpecError
 from stream_nb.learning import sample
 from stream_nb.model.classes import names_for
+from stream_nb.model.fit.fitting import finished, fit
 from stream_nb.model.quality import Outcome, Quality
 from stream_nb.spec import Spec
 from tests.model.helpers import counts, generated, labels_of, learned
@@ -284,3 +286,20 @@ def test_a_label_follows_a_class_that_took_anothers_place():
     assert names.admit_all(["a:Spam", "a:JUNK"]) == ["a:spam", "a:JUNK"]
     names.follow({"a:SPAM": 1, "a:junk": 1}, ["a:SPAM", "a:junk"])
     assert names.admit_all(["a:Spam", "a:JUNK"]) == ["a:SPAM", "a:junk"]
+
+
+def test_scopes_may_gain_classes_between_the_steps_of_a_fit():
+    train = tenants(60)[0]
+    model = learned(train, scope=TENANT)
+    tables, spec = model.predictor().tables, model.predictor().spec
+    steps = fit(spec, tables, sample.examples(model._model.store))
+
+    def with_learning():
+        for number in itertools.count():
+            model.learn_many(train[number::40], [f"new {number}"] * len(train[number::40]))
+            try:
+                yield next(steps)
+            except StopIteration as end:
+                return end.value
+
+    assert finished(with_learning()).trials > 500

@@ -111,27 +111,31 @@ class Examples:
         rest, size = rest if fold is None else rest[self.folds[rest] == fold], 16
         while len(rest):
             started = time.thread_time()
-            yield from self._chunks(rest[:size], among)
-            rest = rest[size:]
+            wanted = self._wanted(rest[:size], among)
+            taken = self._alike(wanted) if self._tables.is_scoped else np.arange(len(wanted))
+            rest = np.concatenate([np.delete(wanted, taken), rest[size:]])
+            if len(taken):
+                yield self._chunk(wanted[taken])
             pace = STEP_SECONDS / max(time.thread_time() - started, 1e-4)
             size = int(np.clip(size * min(pace, 4), 8, np.clip(largest, 8, 1024)))
 
-    def _chunks(self, places: Ints, among: Collection[str] | None) -> Iterator[Chunk]:
+    def _wanted(self, places: Ints, among: Collection[str] | None) -> Ints:
         tables, labels = self._tables, [self.labels[place] for place in places.tolist()]
         events = np.array([tables.classes.get(label, 0) for label in labels])
         is_wanted = (events > 0) & (len(tables.labels) > 1)
         if tables.is_scoped:
-            needs_its_class = (among is not None) | (tables.widths[self._scopes[places]] < 3)
-            is_wanted &= (events > self._left_out[places]) | ~needs_its_class
+            keeps_its_class = events > self._left_out[places]
+            is_wanted &= tables.widths[self._scopes[places]] >= np.where(keeps_its_class, 2, 3)
+            is_wanted &= keeps_its_class | (among is None)
         elif among:
             is_wanted &= list(map(set(among).__contains__, labels))
-        places = places[is_wanted]
-        if tables.is_scoped:
-            for classes, group in tables.by_classes(self._scopes[places]):
-                for some in batches(places[group].tolist(), tables, len(group), classes):
-                    yield self._chunk(np.array(some))
-        elif len(places):
-            yield self._chunk(places)
+        return places.compress(is_wanted)
+
+    def _alike(self, places: Ints) -> Ints:
+        """Choose, among some examples, a batch whose scopes have as many classes."""
+        for classes, group in self._tables.by_classes(self._scopes[places]):
+            return np.array(next(batches(group.tolist(), self._tables, len(group), classes)))
+        return places
 
     def _chunk(self, places: Ints) -> Chunk:
         tables, taken = self._tables, places.tolist()

@@ -88,7 +88,7 @@ def _blend(
         names = tables.classes_of(bag)
         ranks = ranks_of(established, names)
         if not 1 < len(ranks) <= classes:
-            break
+            continue
         drawn = (sample.draws[places] * PATTERNS).astype(int)
         # The terms of other inputs meet weights of zero, but numbers also share one.
         bag.numbers[patterns[drawn, len(tables.layout.input_tables) :].T] = np.nan
