@@ -44,7 +44,7 @@ def tenants(bench):
 
 
 def _in_workers(bench, streams):
-    """The plain model gets the same records, and ignores their tenants."""
+    """The plain model gets the same records, and ignores their tenants. Its memory is the base."""
     data = streams[PLAIN]
     with bench.rig() as rig:
         learners = [
@@ -60,15 +60,12 @@ def _in_workers(bench, streams):
         in_redis = [_redis_bytes(rig, taught.topic) for taught in learners]
     for work, contenders in ("Learning", learners), ("Scoring", scorers):
         yield from (Rate.of(work, data.name, each.name, each.runs) for each in contenders)
-    sizes = {
-        "Redis": in_redis,
-        "A scorer": [each.memory for each in scorers],
-        "A learner": [each.memory for each in learners],
-    }
-    for row, (*ours, plain) in sizes.items():
-        for name, size in zip(streams, ours, strict=False):
-            beyond = size if row == "Redis" else size - plain
-            yield Figure(COSTS, row, name, beyond / 1000 / (len(streams[name].train) / LABELS))
+    counts = [len(its.train) / LABELS for its in streams.values()]
+    for name, count, size, each in zip((SCOPED, FEWER), counts, in_redis, scorers, strict=False):
+        yield Figure(COSTS, "Redis", name, size / count / 1000)
+        yield Figure(COSTS, "A scorer", name, (each.memory - scorers[-1].memory) / count / 1000)
+    more = learners[0].memory - learners[-1].memory
+    yield Figure(COSTS, "A learner", SCOPED, more / counts[0] / 1000)
 
 
 def _redis_bytes(rig, model):

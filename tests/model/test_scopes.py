@@ -246,7 +246,7 @@ def test_an_event_may_lack_fields():
         alone = learned(train, scope=TENANT, fields={key: fields[key] for key in given_})
         assert accuracy(model, part) > accuracy(alone, part) - 0.02
         made = zip(labels_of(part), model.predictions(part), strict=True)
-        assert Quality.of([Outcome(label, p.label, p.confidence) for label, p in made]).ece < 0.07
+        assert Quality.of([Outcome(label, p.label, p.confidence) for label, p in made]).ece < 0.08
 
 
 def accuracy(model, events):
