@@ -100,8 +100,7 @@ class LiveClassifier(Verbs):
         connection = self._connection
         with connection.writing, ExitStack() as at_the_end:  # Its calls run from the last up.
             at_the_end.callback(connection.publish)
-            learner = connection.learner()
-            self._labels.adopt(learner.trainer.replica)
+            learner = connection.learner(self._labels)
             at_the_end.callback(learner.predictor)  # It commits, and fits if that is due.
             at_the_end.callback(self._labels.save_in, learner.trainer.writer)
             yield learner
@@ -124,7 +123,7 @@ class _Connection:
         self._store: Store | None = None
         self._learner: LocalModel | None = None
 
-    def learner(self) -> LocalModel:
+    def learner(self, labels: Labels) -> LocalModel:
         """Give what teaches the model that the reader is on, wherever its alias has led.
 
         The overrides make a new model, and never change the spec that others are using.
@@ -142,6 +141,7 @@ class _Connection:
             replica = open_model(self._store, model.overrides)
         if not self._learner or self._learner.trainer.writer.epoch != replica.epoch:
             self._learner = LocalModel(AS_STORED, self._store, as_taught=True)
+        labels.adopt(replica)
         return self._learner
 
     def publish(self) -> None:

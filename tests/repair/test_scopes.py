@@ -218,6 +218,9 @@ def test_the_values_that_the_library_was_taught_go_and_a_program_brings_none_bac
         assert stored() == {"b:7": 7, "b:8": 8}
         model.learn_one({TENANT: "a", "text": "a"}, 7)
         assert stored() == {"b:7": 7, "b:8": 8, "a:7": 7}
+        run("forget", "--scope=a", "--store", redis_url, "--model", name)
+        model.learn_one({TENANT: "a", "text": "a"}, 7)
+        assert stored() == {"b:7": 7, "b:8": 8, "a:7": 7}
 
 
 @pytest.mark.parametrize("way", ["id", "ids", "event", "own event", "events", "own events"])
