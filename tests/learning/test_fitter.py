@@ -4,11 +4,13 @@ from collections import Counter
 import pytest
 
 from stream_nb import Classifier
+from stream_nb.fields.tag_sets import spelled
 from stream_nb.learning import fitter, sample
 from stream_nb.model.fit import stacking
 from stream_nb.store.memory import MemoryStore
 from stream_nb.store.protocol import Commit
 from tests.learning.helpers import teacher_of
+from tests.model.tenants import TENANT, tenants
 
 
 def records(seed, **classes):
@@ -168,3 +170,21 @@ def test_nbsvm_is_fitted_on_its_latest_tests_if_they_stand_for_the_model(later, 
     store = MemoryStore()
     assert run(store, records(0, a=450, b=450), variant="nbsvm")
     assert run(store, records(1, **later), variant="nbsvm").events == events
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_scopes_gain_and_lose_classes_between_the_steps_of_a_fit(multilabel):
+    def record(number, event, label):
+        data = {"id": number, TENANT: event[TENANT], "text": event["text"], "plan": number % 3}
+        return data, spelled([label]) if multilabel and label else label
+
+    fields, events = {"text": "text", "plan": "category"}, tenants(40)[0]
+    teacher = teacher_of(MemoryStore(), scope=TENANT, fields=fields, multilabel=multilabel)
+    teacher.teach(*(record(n, event, event["label"]) for n, event in enumerate(events)))
+    fitting, pick = teacher.trainer.fitter, random.Random(0)
+    fitting.begin(describes=True)
+    while fitting.is_running:
+        fitting.advance(0)
+        changed = pick.sample(list(enumerate(events)), 8)
+        teacher.teach(*(record(n, e, pick.choice([None, "a", "b", "z"])) for n, e in changed))
+    assert fitting.held.events == pytest.approx(len(events), rel=0.3)
