@@ -6,8 +6,8 @@ from enum import StrEnum
 from itertools import islice
 from typing import Annotated, Any
 
+import msgspec
 import typer
-from msgspec.structs import asdict
 
 from stream_nb.cli import options as o
 from stream_nb.cli.terminal import PlainTable, counted, out, print_json, progress, say, warn
@@ -67,7 +67,7 @@ def classes(
             with progress("Changing", None):
                 apply(opened, change)
     if json:
-        print_json(asdict(change) | {"dry_run": dry_run})
+        print_json(msgspec.to_builtins(change) | {"dry_run": dry_run})
     elif change.classes:
         say("Nothing was changed." if dry_run else "Done.")
 

@@ -264,7 +264,8 @@ class Fitter:
 
 def _storing(fitted: Fit | None, spec: Spec, begun: int, replica: Replica) -> Commit:
     commit = Commit(replica)
-    is_latest = replica.spec == spec and begun >= replica.meta.fitted
+    # A fit is ahead of the model if Redis has lost writes meanwhile.
+    is_latest = replica.spec == spec and replica.meta.fitted <= begun <= replica.meta.changes
     if is_latest and (fitted or replica.calibration):
         commit.meta.calibration, commit.meta.fitted = fitted, begun
     return commit

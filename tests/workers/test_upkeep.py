@@ -39,10 +39,13 @@ def test_measuring_the_ledger_outlasts_a_redis_that_has_just_lost_writes(ahead_o
     assert teacher.trainer.replica.tables.classes == {"a": 150, "b": 150}
 
 
-def test_a_fit_outlasts_a_redis_that_loses_writes_between_reads(ahead_of_a_snapshot, monkeypatch):
-    (teacher, roll_back), lowest = ahead_of_a_snapshot, sample._lowest
+@pytest.mark.parametrize(("owner", "step"), [(sample.LabelNumbers, "read"), (sample, "_lowest")])
+def test_a_fit_outlasts_a_redis_that_loses_writes_between_reads(
+    ahead_of_a_snapshot, monkeypatch, owner, step
+):
+    (teacher, roll_back), take = ahead_of_a_snapshot, getattr(owner, step)
     with monkeypatch.context() as patched:
-        patched.setattr(sample, "_lowest", lambda *given: roll_back() or lowest(*given))
+        patched.setattr(owner, step, lambda *given: roll_back() or take(*given))
         teacher.trainer.fitter.settle()
     teacher.trainer.fitter.settle()
     assert teacher.trainer.replica.calibration.classes == {"a": 150, "b": 150}
