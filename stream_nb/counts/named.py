@@ -9,7 +9,7 @@ from stream_nb.counts.delta import Delta, Entries, stream_of
 from stream_nb.counts.table import Table
 from stream_nb.kernels.matrix import COUNTS, LAYERS
 from stream_nb.kernels.streams import NAME_END, padded
-from stream_nb.kernels.types import Ints
+from stream_nb.kernels.types import Ints, Records
 
 
 class NamedCounts(Counts):
@@ -111,6 +111,15 @@ class NamedCounts(Counts):
         for table, layer, column, (total, cells) in held:
             size, whole = found.get(key := self._key(table, layer, labels[column]), (0, 0))
             found[key] = size + cells, whole + total
+        return found
+
+    def totals_at(self, cells: Delta) -> Records:
+        """Give the total of the hash that holds each of some cells."""
+        totals, tables = self.matrix.totals, self.vocabulary.tables_of(cells.rows)
+        found: Records = totals[tables, cells.columns % LAYERS, cells.columns // LAYERS]
+        for place in np.flatnonzero(self._by_class[tables]):
+            by_class = totals[tables[place], COUNTS]
+            found[place] = by_class["sum"].sum(), by_class["cells"].sum()
         return found
 
     def summary(self) -> list[int]:

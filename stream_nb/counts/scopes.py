@@ -7,7 +7,7 @@ docs/architecture.md tells how scoring, windows and erasure keep scopes apart.
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from stream_nb.counts.table import escaped
@@ -22,6 +22,13 @@ def qualified(scope: str | None, name: str) -> str:
     ('acme:a:b', 'eu%3Aacme:b', 'b')
     """
     return f"{escaped(scope)}:{name}" if scope else name
+
+
+def all_qualified(scopes: Sequence[str], names: Sequence[Any]) -> list[Any]:
+    """Do the same for many, of which some may be None."""
+    if all(names) and escaped(joined := "".join(scopes)) == joined:
+        return list(map(":".join, zip(scopes, names, strict=True)))
+    return [name and qualified(scope, name) for scope, name in zip(scopes, names, strict=True)]
 
 
 def unqualified(name: str) -> tuple[str, str]:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from stream_nb import serde
-from stream_nb.counts.scopes import qualified
+from stream_nb.counts.scopes import all_qualified, qualified
 from stream_nb.errors import BadEvent, Reason
 from stream_nb.fields.values import as_label
 from stream_nb.kernels.ledger import LEARN
@@ -217,9 +217,7 @@ class LabelReader:
         if not self._is_plain:
             details = list(map(self._details, data, events.ids, labels))
         if events.scopes:
-            labels = [
-                own and qualified(s, own) for s, own in zip(events.scopes, labels, strict=True)
-            ]
+            labels = all_qualified(events.scopes, labels)
         labels = self.names.admit_all(labels)
         return LabelBatch(events, labels, details, _nowhere(len(data)), [None] * len(data))
 

@@ -98,15 +98,14 @@ def apply(keys: Keys, commit: Commit, trimming: "Trimming") -> dict[str, str | N
     writes = None
     try:
         with transaction(keys, META) as opened:
-            sizes, held = _read_and_check(keys, opened, commit, base, counts.entries.keys)
+            sizes = _read_and_check(keys, opened, commit, base, counts.held)
             writes = Writes(keys, (("UNLINK", table) for table in commit.cleared))
             writes.put_counts(counts.entries)
             for table, values in commit.puts.items():
                 writes.put(table, values)
-            new_totals = counts.totals(held)
-            filled = {table: total.entries > 0 for table, total in new_totals.items()}
+            filled = {table: entries > 0 for table, (entries, _) in counts.totals.items()}
             writes.add(*_listing(sizes, filled | _filled(opened, commit, sizes)))
-            writes.put(TOTALS, totals.stored(new_totals, counts.summary, position))
+            writes.put(TOTALS, totals.stored(counts.totals, counts.summary, position))
             writes.put(META, meta)
             if commit.erases:
                 replies = opened.execute(writes.then(*emptying))
@@ -131,32 +130,34 @@ class _NewCounts:
 
     def __init__(self, tables: Tables, delta: Delta) -> None:
         self.entries, self.summary = Entries.of({}), None
-        self._growth: list[tuple[int, int]] = []
+        self.held: dict[str, tuple[int, int]] = {}  # each table's entries and their sum, before
+        self.totals: dict[str, tuple[int, int]] = {}  # and after
         if delta:
             after = tables.sums(delta, before := tables.before(delta))
             self.summary = tables.summary_after(delta, before, after)
             self.entries = entries = tables.entries(delta, np.arange(len(delta)))
+            held = tables.totals_at(delta.only(entries.values[entries.ends - 1]))
             before, entries.values = before[entries.values], after[entries.values]
             appeared = (entries.values != 0).astype(np.int64) - (before != 0)
-            added = sums(entries, appeared), sums(entries, entries.values - before)
-            self._growth = list(zip(*added, strict=True))
-
-    def totals(self, held: Mapping[str, Total]) -> dict[str, Total]:
-        return {
-            table: Total(held[table].entries + entries, held[table].sum + amount)
-            for table, (entries, amount) in zip(self.entries.keys, self._growth, strict=True)
-        }
+            self.held = dict(zip(entries.keys, held[["cells", "sum"]].tolist(), strict=True))
+            held["cells"] += sums(entries, appeared)
+            held["sum"] += sums(entries, entries.values - before)
+            self.totals = dict(zip(entries.keys, held[["cells", "sum"]].tolist(), strict=True))
 
 
 def _read_and_check(
-    keys: Keys, opened: Transaction, commit: Commit, base: CommitId, counted: list[str]
-) -> tuple[dict[str, int], dict[str, Total]]:
-    """Give the size of each table that the commit changes, and the totals of those of counts."""
-    changed = list(dict.fromkeys([*counted, *commit.cleared, *commit.puts]))
+    keys: Keys,
+    opened: Transaction,
+    commit: Commit,
+    base: CommitId,
+    held: Mapping[str, tuple[int, int]],
+) -> dict[str, int]:
+    """Give the size of each table that the commit changes. Those of counts must be as `held`."""
+    changed = list(dict.fromkeys([*held, *commit.cleared, *commit.puts]))
     expecting = _expecting(commit.expected)
     reads: list[Command] = [("HMGET", META, "stamp"), ("TYPE", TABLES), *expecting]
     reads += [("HLEN", table) for table in changed]
-    reads += read_commands(TOTALS, [totals.POSITION, *map(str.encode, counted)])
+    reads += read_commands(TOTALS, [totals.POSITION])
     (stamp,), listing, *rest = opened.read(reads)
     replies = iter(rest)
 
@@ -164,18 +165,17 @@ def _read_and_check(
     if stamp != base.stamp.encode():
         raise Stale("another commit came first")
     sizes = dict(zip(changed, replies, strict=False))
-    position, *stored = chain(*replies)
-    held = dict(zip(counted, map(Total.parse, stored), strict=True))
-    differing = [table for table in counted if sizes[table] != held[table].entries]
+    [[position]] = replies
+    differing = [table for table, (entries, _) in held.items() if sizes[table] != entries]
     if listing == b"set" and position == b"%d" % base.position and not differing:
-        return sizes, held
+        return sizes
     if opened.read([("HMGET", META, "stamp")]) != [[stamp]]:  # The reads were not at one moment.
         raise Stale("another commit came first")
     if listing != b"set":
         raise keys.damaged(f"{TABLES} is {'gone' if listing == b'none' else 'not a set'}")
     if position != b"%d" % base.position:
         raise NoTotals
-    raise edited(keys, differing[0], sizes[differing[0]], held[differing[0]])
+    raise edited(keys, differing[0], sizes[differing[0]], Total(*held[differing[0]]))
 
 
 def _expecting(expected: Stored) -> list[Command]:
