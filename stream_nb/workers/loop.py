@@ -18,7 +18,6 @@ log = logging.getLogger(__name__)
 OBJECTS_PER_COLLECTION = 50_000  # A batch makes many short-lived objects, and almost no cycles.
 
 _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # Only glibc has it.
-_M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 2.0
 RECLAIM_SECONDS = 5.0
@@ -30,9 +29,6 @@ def _rare_collections() -> Iterator[None]:
     usual = gc.get_threshold()
     gc.set_threshold(OBJECTS_PER_COLLECTION)
     gc.freeze()
-    if _malloc_trim:  # Or each batch's arrays go back to the system, and are faulted in again.
-        ctypes.CDLL(None).mallopt(_M_TOP_PAD, 16 * 2**20)
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 4 * 2**20)
     try:
         yield
     finally:
