@@ -31,6 +31,7 @@ export function sendAnswers(status) {
     const { labels_topic, review_topic, store, alias, model, overview, scope } = status;
     const wanted = labels_topic && `stream-nb answers for ${[labels_topic, review_topic, store, alias ?? model, ...(scope ? [scope] : [])]}`;
     if (wanted !== shelf) open(wanted);
+    takeOver();
     canOverrule = Boolean(overview?.spec.id && overview.spec.corrections);
   }
   draw();
@@ -42,9 +43,17 @@ const kept = (storage) => JSON.parse(storage.getItem(shelf)) ?? [];
 function open(wanted) {
   leave();
   shelf = wanted;
-  held = [...kept(localStorage), ...kept(sessionStorage)];
-  localStorage.removeItem(shelf);
+  held = kept(sessionStorage);
   if (held.length) changed();
+}
+
+/** Take what closed tabs have left. One that closes slowly leaves it after this one has opened. */
+function takeOver() {
+  const left = kept(localStorage);
+  if (!left.length) return;
+  held = [...left, ...held].sort((a, b) => a.givenAt - b.givenAt);
+  localStorage.removeItem(shelf);
+  changed();
 }
 
 function leave() {
