@@ -48,6 +48,7 @@ class Reason(StrEnum):
     NO_FIELDS = "no_fields"
     BAD_FIELD = "bad_field"
     NO_SCOPE = "no_scope"
+    OTHER_SCOPE = "other_scope"
     OTHER_SHARD = "other_shard"
     NO_TOPIC = "no_topic"
     NO_LABEL = "no_label"

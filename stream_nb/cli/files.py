@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 
 from stream_nb.cli.options import FileReading
 from stream_nb.cli.terminal import file_size, progress, warn
-from stream_nb.errors import BadEvent, Reason, StreamNBError
-from stream_nb.fields.values import is_blank
+from stream_nb.errors import BadEvent, StreamNBError
 from stream_nb.model.events import EventReader
 from stream_nb.spec import Spec
 from stream_nb.transport.files import Row, Wanted, read_rows
@@ -156,20 +155,10 @@ def _within(scope: str, reader: EventReader, rows: Iterator[Row]) -> Iterator[Ro
     for row in rows:
         try:
             if row.event is not None:
-                row.event = in_scope(scope, reader, row.event)
+                row.event = reader.claimed(row.event, scope)
             yield row
         except BadEvent as error:
             yield Row(row.line, None, str(error))
-
-
-def in_scope(scope: str | None, reader: EventReader, data: dict[str, Any]) -> dict[str, Any]:
-    """Give an event the scope that --scope names, unless it names another itself."""
-    if not (scope and (path := reader.spec.scope)):
-        return data
-    own = reader.find(data, path)
-    if not (is_blank(own) or not str(own).strip() or reader.scope(data) == scope):
-        raise BadEvent(Reason.BAD_FIELD, "the event is of another scope than --scope")
-    return data | {path: scope}
 
 
 def _checked(

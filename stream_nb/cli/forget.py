@@ -18,7 +18,7 @@ from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile
 from stream_nb.cli.terminal import counted, print_json, progress, say, some_of, warn
 from stream_nb.counts.scopes import qualified, scope_name, unqualified
-from stream_nb.errors import BadEvent, Reason, StreamNBError
+from stream_nb.errors import BadEvent, StreamNBError
 from stream_nb.model.events import EventReader
 from stream_nb.repair.forget import Request, Traces, erase, find
 from stream_nb.repair.scopes import Holdings, erase_scope
@@ -76,9 +76,8 @@ def forget(
     with ExitStack() as held:
         names, unreadable = Catalog(store).sharing_events(model)
         stores = [held.enter_context(o.writing(store, name)) for name in names]
-        spec = stores[0].meta().spec
-        spec.check_scope(scope)
-        reader = _ScopedReader(spec, scope)
+        reader = _ScopedReader(stores[0].meta().spec, scope)
+        reader.spec.check_scope(scope)
         # In a model with other scopes, or none, the same id may be another tenant's.
         unlike = [each.name for each in stores if each.meta().spec.scope != reader.spec.scope]
         stores = [each for each in stores if each.name not in unlike]
@@ -88,7 +87,7 @@ def forget(
         if scope and is_whole:
             run.of_scope(scope)
         else:
-            data = reader.completed(decode(event.encode())) if event else None
+            data = reader.claimed(decode(event.encode()), scope) if event else None
             requests = [Request(reader.typed(each, data), data) for each in dict.fromkeys(id or ())]
             if ids:
                 requests += map(Request, dict.fromkeys(_listed_ids(ids, reading, reader)))
@@ -190,21 +189,12 @@ class _ScopedReader(EventReader):
 
     def __init__(self, spec: Spec, given: str | None) -> None:
         super().__init__(spec.unsharded())
-        self._given = given
-
-    def completed(self, data: dict[str, Any]) -> dict[str, Any]:
-        if not (self._given and self.spec.scope):
-            return data
-        if self.find(data, self.spec.scope) is None:
-            data = data | {self.spec.scope: self._given}
-        if self.scope(data) != self._given:
-            raise BadEvent(Reason.NO_SCOPE, f"the event is not in the scope {self._given!r}")
-        return data
+        self.given = given
 
     def typed(self, id: str, event: dict[str, Any] | None = None) -> str:
         if not id:
             raise StreamNBError("an id cannot be empty")
-        scope = self.scope(event) if event else self._given
+        scope = self.scope(event) if event else self.given
         if self.spec.scope and not scope:
             raise StreamNBError(f"each {self.spec.scope!r} has ids of its own, so give --scope too")
         id = qualified(scope, id)
@@ -235,7 +225,7 @@ def _events_in(path: Path, reading: o.FileReading, reader: _ScopedReader) -> Ite
     """A bad row stops the command before it erases anything, so that none is overlooked."""
     for row in InputFile(path, reading, labelled=False).rows(reader.spec, lambda _: None):
         try:
-            event = reader.completed(row.event or {})
+            event = reader.claimed(row.event or {}, reader.given)
             id, problem = reader.id(event), row.problem or "it has no id"
         except BadEvent as error:
             id, problem = None, str(error)

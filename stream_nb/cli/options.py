@@ -77,10 +77,7 @@ def _split_at_commas(context: typer.Context, param: typer.CallbackParam, given: 
 def check_scope(store: OpenStore, scope: str | None) -> None:
     """Refuse --scope if the model has no scopes, or this one is another shard's."""
     if scope:
-        spec = store.meta().spec
-        spec.check_scope(scope)
-        if spec.own_shard:
-            spec.own_shard.check(scope)
+        store.meta().spec.check_scope(scope)
 
 
 def _spelled_scope(given: str | None) -> str | None:

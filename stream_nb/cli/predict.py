@@ -11,7 +11,7 @@ import typer
 from stream_nb.api.model import Model
 from stream_nb.batching import batches, most_predictions, size_of
 from stream_nb.cli import options as o
-from stream_nb.cli.files import InputFile, in_scope
+from stream_nb.cli.files import InputFile
 from stream_nb.cli.terminal import aligned, chance, out, print_json_lines, printable, styled, warn
 from stream_nb.errors import StreamNBError
 from stream_nb.fields import Text
@@ -75,10 +75,10 @@ def _event(reader: EventReader, message: str, scope: str | None) -> Event:
     lacks_scope = reader.spec.scope and not scope
     is_one_text = [field.type for field in reader.spec.fields.values()] == ["text"]
     if message.lstrip().startswith("{") and (lacks_scope or not is_one_text):
-        return reader.event(in_scope(scope, reader, decode(message.encode())))
+        return reader.event(reader.claimed(decode(message.encode()), scope))
     if lacks_scope:
         raise StreamNBError(f"the model has classes for each {reader.spec.scope!r}; pass --scope")
-    return reader.event(in_scope(scope, reader, reader.from_text(message)))
+    return reader.event(reader.claimed(reader.from_text(message), scope))
 
 
 def _size(event: Event | str) -> int:

@@ -15,7 +15,6 @@ from stream_nb.cli.files import InputFile
 from stream_nb.cli.terminal import say, start_logging
 from stream_nb.errors import StreamNBError, the_extra
 from stream_nb.learning.local import LocalModel
-from stream_nb.spec import Spec
 from stream_nb.store.modelfile import writer_lock
 
 if TYPE_CHECKING:
@@ -79,7 +78,7 @@ def serve(
     ):
         with live.held() as predictor:
             if not predictor.absent:
-                _check_scope(predictor.spec, scope)
+                predictor.spec.check_scope(scope)
         teaching = scorers = None
         if review_topic or labels_topic:
             topics = held.enter_context(closing(Topics(brokers, review_topic, labels_topic)))
@@ -124,7 +123,7 @@ def label(
     with listen(host, port) as listener, ExitStack() as held:
         held.callback(writer_lock(output).release)
         learner = LocalModel(overrides)
-        _check_scope(learner.reader.spec, scope)
+        learner.reader.spec.check_scope(scope)
         labels = LabelFile(learner, rows.name, output)
         labels.load(rows.read(learner.reader.spec, labels.read, doing="Reading"), scope)
         live = held.enter_context(closing(LiveModel(learner.store, o.MODEL)))
@@ -134,13 +133,6 @@ def label(
         run(create_app(live, poller, access, teaching, pinned=scope), listener)
     if labels.lines:
         say(f"{output} holds {len(labels.lines):,} labels, for `stream-nb train`.")
-
-
-def _check_scope(spec: Spec, scope: str | None) -> None:
-    if scope and not spec.scope:
-        raise typer.BadParameter("the spec has no `scope`, so no tenants", param_hint="--scope")
-    if scope and spec.own_shard:
-        spec.own_shard.check(scope)
 
 
 def _access(host: str, token_file: Path | None) -> "Access":

@@ -6,7 +6,6 @@ neither there nor in an event. No refusal says whether another tenant exists.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,7 +13,6 @@ from stream_nb.api.model import LiveModel
 from stream_nb.console.guard import Refusal
 from stream_nb.errors import Reason
 from stream_nb.fields.values import as_scope
-from stream_nb.model.events import EventReader
 from stream_nb.model.predictor import Predictor
 from stream_nb.model.tables import Tables
 from stream_nb.spec import Spec
@@ -55,17 +53,6 @@ def held(model: LiveModel, scope: str | None) -> Iterator[Predictor]:
 def told(problem: str, scope: str | None) -> str:
     """What is wrong with a store can name any scope's key."""
     return WITHHELD if scope else problem
-
-
-def claimed(reader: EventReader, data: dict[str, Any], scope: str | None) -> dict[str, Any]:
-    """Give an event as one of this scope. It need not name the scope, and may not name another."""
-    if not (scope and (path := reader.spec.scope)):
-        return data
-    if reader.find(data, path) is None:
-        return data | {path: scope}
-    if reader.scope(data) != scope:
-        raise Refusal(403, f"only events of “{scope}” are taken here")
-    return data
 
 
 def classes_in(tables: Tables, scope: str | None) -> list[str]:

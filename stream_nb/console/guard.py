@@ -21,7 +21,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stream_nb.errors import BadEvent, Reason, StreamNBError
 
-STATUSES = {Reason.UNDECODABLE: 400, Reason.TOO_LARGE: 413}
+STATUSES = {Reason.OTHER_SCOPE: 403, Reason.UNDECODABLE: 400, Reason.TOO_LARGE: 413}
 TOKEN_VARIABLE = "STREAM_NB_ACCESS_TOKEN"
 
 _HOST_HEADER = re.compile(r"(?:\[(?P<six>[\da-f:]+)\]|(?P<name>[\w.-]+))(?::\d+)?", re.IGNORECASE)

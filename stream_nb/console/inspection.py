@@ -63,7 +63,7 @@ class Inspection(Struct):
     @classmethod
     def of(cls, predictor: Predictor, body: bytes, scope: str | None) -> Self:
         reader = EventReader(predictor.spec)
-        data = fence.claimed(reader, decode(body), scope)
+        data = reader.claimed(decode(body), scope)
         if faults := _faults(predictor.spec, data):
             return cls(faults=faults)
         event = reader.event(data)

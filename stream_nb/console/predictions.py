@@ -89,7 +89,7 @@ def predict(model: LiveModel, body: bytes, options: Options, pinned: str | None)
         if predictor.absent and model.store_answers:  # There is a model, but a bad one.
             raise Refusal(503, predictor.absent)
         if pinned:
-            data = _each(lambda event: fence.claimed(reader, event, pinned), data, is_batch)
+            data = _each(lambda event: reader.claimed(event, pinned), data, is_batch)
         if predictor.absent:  # Its fields are not known yet.
             scopes = _each(reader.scope, data, is_batch) if predictor.spec.scope else ()
             events = Events(_each(reader.id, data, is_batch), [], scopes)

@@ -67,7 +67,7 @@ class Answer(Struct, forbid_unknown_fields=True):
     def within(self, reader: EventReader, scope: str | None) -> Self:
         """Give it with an event that names this scope, as a typed one does not."""
         data = decode(self.event.encode())
-        claimed = fence.claimed(reader, data, scope)
+        claimed = reader.claimed(data, scope)
         return self if claimed is data else replace(self, event=encode_json(claimed).decode())
 
 

@@ -293,9 +293,11 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, dict=T
                     )
 
     def check_scope(self, scope: str | None) -> None:
-        """Refuse a request for one scope, if there are none."""
+        """Refuse a request for one scope, if there are none or it is another shard's."""
         if scope and not self.scope:
             raise StreamNBError("the model's spec has no `scope`, so leave --scope out")
+        if scope and self.own_shard:
+            self.own_shard.check(scope)
 
     def _counting(self) -> dict[str, str]:
         return {

@@ -106,6 +106,14 @@ def test_inspect_names_the_shard_that_keeps_a_scope(tmp_path):
         run("inspect", store, "--scope=firm1")
 
 
+def test_another_shards_scope_is_refused_before_any_row_is_read(tmp_path):
+    store, _ = trained(tmp_path, TRAIN, f'shard = "{3 - shard_of("firm1", 2)}/2"')
+    file, spec = tmp_path / "a.jsonl", f"--spec={tmp_path / 'spec.toml'}"
+    for command in ["predict", "--file", file, store], ["evaluate", file, spec]:
+        with pytest.raises(StreamNBError, match=r"^the scope belongs to shard"):
+            run(*command, "--scope=firm1")
+
+
 def test_a_table_as_saved_counts_as_the_clean_file(tmp_path):
     """Two tenants have the same rows, which have no id and are no repeats of each other."""
     rows = [(n, text, text[0]) for n in (17, 18) for text in ("ab cd", "ef")]

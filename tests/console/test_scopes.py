@@ -122,7 +122,8 @@ def test_with_no_tenant_chosen_nothing_is_shown(scoped, model_file):
         for path in ("status", "highlights", "counts?token=free", "class?name=spa"):
             assert client.get(f"/api/{path}").status_code == 422
         assert client.post("/predict", json={"text": "free"}).status_code == 422
-    assert "no `scope`" in run("serve", "--port", 0, "--store", model_file, "--scope", ACME).output
+    with pytest.raises(StreamNBError, match="no `scope`"):
+        run("serve", "--port", 0, "--store", model_file, "--scope", ACME)
 
 
 def test_a_pinned_server_takes_no_other_name(scoped):

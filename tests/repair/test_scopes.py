@@ -256,7 +256,7 @@ def test_only_a_scope_that_is_typed_alone_is_erased_whole(trained, tmp_path, mon
         (["--id=1"], "give --scope"),
         (["--id=", scope], "cannot be empty"),
         (["--ids", empty, scope], "names no event"),
-        (["--events", stranger, scope], "not in the scope"),
+        (["--events", stranger, scope], "another scope"),
     ]:
         with pytest.raises(StreamNBError, match=message):
             run("forget", *options, *store)
