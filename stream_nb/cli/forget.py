@@ -65,7 +65,8 @@ def forget(
 
     They go from the counts, the ledger, the sample, live quality, remembered events, waiting labels
     and the change stream. Workers can keep running. On a terminal, it asks first. It exits with 1
-    if an event may still be in the counts. Given only `--scope`, it erases that whole scope.
+    if an event may still be in the counts. Given only `--scope`, it erases that whole scope,
+    and exits with 1 if it finds nothing of it.
     """
     is_whole = not (id or ids or events)
     source = context.get_parameter_source("scope")  # A variable left set must not erase a tenant.
@@ -125,6 +126,11 @@ class _Erasure:
         self._erase("Erase that whole scope?", [partial(erase_scope, s, scope) for s in stores])
         if self.json:
             print_json({"scope": scope} | self._report(holdings))
+        if not any(held.found for held in holdings):
+            raise StreamNBError(
+                f"nothing was found of the scope {scope!r}. Unless it was erased before, check its "
+                "spelling and case: `stream-nb classes` lists the scopes."
+            )
 
     def of_events(self, requests: Sequence[Request], *, is_scoped: bool) -> None:
         ids, erasures = [request.id for request in requests], []

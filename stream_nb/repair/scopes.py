@@ -11,10 +11,10 @@ import msgspec
 from msgspec import Struct
 
 from stream_nb.counts.scopes import qualified, within
-from stream_nb.learning.keys import LabelNumbers, scope_hash
+from stream_nb.learning.keys import NO_LABEL, LabelNumbers, scope_hash
 from stream_nb.learning.trainer import Trainer
 from stream_nb.repair.classes import RETIRED, switching, with_own_relabel
-from stream_nb.repair.forget import waiting_labels
+from stream_nb.repair.forget import ledger_pages, waiting_labels
 from stream_nb.spec import AS_STORED
 from stream_nb.store.protocol import Commit, Store
 from stream_nb.store.replica import Replica
@@ -32,12 +32,14 @@ class Holdings(Struct):
     events: int
     remembered: int
     waiting: int
+    found: bool  # any of those, or any other trace
 
     @classmethod
     def read(cls, store: Store, scope: str) -> "Holdings":
         counted, spec = within(scope, store.classes()), store.meta().spec.within(scope)
         kept = store.remembered.ids(qualified(scope, "")), _waiting(store, scope)
-        return cls(store.name, len(spec.by_name(counted)), sum(counted.values()), *map(len, kept))
+        held = len(spec.by_name(counted)), sum(counted.values()), len(kept[0]), len(kept[1])
+        return cls(store.name, *held, found=any(held) or _has_traces(store, scope))
 
 
 def erase_scope(store: Store, scope: str) -> None:
@@ -49,6 +51,16 @@ def erase_scope(store: Store, scope: str) -> None:
     trainer.writer.commit(partial(_retiring_all, trainer, scope))
     trainer.writer.commit(Commit)
     trainer.fitter.settle(describes=True)
+
+
+def _has_traces(store: Store, scope: str) -> bool:
+    """Look for an unfinished erasure, classes that are empty or retired, and retractions."""
+    meta, sweep = store.meta(), Sweep(scope_hash(scope), erases=True)
+    if meta.transfer and meta.transfer.sweep and meta.transfer.sweep.scope == sweep.scope:
+        return True
+    names = [*LabelNumbers.read(store).labels, *meta.spec.own_relabel]
+    marks = (page["round"][page["label"] == NO_LABEL] for page in ledger_pages(store, meta))
+    return bool(within(scope, dict.fromkeys(names))) or any(sweep.mark in page for page in marks)
 
 
 def _waiting(store: Store, scope: str) -> list[str]:

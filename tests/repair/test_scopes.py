@@ -153,10 +153,30 @@ def test_an_erasure_that_is_killed_after_any_commit_is_finished(redis_url, name,
                 break
             except StreamNBError:
                 kills += 1
-        run(*forget, model)
+        if holders(redis_url, MARK, f"snb:{{{model}}}:*"):
+            run(*forget, model)
+        else:  # Only the fit was left to do.
+            with pytest.raises(StreamNBError, match="Unless it was erased before"):
+                run(*forget, model)
         assert holders(redis_url, MARK, f"snb:{{{model}}}:*") == set()
         assert counts(redis_url, model) == without(LEAVER, before)
     assert kills >= 5
+
+
+def test_a_name_of_which_nothing_is_found_is_an_error(trained):
+    retraction = {"text": "usual0", "id": 1, "retract": True}
+    emptied = events_of("emptied", 1)
+    rows = [*events_of("acme"), *emptied, emptied[0] | {"retract": True}]
+    store = trained([*rows, retraction | {TENANT: "unseen"}])
+    before = flat(store)
+    for options in [], ["--dry-run"]:
+        with pytest.raises(StreamNBError, match="nothing was found of the scope 'Acme'"):
+            run("forget", "--scope=Acme", *options, *store)
+    for scope in "emptied", "unseen":
+        assert run("forget", "--scope", scope, *store).exit_code == 0
+        with pytest.raises(StreamNBError, match="nothing was found"):
+            run("forget", "--scope", scope, *store)
+    assert flat(store) == before
 
 
 def test_a_learner_that_finishes_an_erasure_finds_the_entries_that_others_do(redis_url, name):
