@@ -1,4 +1,7 @@
-"""Tell a name that is only spelled differently, or mistyped, from a different name."""
+"""Tell a name that is only spelled differently, or mistyped, from a different name.
+
+Messages spell their plurals here too.
+"""
 
 import re
 import unicodedata
@@ -12,6 +15,16 @@ _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _NUMBERS_AND_SIGNS = re.compile(r"-?\d[\d.]*|[^\w\s./-]")
 _LONGEST_SLIPPED = 64  # letters of a name in which `near_pairs` looks for slips
 _MOST_COMPARED = 4  # earlier names that are alike without one letter
+
+
+def counted(count: int, noun: str = "event") -> str:
+    """Give a number with its noun.
+
+    >>> counted(1), counted(1200, "label"), counted(0, "class")
+    ('1 event', '1,200 labels', '0 classes')
+    """
+    plural = f"{noun}es" if noun.endswith("s") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
 
 
 def folded_key(key: str) -> str:

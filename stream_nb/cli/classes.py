@@ -10,8 +10,9 @@ import msgspec
 import typer
 
 from stream_nb.cli import options as o
-from stream_nb.cli.terminal import PlainTable, counted, out, print_json, progress, say, warn
+from stream_nb.cli.terminal import PlainTable, out, print_json, progress, say, warn
 from stream_nb.repair.classes import Change, Listing, apply, preview, scope_sizes
+from stream_nb.spelling import counted
 from stream_nb.store.protocol import Store
 
 SCOPES_SHOWN = 20

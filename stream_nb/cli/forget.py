@@ -16,7 +16,7 @@ import typer
 from stream_nb.api.catalog import Catalog
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile
-from stream_nb.cli.terminal import counted, print_json, progress, say, some_of, warn
+from stream_nb.cli.terminal import print_json, progress, say, some_of, warn
 from stream_nb.counts.scopes import qualified, scope_name, unqualified
 from stream_nb.errors import BadEvent, StreamNBError
 from stream_nb.model.events import EventReader
@@ -25,6 +25,7 @@ from stream_nb.repair.scopes import Holdings, erase_scope
 from stream_nb.repair.undo import id_in_scope
 from stream_nb.serde.codecs import decode
 from stream_nb.spec import Spec
+from stream_nb.spelling import counted
 from stream_nb.store.protocol import Store
 
 ID_HELP = "An event's id; repeat for more."

@@ -18,7 +18,6 @@ from stream_nb.cli import options as o
 from stream_nb.cli.terminal import (
     PlainTable,
     abstentions,
-    counted,
     holding,
     interval,
     out,
@@ -34,6 +33,7 @@ from stream_nb.model.classes import doubts
 from stream_nb.model.features import TopFeature
 from stream_nb.model.quality import Quality
 from stream_nb.spec import Spec
+from stream_nb.spelling import counted
 from stream_nb.store.totals import TOP_FEATURES
 from stream_nb.transport.kafka import Kafka
 
@@ -144,10 +144,10 @@ def _facts(overview: Overview) -> PlainTable:
     if overview.corrections:
         facts.add("corrections", _extent(overview.corrections, spec["corrections"]))
     if overview.remembered and "remember" in spec:
-        waiting = f"; {overview.waiting_labels:,} labels waiting"
+        waiting = f"; {counted(overview.waiting_labels or 0, 'label')} waiting"
         facts.add("remembered", _extent(overview.remembered, spec["remember"]) + waiting)
     for topic, lag in (overview.lag or {}).items():
-        facts.add("lag", f"{lag:,} records in {topic}")
+        facts.add("lag", f"{counted(lag, 'record')} in {topic}")
     if quality := overview.quality:
         _add_accuracy(facts, quality, is_live=overview.quality_is_live)
     return facts
@@ -184,7 +184,7 @@ def _extent(held: Extent, allowed: str | bool) -> str:
     units = {"d": 86_400, "h": 3600, "m": 60}
     age = next((f"{held.seconds / n:.1f}{u}" for u, n in units.items() if held.seconds >= n), None)
     age = age or f"{held.seconds:.0f}s"
-    return f"{held.events:,} events, reaching back {age}, each kept for at least {allowed}"
+    return f"{counted(held.events)}, reaching back {age}, each kept for at least {allowed}"
 
 
 def _classes(overview: Overview, tokens: dict[str, list[TopFeature]]) -> Iterator[RenderableType]:

@@ -16,6 +16,7 @@ from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile
 from stream_nb.cli.terminal import PlainTable, out, print_json, progress, say, start_logging, warn
 from stream_nb.repair.compare import Comparison, ModelPair
+from stream_nb.spelling import counted
 
 CLASSES_SHOWN = 20
 KEEP_HELP = "Stored counts to keep: a number, or a share such as `25%`. Default: 90%."
@@ -224,7 +225,7 @@ def _report_copy(verb: str, copied: Copied, json: bool) -> None:
     if json:
         print_json(copied._asdict())
     else:
-        say(f"{verb} {copied.model} at version {copied.version}, with {copied.events:,} events.")
+        say(f"{verb} {copied.model} at version {copied.version}, with {counted(copied.events)}.")
 
 
 def _counts_to_keep(keep: str, size: int) -> int:

@@ -15,6 +15,7 @@ from stream_nb.cli.files import InputFile
 from stream_nb.cli.terminal import say, start_logging
 from stream_nb.errors import StreamNBError, the_extra
 from stream_nb.learning.local import LocalModel
+from stream_nb.spelling import counted
 from stream_nb.store.modelfile import writer_lock
 
 if TYPE_CHECKING:
@@ -132,7 +133,7 @@ def label(
         log.info("serving %s at %s", rows.name, url_of(listener))
         run(create_app(live, poller, access, teaching, pinned=scope), listener)
     if labels.lines:
-        say(f"{output} holds {len(labels.lines):,} labels, for `stream-nb train`.")
+        say(f"{output} holds {counted(len(labels.lines), 'label')}, for `stream-nb train`.")
 
 
 def _access(host: str, token_file: Path | None) -> "Access":

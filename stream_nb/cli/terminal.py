@@ -22,6 +22,7 @@ from rich.table import Table
 from rich.text import Text
 
 from stream_nb.model.quality import ENOUGH, Quality
+from stream_nb.spelling import counted
 
 SHOWN = 8  # classes or ids, in a line
 
@@ -171,13 +172,9 @@ def some_of(ids: Sequence[str]) -> str:
     return shown if len(ids) <= SHOWN else f"{shown} and {len(ids) - SHOWN:,} more"
 
 
-def counted(events: int) -> str:
-    return "1 event" if events == 1 else f"{events:,} events"
-
-
 def holding(events: int, names: Sized, multilabel: bool) -> str:
-    kinds = f"with {len(names):,} tags" if multilabel else f"in {len(names):,} classes"
-    return f"{counted(events)} {kinds}"
+    word, kind = ("with", "tag") if multilabel else ("in", "class")
+    return f"{counted(events)} {word} {counted(len(names), kind)}"
 
 
 def merged_rows(count: int) -> str:

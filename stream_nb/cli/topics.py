@@ -17,7 +17,6 @@ from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile
 from stream_nb.cli.terminal import (
     PlainTable,
-    counted,
     out,
     print_json,
     progress,
@@ -33,6 +32,7 @@ from stream_nb.serde import BoundDecoder, Decoded, Decoder, Format, unchanged
 from stream_nb.serde.codecs import encoder
 from stream_nb.serde.registry.client import LAG_SECONDS
 from stream_nb.spec import Spec
+from stream_nb.spelling import counted
 from stream_nb.transport.files import is_named_file, new_run
 from stream_nb.transport.kafka import Kafka
 from stream_nb.transport.protocol import Record

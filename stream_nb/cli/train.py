@@ -9,7 +9,6 @@ from stream_nb.api.overview import Scopes
 from stream_nb.cli import options as o
 from stream_nb.cli.files import InputFile
 from stream_nb.cli.terminal import (
-    counted,
     file_size,
     holding,
     merged_rows,
@@ -24,6 +23,7 @@ from stream_nb.learning import sample
 from stream_nb.learning.plan import Tally
 from stream_nb.learning.setup import abandoning_on_error
 from stream_nb.learning.trainer import Trainer
+from stream_nb.spelling import counted
 from stream_nb.transport.files import FileSource
 from stream_nb.workers.file_run import FileRun
 from stream_nb.workers.learner import Learner
@@ -99,11 +99,11 @@ def train(
         left_out = {"bad rows": rows.bad, "rows learned before": skipped}
         left_out["rows of other shards"] = monitor.foreign
         notes = [f"{count:,} {what}" for what, count in left_out.items() if count]
-        say(f"Read {read:,} events" + (f"; left out {' and '.join(notes)}." if notes else "."))
+        say(f"Read {counted(read)}" + (f"; left out {' and '.join(notes)}." if notes else "."))
         _say_what_was_known(tally, shared, bool(source.skipped and not overrule), source.is_named)
         held = holding(tables.events, classes, spec.multilabel)
         if scopes:
-            held = f"{counted(tables.events)} in {scopes.count:,} scopes"
+            held = f"{counted(tables.events)} in {counted(scopes.count, 'scope')}"
         say(f"{opened.name} holds {held}.")
     if stop.is_set():
         warn(_after_interruption(source, read))

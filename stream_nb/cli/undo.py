@@ -21,6 +21,7 @@ from stream_nb.cli.terminal import (
 from stream_nb.errors import StreamNBError
 from stream_nb.repair.labels_topic import Selection
 from stream_nb.repair.undo import Preview, Undo
+from stream_nb.spelling import counted
 from stream_nb.store.protocol import now
 
 WHERE_HELP = "Only records with this value, as in `by=rule` or `@header.app=crm`. Repeat for more."
@@ -71,7 +72,7 @@ def undo(
                 typer.confirm("Go on?", abort=True, err=True)
             with progress("Sending", None):
                 sent = undoing.send()
-            tell(f"Sent {sent:,} records. Each learner applies them when it gets there.")
+            tell(f"Sent {counted(sent, 'record')}. Each learner applies them when it gets there.")
     if json:
         print_json(asdict(preview) | {"dry_run": dry_run, "sent": sent})
 

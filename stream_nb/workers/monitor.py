@@ -36,6 +36,7 @@ from stream_nb.model.quality import Quality
 from stream_nb.model.tables import Tables
 from stream_nb.pacing import Throttle, ThrottledLog
 from stream_nb.spec import Spec
+from stream_nb.spelling import counted
 from stream_nb.store.replica import Replica
 from stream_nb.transport.protocol import Record
 
@@ -161,8 +162,9 @@ class Monitor:
         rate = (self.events - self._reported) / (time.monotonic() - self._reported_at)
         self._reported, self._reported_at = self.events, time.monotonic()
         line = (
-            f"{self._verb} {self.events:,} events ({rate:,.0f}/s), {self.refused:,} refused, "
-            f"lag {self.lag:,}, {self._model['classes']} classes, version {self._model['version']}"
+            f"{self._verb} {counted(self.events)} ({rate:,.0f}/s), {self.refused:,} refused, "
+            f"lag {self.lag:,}, {counted(self._model['classes'], 'class')}, "
+            f"version {self._model['version']}"
         )
         if self._tally.merged:
             line += f"; {self._tally.merged:,} had a known id ({merged_kinds(self._tally)})"

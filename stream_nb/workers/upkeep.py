@@ -9,6 +9,7 @@ from stream_nb.learning import ledger, quality, remembered
 from stream_nb.learning.fitter import Load
 from stream_nb.learning.trainer import Trainer
 from stream_nb.pacing import Throttle
+from stream_nb.spelling import counted
 from stream_nb.store.schema import WAITING
 from stream_nb.transport import protocol
 from stream_nb.workers.monitor import Monitor, TagQuality
@@ -69,7 +70,7 @@ class Upkeep:
         if self._monitor.logs_progress and (news := trainer.tally.overruled - self._overruled):
             self._overruled += news
             log.info(
-                f"{news:,} labels were overruled by later corrections or a higher authority. "
+                f"later corrections or a higher authority overruled {counted(news, 'label')}. "
                 "Rows of a file undo corrections only if they are fed with --overrule"
             )
 

@@ -38,7 +38,7 @@ def run(redis_url, name) -> Callable[..., Result]:
 
 @pytest.fixture
 def backup(store, run, tmp_path) -> Path:
-    assert "at version 2, with 1 events" in run("export", tmp_path / "backup.snb").stdout
+    assert "at version 2, with 1 event." in run("export", tmp_path / "backup.snb").stdout
     return tmp_path / "backup.snb"
 
 
