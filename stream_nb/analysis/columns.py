@@ -27,6 +27,7 @@ CONSTANT = "the same in every row"
 TIME = "a date or time, and later events will have others"
 SERIAL = "a row number or another id"
 UNIQUE = "different in most rows, like an id"
+CARDS = "card numbers, which the model would store"
 UNREADABLE = "holds values that no field type reads"
 
 _MOST_KEYS = 50  # A map of numbers with more keys than this holds token counts, not fields.
@@ -56,6 +57,7 @@ _TIME_NAME = re.compile(r"(?i:date|time|epoch|created|updated|(^|_)(at|ts)$)|[a-
 _TAG = re.compile(r"</[a-z][a-z0-9]*>|<(a|br|div|hr|img|p)[\s/>]", re.IGNORECASE)
 # An email address, or a telephone or card number as people write one.
 _ADDRESS = re.compile(r"\w@[\w-]+\.\w|\d{3}\)?[ -]\d{3,4}[ -]\d{4}|\+\d{1,3}( \d+){2}")
+_CARD = re.compile(r"[0-9]{13,19}")
 _MARK = re.compile(r"[.,]\d|\d[.,]")
 _PADDED_CODE = re.compile(r"0\d+")  # such as a postcode
 _MONTH = (
@@ -176,6 +178,12 @@ def name_type(values: Iterable[Any]) -> str:
     return "text" if _hold_addresses(values) else "category"
 
 
+def are_cards(values: Iterable[Any]) -> bool:
+    """Tell card numbers from other long codes, of which only a tenth pass Luhn's check."""
+    some = list(islice(dict.fromkeys(filter(_is_scalar, values)), 200))
+    return sum(_is_card(re.sub(r"[ '-]", "", str(value))) for value in some) > len(some) / 2
+
+
 def has_markup(texts: list[str]) -> bool:
     return sum(bool(_TAG.search(text)) for text in texts) >= max(_MARKED_UP * len(texts), 1)
 
@@ -287,6 +295,13 @@ def mostly_repeat(values: list[Any]) -> bool:
 
 def _hold_addresses(values: Iterable[Any]) -> bool:
     return any(map(_ADDRESS.search, filter(_is_string, values)))
+
+
+def _is_card(digits: str) -> bool:
+    if not _CARD.fullmatch(digits):
+        return False
+    doubled = "".join(str(2 * int(digit)) for digit in digits[-2::-2])
+    return sum(map(int, digits[::-2] + doubled)) % 10 == 0
 
 
 def _is_empty(value: Any) -> bool:

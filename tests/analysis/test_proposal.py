@@ -300,6 +300,14 @@ def test_a_column_of_addresses_is_masked_however_well_it_predicts(name):
     assert field.tokenizer.tokens(addresses[0]) == ["<email>", LABELS[0], "example"]
 
 
+@pytest.mark.parametrize("kind", [str, int])
+def test_card_numbers_are_left_out_and_other_long_codes_are_not(kind):
+    cards = [kind(n) for n in (4111111111111111, 4111111111111129, 4111111111111137)]
+    codes = [kind(int(card) + 1) for card in cards]
+    events = table(label=LABELS, text=TEXTS, card=cycle(*cards), code=cycle(*codes))
+    assert [*propose(events)["fields"]] == ["text", "code"]
+
+
 @pytest.mark.parametrize("shape", ["020 7946 001{}", "(202) 555-010{}", "+33 1 99 00 12 3{}"])
 def test_a_column_of_telephone_numbers_is_masked_too(shape):
     events = table(label=LABELS, text=TEXTS, caller=cycle(*map(shape.format, range(9))))
