@@ -67,6 +67,7 @@ class Cluster:
         self._adapter = adapter
         self._servers = settings.servers
         self._idle: list[Admin] = []
+        self._was_let_in = False
         self._closed = False
         self._lock = Lock()
 
@@ -188,7 +189,7 @@ class Cluster:
         admin = self._adapter.admin(self._servers) if idle is None else idle
         try:
             if idle is None:
-                self._note_brokers(admin)
+                self._log_in(admin)
             answer = question(admin)
         except Exception:
             close_promptly(admin.close)
@@ -199,6 +200,17 @@ class Cluster:
             else:
                 self._idle.append(admin)
         return answer
+
+    def _log_in(self, admin: Admin) -> None:
+        """Doubt one refusal after a login that worked: its token may have been about to run out."""
+        try:
+            self._note_brokers(admin)
+        except StreamNBError as error:
+            if isinstance(error, Unavailable) or not self._was_let_in:
+                raise
+            self._was_let_in = False
+            raise Unavailable(str(error)) from None
+        self._was_let_in = True
 
     def _note_brokers(self, admin: Admin) -> None:
         given = [address.strip() for address in self.settings.servers.split(",")]

@@ -19,7 +19,7 @@ from tests.transport.kafka.helpers import Worker, until
 pytestmark = pytest.mark.server
 
 SECRET = "correct-horse"
-LIFETIME = 4  # seconds
+LIFETIME = 6  # seconds
 JAAS = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required {};"
 
 
@@ -35,7 +35,7 @@ class TokenEndpoint(BaseHTTPRequestHandler):
         form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
         login = base64.b64decode(self.headers["Authorization"].removeprefix("Basic ")).decode()
         status = self.server.status if login == f"ann:{SECRET}" else 401
-        answer = {"access_token": unsigned_token(), "expires_in": LIFETIME - 1}
+        answer = {"access_token": self.server.token(), "expires_in": self.server.expires_in}
         body = json.dumps(answer if status == 200 else {"error": "no"}).encode()
         self.server.forms.append(form)
         self.send_response(status)
@@ -67,6 +67,7 @@ def address(tmp_path_factory):
 def endpoint():
     with ThreadingHTTPServer(("127.0.0.1", 0), TokenEndpoint) as server:
         server.status, server.forms = 200, []
+        server.token, server.expires_in = unsigned_token, LIFETIME - 1
         Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         yield server
         server.shutdown()
@@ -149,6 +150,25 @@ def test_a_wrong_secret_stops_at_once_and_an_outage_does_not(oidc, endpoint):
     cluster.sink().close()
     with pytest.raises(StreamNBError, match=r"sasl\.oauthbearer\.client\.id"):
         oidc(sasl_oauthbearer_client_id="").sink()
+
+
+def test_one_refusal_after_a_good_login_is_doubted(oidc, endpoint, name):
+    def refused_token():
+        return unsigned_token(iat=int(time.time()) + 100, exp=int(time.time()) + 200)
+
+    endpoint.expires_in = 0
+    cluster = oidc()
+    cluster.create_topic(name)
+    cluster.close()  # From now on, each request logs in anew.
+    first = [refused_token()]
+    endpoint.token = lambda: first.pop() if first else unsigned_token()
+    cluster.create_topic(name)
+    assert not first
+
+    endpoint.token = refused_token
+    with pytest.raises(StreamNBError, match="log in") as raised:
+        cluster.create_topic(name)
+    assert not isinstance(raised.value, Unavailable)
 
 
 def test_msk_tokens_are_signed_and_renewed(msk, opened, name, monkeypatch):

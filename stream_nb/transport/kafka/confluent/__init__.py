@@ -58,4 +58,5 @@ class Confluent:
         with suppress(StreamNBError):
             self._msk_tokens.current()
         text, expires = self._msk_tokens.last
-        return text, max(expires, time.time() + RETRY_SECONDS)
+        now = time.time()
+        return text, expires if expires > now + 1 else now + RETRY_SECONDS
