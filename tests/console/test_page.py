@@ -10,7 +10,7 @@ import subprocess
 from functools import partial
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, Route, expect
 
 from deploy.local import free_port
 from stream_nb import Classifier
@@ -26,6 +26,14 @@ TEAMS = {
     "delivery": "parcel courier shipped tracking",
     "login": "password locked username reset",
 }
+
+
+class Line:
+    """Stands between a page and a path. Make it first: a key press can overtake a new route."""
+
+    def __init__(self, page, path):
+        self.handle = Route.continue_
+        page.route(path, lambda route: self.handle(route))
 
 
 def figure(page, title):
@@ -118,11 +126,11 @@ def test_many_classes_and_mixed_fields_by_keyboard_on_a_phone(page, serve, no_ka
     options = "--store", tmp_path / "model.snb", "--kafka", no_kafka
     served = serve(*options, STREAM_NB_ACCESS_TOKEN="open-sesame")
     page.set_viewport_size({"width": 320, "height": 640})
+    statuses, slow = Line(page, "**/api/status"), []
     page.goto(served.url)
 
     expect(page.get_by_label("Access token")).to_be_focused()
-    slow = []
-    page.route("**/api/status", lambda route: slow.append(route))
+    statuses.handle = slow.append
     page.keyboard.type("wrong\n")
     page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")  # a poll, meanwhile
     for _ in range(2):
@@ -130,7 +138,9 @@ def test_many_classes_and_mixed_fields_by_keyboard_on_a_phone(page, serve, no_ka
             page.wait_for_timeout(20)
         with page.expect_response("**/api/status"):
             slow.pop().continue_()
-    page.unroute("**/api/status")
+    statuses.handle = Route.continue_
+    for route in slow:
+        route.continue_()
     page.wait_for_timeout(100)
     expect(page.get_by_role("alert")).to_have_text("That is not the access token.")
     page.keyboard.type("open-sesame\n")
@@ -405,6 +415,25 @@ def test_no_answer_is_lost_behind_a_token_and_tls_with_a_kafka_that_hangs(
     expect(page.locator("#answers .small")).to_have_text(["Learned: second"] * 4)
     expect(page.locator("#unsaved")).to_be_empty()
     assert lines("inspect", "--json", *servers)[0]["classes"] == {"second": 4}
+    assert page.evaluate("localStorage.length") == 0
+
+
+def test_the_answers_of_a_tab_that_crashes_are_sent_by_the_next(page, serve, tmp_path):
+    source = written(tmp_path / "in.jsonl", [{"text": text} for text in tickets(3)])
+    url = serve(source, "--output", output := tmp_path / "out.jsonl", command="label").url
+    page.route("**/api/labels*", lambda route: route.abort())
+    page.goto(url)
+    expect(page.locator("#other")).to_be_visible()
+    type_class(page, "billing", is_new=True)
+    expect(page.locator("#unsaved")).to_contain_text("1 answer is not saved yet")
+    with page.expect_event("crash"), pytest.raises(Error):
+        page.goto("chrome://crash")
+
+    page = page.context.new_page()
+    page.add_init_script("const now = Date.now; Date.now = () => now() + 60_000")  # a minute on
+    page.goto(url)
+    expect(page.locator("#answers .small")).to_have_text(["Learned: billing"])
+    assert json.loads(output.read_text())["label"] == "billing"
     assert page.evaluate("localStorage.length") == 0
 
 

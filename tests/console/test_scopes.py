@@ -4,7 +4,7 @@ import json
 from contextlib import closing
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Route, expect
 from redis import Redis
 
 from stream_nb import StreamNBError, shard_of
@@ -14,7 +14,7 @@ from stream_nb.model.events import Event
 from stream_nb.transport.kafka import Kafka
 from tests.cli.running import run, written
 from tests.console.helpers import Topics, client_of, eventually, send
-from tests.console.test_page import DESKTOP, HTML_CLASS, PHONE, figure, type_class
+from tests.console.test_page import DESKTOP, HTML_CLASS, PHONE, Line, figure, type_class
 
 ACME = "eu:acme"
 LEARNED = {
@@ -260,6 +260,7 @@ def test_a_new_tenant_is_taught_from_nothing(page, serve, files, tmp_path, size)
     options = source, *files[1:], "--output", output
     served = serve(*options, command="label")
     page.set_viewport_size(size)
+    answers = Line(page, "**/api/labels*")
     page.goto(served.url)
     expect(page.locator("#welcome h2")).to_have_text("Choose a tenant")
     expect(page.get_by_label("Tenant")).to_be_focused()
@@ -277,13 +278,13 @@ def test_a_new_tenant_is_taught_from_nothing(page, serve, files, tmp_path, size)
     assert page.evaluate("document.documentElement.scrollWidth") == size["width"]
 
     # An answer that could not be sent waits for its own tenant's page.
-    page.route("**/api/labels*", lambda route: route.abort())
+    answers.handle = Route.abort
     page.keyboard.press("1")
     expect(page.locator("#unsaved")).to_contain_text("1 answer is not saved yet")
     page.on("dialog", lambda dialog: dialog.accept())
     choose(page, ACME)
     expect(figure(page, "Events learned").locator("strong")).to_have_text("9")
-    page.unroute("**/api/labels*")
+    answers.handle = Route.continue_
     expect(page.locator("#queue .preview")).to_have_text(["lost parcel"])
     expect(page.locator("#alike")).to_contain_text("biling and billing")
     page.locator(".classes .chip", has_text="refund").first.click()

@@ -1,6 +1,6 @@
 // Every answer is held here, even through a reload, until the server says that it is safe.
 // One that may yet go through is sent again and again. One that is refused waits for the person.
-// A tab keeps its own in `sessionStorage`. As it closes, it leaves them in `localStorage` for the next.
+// Each tab keeps a copy of its own in `localStorage`. If it closes or crashes, another takes them over.
 
 import { ask, Refused, singly, why } from "./api.js";
 import { byId, html, show } from "./dom.js";
@@ -8,10 +8,14 @@ import { counted, sentence } from "./format.js";
 import { said } from "./labels.js";
 
 const SLOW_MS = 3000;
+const SHELF = "stream-nb answers";
+const RENEWAL_MS = 1000;
+const LEASE_MS = 15_000;
 const CONFLICT = 409;
 const REFUSALS = [400, 403, CONFLICT, 413, 415, 422];
 
-let shelf = null; // the name in storage. It holds the answers' destination, so that no other gets them.
+let shelf = null; // this tab's name in storage
+let destination = null; // of the answers, so that no other model or tenant gets them
 let held = []; // oldest first
 let trouble = null;
 let canOverrule = false;
@@ -29,8 +33,11 @@ export function give(answer) {
 export function sendAnswers(status) {
   if (status) {
     const { labels_topic, review_topic, store, alias, model, overview, scope } = status;
-    const wanted = labels_topic && `stream-nb answers for ${[labels_topic, review_topic, store, alias ?? model, ...(scope ? [scope] : [])]}`;
-    if (wanted !== shelf) open(wanted);
+    const wanted = JSON.stringify([labels_topic, review_topic, store, alias ?? model, scope]);
+    if (wanted !== destination) {
+      leave();
+      [shelf, destination] = [`${SHELF} ${Math.random()}`, wanted];
+    }
     takeOver();
     canOverrule = Boolean(overview?.spec.id && overview.spec.corrections);
   }
@@ -38,28 +45,28 @@ export function sendAnswers(status) {
   send();
 }
 
-const kept = (storage) => JSON.parse(storage.getItem(shelf)) ?? [];
-
-function open(wanted) {
-  leave();
-  shelf = wanted;
-  held = kept(sessionStorage);
-  if (held.length) changed();
-}
-
-/** Take what closed tabs have left. One that closes slowly leaves it after this one has opened. */
-function takeOver() {
-  const left = kept(localStorage);
-  if (!left.length) return;
-  held = [...left, ...held].sort((a, b) => a.givenAt - b.givenAt);
-  localStorage.removeItem(shelf);
-  changed();
+function keep(until = Date.now() + LEASE_MS) {
+  try {
+    if (held.length) localStorage.setItem(shelf, JSON.stringify({ destination, until, held }));
+    else localStorage.removeItem(shelf);
+  } catch {
+    localStorage.removeItem(shelf); // It is full. The browser still asks before the page is left.
+  }
 }
 
 function leave() {
-  if (held.length) localStorage.setItem(shelf, JSON.stringify([...kept(localStorage), ...held]));
-  sessionStorage.removeItem(shelf);
-  [shelf, held] = [null, []];
+  keep(0);
+  [shelf, destination, held] = [null, null, []];
+}
+
+function takeOver() {
+  for (const name of Object.keys(localStorage)) {
+    const left = name.startsWith(SHELF) && name !== shelf && JSON.parse(localStorage.getItem(name));
+    if (left?.destination !== destination || left.until > Date.now()) continue;
+    held = [...left.held, ...held].sort((a, b) => a.givenAt - b.givenAt);
+    localStorage.removeItem(name);
+    changed();
+  }
 }
 
 const send = singly(async () => {
@@ -82,11 +89,7 @@ const send = singly(async () => {
 });
 
 function changed() {
-  try {
-    sessionStorage.setItem(shelf, JSON.stringify(held));
-  } catch {
-    sessionStorage.removeItem(shelf); // It is full. The browser still asks before the page is left.
-  }
+  keep();
   draw();
   document.dispatchEvent(new Event("answers"));
 }
@@ -119,5 +122,13 @@ byId("unsaved").addEventListener("click", ({ target: { dataset } }) => {
   byId("try-it-title").focus();
 });
 
+// A tab that was only asleep lets go of the answers that another has taken.
+addEventListener("storage", ({ key, newValue }) => {
+  if (key !== shelf || newValue) return;
+  held = [];
+  changed();
+});
+
+setInterval(keep, RENEWAL_MS);
 addEventListener("pagehide", leave);
 addEventListener("beforeunload", (event) => held.length && event.preventDefault());
