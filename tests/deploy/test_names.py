@@ -61,7 +61,8 @@ def test_every_variable_is_one_that_the_product_reads():
     assert {name for name in named if not name.startswith(VARIABLE_PREFIX)} <= options | SECRETS
 
 
-def test_the_operations_page_explains_every_reason():
-    rows = re.findall(r"^\| (`.*?) \|", shipped.OPERATIONS.read_text(), re.M)
+def test_the_manual_says_of_every_reason_whether_resending_helps():
+    table = (ROOT / "docs/reference/repairs.md").read_text().partition("| Re-sending helps |")[2]
+    rows = re.findall(r"^\| (`.*?) \|", table, re.M)
 
     assert set(Reason) <= set(re.findall(r"\w+", " ".join(rows)))

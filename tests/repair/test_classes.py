@@ -279,7 +279,7 @@ def test_undo_takes_back_labels_of_merged_and_retired_classes(pipeline):
 
 
 def test_the_recipe_under_traffic_misses_and_repeats_no_prediction(pipeline):
-    recipe = (ROOT / "docs/guides/recipes.md").read_text().partition("## Merge two queues\n")[2]
+    recipe = (ROOT / "docs/guides/changing.md").read_text().partition("## Merge, rename")[2]
     pipeline.create_topics(2)
     pipeline.broker.send(pipeline.labels, first := tickets(500))
     pipeline.run("learn", pipeline.spec("min_confidence = 0.5"))
@@ -296,7 +296,7 @@ def test_the_recipe_under_traffic_misses_and_repeats_no_prediction(pipeline):
     ):
         pipeline.until_scored(more=20)
         for line in re.search(r"```sh\n(.*?)```", recipe, re.S)[1].splitlines():
-            pipeline.run(*shlex.split(line)[1:], f"--model={pipeline.model}")
+            pipeline.run(*shlex.split(line, comments=True)[1:], f"--model={pipeline.model}")
         pipeline.until_scored(more=200)
     pipeline.until_scored()
     pipeline.until_learned()
