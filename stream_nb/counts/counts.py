@@ -16,7 +16,6 @@ from stream_nb.kernels.matrix import BAND, BANDS, COUNTS, FILLED, LAYERS, ROW, T
 from stream_nb.kernels.types import Ints, Mask
 
 SPARE_ROWS, SPARE_COLUMNS, SPARE_SHARE = 4096, 8, 0.25  # What is empty stays until past both.
-FEW_CLASSES = 100
 _COLUMN = np.dtype([("label", object), ("name", object), ("scope", "i4")])  # `name` is unqualified
 
 
@@ -52,6 +51,8 @@ class Counts:
     A rank is then within its scope, and -1 for a column with no events. Any other model is scope 0.
     """
 
+    _classes: tuple[int, Ints | int, dict[str, int]]  # as last read: revision, events and table
+
     def __init__(
         self,
         tables: Sequence[Table],
@@ -85,21 +86,19 @@ class Counts:
         self._signed = signed
         self._histogram: Histogram | None = None
         self._empty_rows = 0  # that the last compaction had to keep
-        self._classes: tuple[int, list[str], Ints, dict[str, int]] = 0, [], self._by_name, {}
         self._arrange()
 
     @property
     def classes(self) -> Mapping[str, int]:
         """The number of events learned, by class."""
-        revision, labels, old, classes = self._classes
+        revision, old, classes = self._classes
         if revision != self.revision:
-            events = self.matrix.totals["sum"][-1, COUNTS, self.order]
-            if labels is self.labels and len(labels) > FEW_CLASSES:  # Most are as they were.
-                changed = np.flatnonzero(events != old).tolist()
-                classes = classes | {labels[rank]: events.item(rank) for rank in changed}
-            else:
-                classes = dict(zip(self.labels, events.tolist(), strict=False))
-            self._classes = self.revision, self.labels, events, classes
+            columns = self.order[: len(self.labels)]
+            events = self.matrix.totals["sum"][-1, COUNTS, columns]
+            changed = np.flatnonzero(events != old)  # Among many classes, few are.
+            labels = self._about["label"][columns[changed]].tolist()
+            classes = classes | dict(zip(labels, events[changed].tolist(), strict=True))
+            self._classes = self.revision, events, classes
         return classes
 
     @property
@@ -260,6 +259,7 @@ class Counts:
             self.ranks[live] = np.arange(len(live)) - self.spans[scopes, 0]
         else:
             self.ranks[self.order], self.spans[0, 1] = np.arange(len(self.order)), len(self.order)
+        self._classes = -1, -1, {}
         self._turns = self.matrix.state[TURNS]
         self.revision += 1
 

@@ -42,7 +42,7 @@ def scope_name(name: str) -> str:
 
 
 def own_name(name: str) -> str:
-    return unqualified(name)[1]
+    return name.partition(":")[2]
 
 
 def within(scope: str, by_class: Mapping[str, V]) -> dict[str, V]:

@@ -85,7 +85,7 @@ class Vocabulary:
         return self._until_it_fits(vocabulary.find_scoped, *wanted)
 
     def scopes_of(self, rows: Ints | slice) -> Ints:
-        return np.asarray(np.maximum(-self.index.features["previous"][rows], 0))
+        return np.asarray(np.maximum(-self.index.features["previous_or_scope"][rows], 0))
 
     def tables_of(self, rows: Ints) -> Ints:
         return np.asarray(self.index.features["table"][rows])

@@ -65,13 +65,15 @@ def find(
     # Discounts are copied as bytes. To copy such large records takes half a minute to compile.
     tried, found, size = trial.view(np.uint8), np.empty(0, np.uint8), 0
     for span in spans:
-        columns, lengths[0] = order[span[0] : span[0] + span[1]], 0
+        columns, has_lengths = order[span[0] : span[0] + span[1]], False
         for column in columns:
             D, whole, is_needed = events[column]["sum"], trial[0], False
             if D <= KEPT_COPIES:
                 continue
-            for t in range(0 if lengths[0] else len(banded)):
-                lengths[t] = _usual_length(totals[banded[t], COUNTS], events, columns)
+            if not has_lengths:  # Most scopes have no class that is large enough to need them.
+                for t, table in enumerate(banded):
+                    lengths[t] = _usual_length(totals[table, COUNTS], events, columns)
+                has_lengths = True
             whole["events"], whole["copies"], whole["fullness"] = D, 0, 0
             for paired in (True, False):
                 for t, table in enumerate(banded):
@@ -147,8 +149,7 @@ def _usual_octave(bands: Records, top: int, octaves: Floats) -> float:
             mass += bands[band]["sum"]
         if mass:
             for i in range(size):  # Keep them sorted.
-                if mass < octaves[i]:
-                    octaves[i], mass = mass, octaves[i]
+                octaves[i], mass = min(octaves[i], mass), max(octaves[i], mass)
             octaves[size] = mass
             size += 1
     return float(octaves[(size - 1) // 2]) if size else 0.0

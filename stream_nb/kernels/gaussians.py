@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.kernels.blocks import add_row
 from stream_nb.kernels.jit import helper, kernel
 from stream_nb.kernels.outliers import FARTHEST, scored, widened
+from stream_nb.kernels.sums import add_row
 from stream_nb.kernels.types import Floats, Ints, Records
 
 VARIANCE_FLOOR = 1e-9  # as a share of the field's variance over all classes

@@ -101,7 +101,7 @@ def _sums(index: Index, matrix: Matrix, table: int, ranks: Ints) -> tuple[Ints, 
     while row:
         is_square, _, group = _unit(letters, features[row]["first"], features[row]["second"])
         low, high = min(low, group >> is_square), max(high, group >> is_square)
-        row = features[row]["previous"]
+        row = features[row]["previous_or_scope"]
     width = high - low + 5  # with room to carry
     sums, squares = np.zeros((K + 1, width), np.int64), np.zeros((K + 1, 2 * width), np.int64)
     sizes, row = np.zeros(K + 1), index.tables[table]["last"]
@@ -115,7 +115,7 @@ def _sums(index: Index, matrix: Matrix, table: int, ranks: Ints) -> tuple[Ints, 
                 else:
                     sums[c, group - low] += sign * matrix.values[cell]
                     sizes[c] += matrix.values[cell] * float(BASE) ** group
-        row = features[row]["previous"]
+        row = features[row]["previous_or_scope"]
     return sums, squares, sizes, low
 
 

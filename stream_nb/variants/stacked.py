@@ -24,9 +24,9 @@ from stream_nb.kernels.blocks import (
     events_of,
     fresh_features,
     fresh_tables,
-    scale_of,
 )
 from stream_nb.kernels.jit import helper, kernel
+from stream_nb.kernels.sums import scale_of
 from stream_nb.kernels.types import Floats, Ints, Records
 from stream_nb.variants.variant import Penalty
 from stream_nb.variants.weighted import (
