@@ -5,7 +5,7 @@ kind: Kustomization
 resources:
   - base
 
-components: []
+components:
 #  - autoscaling  # needs KEDA
 #  - console      # needs the Secret stream-nb-console
 #  - monitoring   # needs the Prometheus Operator

@@ -54,9 +54,7 @@ def manifests(folder: str = "") -> list[dict]:
     with TemporaryDirectory() as scratch:
         copy = Path(shutil.copytree(DEPLOY / "kubernetes", Path(scratch, "copy")))
         top = copy / folder / "kustomization.yaml"
-        top.write_text(
-            top.read_text().replace("components: []", "components:").replace("\n# ", "\n ")
-        )
+        top.write_text(top.read_text().replace("\n# ", "\n "))
         result = run("kustomize", "build", copy / folder)
     assert not result.stderr
     return list(yaml.safe_load_all(result.stdout))

@@ -8,7 +8,7 @@ resources:
   - 3-of-4
   - 4-of-4
 
-components: []
+components:
 #  - ../monitoring  # needs the Prometheus Operator
 
 images:
