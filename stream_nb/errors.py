@@ -50,6 +50,7 @@ class Reason(StrEnum):
     NO_SCOPE = "no_scope"
     OTHER_SCOPE = "other_scope"
     OTHER_SHARD = "other_shard"
+    SCOPE_FULL = "scope_full"
     NO_TOPIC = "no_topic"
     NO_LABEL = "no_label"
     BAD_LABEL = "bad_label"

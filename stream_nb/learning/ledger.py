@@ -16,7 +16,8 @@ about the events b, a, b and one with no id, and that only a is known:
 
 An entry has **expired** once its last record was learned longer ago than `corrections`. It stays
 until its room is needed. None goes sooner, since a repeat would then count twice with no sign:
-learning stops with `LedgerFull` instead.
+learning stops with `LedgerFull` instead. So that one scope cannot bring that about for all, the
+last of the room is reserved for the small ones: see `Ledger.crowded_out`.
 """
 
 import math
@@ -30,7 +31,14 @@ from stream_nb.errors import StreamNBError
 from stream_nb.kernels.ledger import BACKFILL, ENTRY, VERSIONED
 from stream_nb.kernels.types import Floats, Ints, Mask, Records
 from stream_nb.learning import contents
-from stream_nb.learning.keys import NO_LABEL, as_names, hashed, scope_marks, topic_hashes
+from stream_nb.learning.keys import (
+    NO_LABEL,
+    LabelNumbers,
+    as_names,
+    hashed,
+    scope_marks,
+    topic_hashes,
+)
 from stream_nb.learning.labels import Details, Origins
 from stream_nb.model.events import Events
 from stream_nb.spec import Spec, milliseconds
@@ -47,6 +55,7 @@ TOPIC_HASHES = 2**16
 STEP = 20_000  # entries that one commit may drop or move
 SPARE = 0.01  # of the entries, freed beyond need so that not every batch has to make room
 PROBES = 128  # blocks read to judge the whole ledger's age
+RESERVED, SMALL_SCOPE = 0.1, 0.05  # of a cap: the last room, and the most that its users may hold
 
 
 class Lookup(NamedTuple):
@@ -67,6 +76,8 @@ class Ledger:
     def __init__(self, store: Store, replica: Replica) -> None:
         self._store, self._replica = store, replica
         self._index = KeyIndex(LEDGER, "id")
+        self._large: Ints = np.zeros(0, np.uint32)  # the marks of the scopes that get no more room
+        self._large_as_of: object = None
 
     def look_up(self, events: Events, fingerprints: Ints) -> Lookup:
         followed, keys, ids = self.keys_of(events, fingerprints)
@@ -118,6 +129,24 @@ class Ledger:
     def has_ids(self, ids: Ints) -> Mask:
         """Tell whether each id has an entry, whatever its content, as of the last `look_up`."""
         return self._index.has_tags(ids)
+
+    def crowded_out(self, events: Events, lookup: Lookup, numbers: LabelNumbers, now: int) -> Mask:
+        """Tell which labels need a new entry, for a large scope, when only the reserve is left.
+
+        The shares are judged again each minute, and whenever a cap's use changes by a hundredth.
+        """
+        replica = self._replica
+        if not events.scopes or _fill(replica) <= 1 - RESERVED:
+            return np.zeros(len(lookup.slots), bool)
+        appended = LEDGER.span(replica.meta).stop / LEDGER.capacity(replica.spec.corrections_mb)
+        as_of = now // 60_000, int(100 * appended), int(100 * _fill(replica)), replica.spec
+        if as_of != self._large_as_of:
+            self._large, self._large_as_of = (
+                _large_scopes(self._store, replica, numbers, now),
+                as_of,
+            )
+        is_new = np.append(lookup.positions < 0, False)[lookup.slots]
+        return np.asarray(is_new & np.isin(scope_marks(events.scopes), self._large))
 
 
 def as_entries(origins: Origins, lookup: Lookup, now: int) -> Records:
@@ -194,12 +223,11 @@ def usage(store: Store, replica: Replica, now: int) -> LedgerUsage:
         events, oldest = migrations.unconverted_ledger(store)
         return LedgerUsage(events, 0, oldest, 0.0)
     probed = _probe(store, span)
-    held, counted = len(span) * LEDGER.entry_bytes, replica.meta.counted_bytes
-    fill = max(held / spec.corrections_mb, counted / spec.counted_mb) / 1e6
+    held = int(len(span) * LEDGER.entry_bytes) + replica.meta.counted_bytes
     promised = 1 - float(_has_expired(probed, spec, now).mean())
     times = probed["learned_at"][probed["learned_at"] > 0]
     oldest = int(times.min()) * 1000 if len(times) else None
-    return LedgerUsage(len(span), int(held) + counted, oldest, fill * promised)
+    return LedgerUsage(len(span), held, oldest, _fill(replica) * promised)
 
 
 def make_room(store: Store, replica: Replica, excess: Excess, now: int) -> Commit:
@@ -254,6 +282,35 @@ def tighter_cap(replica: Replica) -> str:
     counted = replica.meta.counted_bytes / spec.counted_mb
     is_ledger = entries * LEDGER.entry_bytes / spec.corrections_mb >= counted
     return "corrections_mb" if is_ledger else "counted_mb"
+
+
+def no_share(replica: Replica) -> str:
+    return (
+        f"the ledger is {1 - RESERVED:.0%} full, and the rest is kept for scopes smaller than "
+        f"this event's. {remedy(replica.spec, tighter_cap(replica))}"
+    )
+
+
+def _fill(replica: Replica) -> float:
+    """Give the share of the tighter cap that is in use, expired entries included."""
+    spec, held = replica.spec, len(LEDGER.span(replica.meta)) * LEDGER.entry_bytes
+    return max(held / spec.corrections_mb, replica.meta.counted_bytes / spec.counted_mb) / 1e6
+
+
+def _large_scopes(store: Store, replica: Replica, numbers: LabelNumbers, now: int) -> Ints:
+    """Give the marks of the scopes that are not small, if only the reserve is left."""
+    probed = _probe(store, LEDGER.span(replica.meta))
+    promised, sizes = ~_has_expired(probed, replica.spec, now), np.ones(len(probed))
+    if _fill(replica) * promised.mean() <= 1 - RESERVED:
+        return np.zeros(0, np.uint32)
+    if tighter_cap(replica) == "counted_mb":
+        stored = store.read(COUNTED, names := as_names(probed["key"]))
+        sizes += [contents.size_of([stored[name]]) if name in stored else 0 for name in names]
+    by_label = numbers.scopes().take(probed["label"], mode="clip").astype(np.uint32)
+    owners = np.where(probed["label"] == NO_LABEL, probed["round"], by_label)
+    marks, places = np.unique(owners, return_inverse=True)
+    shares = np.bincount(places, sizes * promised) / sizes.sum() * _fill(replica)
+    return np.asarray(marks[shares > SMALL_SCOPE])
 
 
 def _full(spec: Spec, events: int, excess: Excess) -> LedgerFull:

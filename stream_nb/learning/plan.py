@@ -161,7 +161,7 @@ def _resolve(commit: Commit, state: State, batch: LabelBatch, left_out: Ints) ->
             write_clocks(commit, state.clocks, batch.origins, times)
 
     wanted, are_resent = state.contents.copy(), batch.origins["is_resent"].copy()
-    wanted[left_out] = rules.REFUSED
+    wanted[left_out] = wanted[state.crowded] = rules.REFUSED
     seen, windows = np.array([window.seen]), np.zeros(len(batch), np.int64)
     if state.scope_windows:
         seen, windows = state.scope_windows.seen, state.scope_windows.numbers
@@ -280,10 +280,13 @@ def _tally(verdicts: Ints, left_out: int) -> Tally:
 
 
 def _refusals(state: State, batch: LabelBatch, verdicts: Ints) -> list[tuple[Labelled, BadEvent]]:
-    is_unmatched = verdicts == rules.UNMATCHED
+    is_unmatched = (verdicts == rules.UNMATCHED) & ~state.crowded
     no_content = is_unmatched & (state.labels != NO_LABEL) & (state.ledger.slots >= 0)
     other_content = is_unmatched & state.misses
     return [
         (batch.row(i), BadEvent(Reason.UNMATCHED, NO_CONTENT if no_content[i] else OTHER_CONTENT))
         for i in np.flatnonzero(no_content | other_content).tolist()
+    ] + [
+        (batch.row(i), BadEvent(Reason.SCOPE_FULL, ledger.no_share(state.replica)))
+        for i in np.flatnonzero(state.crowded).tolist()
     ]

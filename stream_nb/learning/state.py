@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_nb.counts.bag import NONE
-from stream_nb.kernels.ledger import HELD, NOTHING
+from stream_nb.kernels.ledger import HELD, LEARN, NOTHING
 from stream_nb.kernels.types import Ints, Mask, Records
 from stream_nb.learning import sample
 from stream_nb.learning.contents import ContentPool, first_alike, number_by_id
@@ -40,6 +40,7 @@ class State:
     ledger: Lookup
     held: Ints  # by slot: the content that the ledger's entry counts
     misses: Mask  # by label: it retracts an id that the ledger knows only with other content
+    crowded: Mask  # by label: the ledger has no room for a new event of its scope
     ages: CountAges  # of the counts that may be taken out
     file_rows: Rows | None
     sample: Records | None  # None if none is kept
@@ -101,6 +102,8 @@ class StateReader:
             ledger=lookup,
             held=held,
             misses=misses,
+            crowded=self.ledger.crowded_out(batch.events, lookup, numbers, now)
+            & (actions == LEARN),
             ages=self._read_ages(window, pool, lookup, held, numbers, numbered, actions),
             file_rows=file_rows,
             sample=self.rows(sample.SAMPLE) if sample.is_kept(spec) else None,

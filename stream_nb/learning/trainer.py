@@ -81,7 +81,8 @@ class Trainer:
         """The most labels to learn at once. A batch must fit in the ledger with room to spare."""
         spec = self.replica.spec
         most = spec.at_once(spec.formula.batch_size or MOST_LABELS)
-        return max(min(most, LEDGER.capacity(spec.corrections_mb) // 4), 1)
+        share = ledger.RESERVED / 2 if spec.scope else 1 / 4
+        return max(min(most, int(LEDGER.capacity(spec.corrections_mb) * share)), 1)
 
     def refresh(self) -> bool:
         """Catch up with the store. Tell whether the model was replaced, as by an import."""
@@ -105,10 +106,11 @@ class Trainer:
                 self.commit(planned)
                 return planned
 
-    def plan(self, batch: LabelBatch, *, only_new: bool = False) -> Plan:
+    def plan(self, batch: LabelBatch, *, only_new: bool = False, refuses: bool = False) -> Plan:
         """Within an attempt, read what a batch concerns and work out its commit.
 
         If the ledger has no room for it, this attempt goes on making some, and the next plans anew.
+        A scope that has had its share is an error, unless the caller `refuses` to dead letters.
         """
         replica = self.replica
         labels = self.labels.names.reconciled(batch.labels, replica.spec, replica.tables.classes)
@@ -118,6 +120,8 @@ class Trainer:
             retired = [row for row in batch.rows() if row.label == ""]
             batch = batch.select(np.flatnonzero([label != "" for label in labels]))
         state = self.state.read(batch, self.clock(), judges=self.judges)
+        if state.crowded.any() and not refuses:
+            raise ledger.LedgerFull(ledger.no_share(replica))
         planned = plan(state, batch, judges=self.judges, only_new=only_new)
         if any(planned.excess):
             room = ledger.make_room(self.store, state.replica, planned.excess, state.window.now)

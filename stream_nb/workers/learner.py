@@ -1,6 +1,7 @@
 """Learn from a source of labelled records, counting each exactly once."""
 
 import logging
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 COMMIT_COUNTS = 120_000  # that a commit should change, which takes Redis about 0.1 s
 LEAST_BYTES, FIRST_BYTES, MOST_BYTES = 32_000, 256_000, 4_000_000  # of records in a batch
+BYTES_PER_MB = 5000  # of `counted_mb`, so that a batch's features fit in the ledger's reserve
 POLL_SECONDS, GATHER_SECONDS = 0.5, 0.05
 REVIEWING_TIME = 0.1  # the share of a learner's time that may go to labels that wait
 
@@ -109,7 +111,7 @@ class Learner:
         trainer, file = self._trainer, self._file
         while True:
             with trainer.writer.attempt():
-                plan = trainer.plan(labels, only_new=bool(file and file.only_new))
+                plan = trainer.plan(labels, only_new=bool(file and file.only_new), refuses=not file)
                 if file:
                     file.check(plan, self._monitor.events)
                 waits.add_to(plan.commit)
@@ -127,7 +129,9 @@ class Learner:
     def _poll(self) -> tuple[Batch, int, Load]:
         """Let a trickle gather for a moment, since a commit costs the store and each replica."""
         time.sleep(max(self._next_poll - time.monotonic(), 0))
-        most = self._trainer.batch_size
+        most, spec = self._trainer.batch_size, self._trainer.replica.spec
+        if spec.scope and spec.keeps_contents:
+            self._batch_bytes = min(self._batch_bytes, math.ceil(spec.counted_mb * BYTES_PER_MB))
         batch = self._source.poll(
             max_records=most, max_bytes=self._batch_bytes, timeout=POLL_SECONDS
         )

@@ -22,6 +22,7 @@ from tests.cli.running import lines, run, written
 from tests.model.tenants import TENANT, tenants
 from tests.repair.helpers import asked, stored_counts
 from tests.repair.test_forget import counts, holders, teach
+from tests.workers.broker import headers_of
 
 # Its name, classes, words and ids all hold this mark. The neighbour's name starts as its own does.
 MARK, LEAVER, NEIGHBOUR = "zanz", "eu:zanz", "eu"
@@ -217,8 +218,8 @@ def test_nothing_outranks_the_labels_of_a_scope_that_returns(trained):
 
 def test_an_erased_scope_makes_room_in_a_full_ledger(trained):
     spec = "corrections_mb = 0.01"
-    store = trained(events_of("a", 20) + events_of(LEAVER, 190), spec)
-    with pytest.raises(StreamNBError, match="the ledger is full"):
+    store = trained(events_of("a", 20) + events_of(LEAVER, 160), spec)
+    with pytest.raises(StreamNBError, match="the ledger is 90% full"):
         trained(events_of("b", 60), spec, file="more.jsonl")
     run("forget", "--scope", LEAVER, *store)
     trained(events_of("a", 20) + events_of("b", 60), spec, file="both.jsonl")
@@ -480,6 +481,29 @@ def test_labels_are_undone_in_each_scopes_window_after_a_learner_is_killed(pipel
 
 
 # Limits that all scopes share.
+
+
+@pytest.mark.parametrize(
+    ("cap", "megabytes"),
+    [("corrections_mb", 0.01), ('identity = "id"\ncounted_mb', 0.045)],
+)
+def test_one_scope_cannot_fill_the_ledger(pipeline, cap, megabytes):
+    def learn(rows, megabytes):
+        pipeline.broker.send(pipeline.labels, rows)
+        pipeline.run("learn", pipeline.spec(f'scope = "{TENANT}"\n{cap} = {megabytes}'))
+        return {name: int(n) for name, n in pipeline.table("classes").items()}
+
+    pipeline.create_topics()
+    flood = events_of("big", 330, classes=["food"])
+    held = learn([*flood, *events_of("small", 3), flood[0] | {"label": "rent"}], megabytes)
+    assert [held[name] for name in ("small:food", "small:travel", "big:rent")] == [1, 1, 1]
+    letters = list(map(headers_of, pipeline.broker.read(f"{pipeline.labels}.dead-letter")))
+    assert {letter["reason"] for letter in letters} == {"scope_full"}
+    assert held["big:food"] + len(letters) == 329
+
+    kafka = f"--kafka={pipeline.broker.address}"
+    assert run("dead-letters", f"--topic={pipeline.labels}", "--resend", kafka).exit_code == 0
+    assert learn([], 1) == held | {"big:food": 329}
 
 
 def test_one_scope_cannot_fill_the_room_for_waiting_labels(pipeline, monkeypatch):
