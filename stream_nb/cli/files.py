@@ -11,6 +11,7 @@ from stream_nb.cli.options import FileReading
 from stream_nb.cli.terminal import file_size, progress, warn
 from stream_nb.errors import BadEvent, StreamNBError
 from stream_nb.model.events import EventReader
+from stream_nb.serde import departure
 from stream_nb.spec import Spec
 from stream_nb.transport.files import Row, Wanted, read_rows
 from stream_nb.transport.protocol import Record
@@ -141,6 +142,8 @@ class InputFile:
                 if row.event is None:
                     yield row
                 elif (event := decoder.reshape(row.event)) is not None:
+                    if left := departure(event):
+                        yield Row(row.line, left)
                     yield Row(row.line, event, from_table=row.from_table)
             except BadEvent as error:
                 yield Row(row.line, None, str(error))

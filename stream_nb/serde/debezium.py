@@ -5,6 +5,7 @@ or *flattened* by `ExtractNewRecordState` to the row itself. The record's key is
 key, and a delete is followed by a *tombstone*: a record with that key and no value.
 """
 
+import logging
 from base64 import b64decode, b64encode
 from collections.abc import Container, Iterable
 from contextlib import suppress
@@ -19,6 +20,8 @@ from stream_nb.serde.envelopes import Contents, connect_value, payload
 from stream_nb.serde.mapping import KEY, Mapper, Reshaped, first_name
 from stream_nb.serde.wire import Message
 from stream_nb.spelling import folded_key
+
+log = logging.getLogger(__name__)
 
 SMALL_ROW = 1500  # bytes; PostgreSQL keeps a row under 2 kB whole, so its changes omit nothing
 _FULL_IDENTITY = "ALTER TABLE ... REPLICA IDENTITY FULL puts whole rows in each change"
@@ -50,6 +53,7 @@ class RowChange(Contents, gc=False):
     is_new: bool = False
     unchanged: frozenset[str] = frozenset()  # columns that the record leaves out
     problem: str | None = None  # why a model cannot follow this change
+    before: dict[str, Any] | None = None  # of an update: as much of the old row as the record has
 
 
 def read_change(message: Message) -> RowChange | None:
@@ -79,7 +83,8 @@ def read_change(message: Message) -> RowChange | None:
     if op not in _ROW_OPS or not isinstance(row, dict) or not isinstance(before, dict):
         raise _not_a_change()
     row, unchanged = _read_row(row, before)
-    return RowChange(row, value, None, key, op == "d", op == "c", unchanged)
+    old = before if op == "u" else None
+    return RowChange(row, value, None, key, op == "d", op == "c", unchanged, None, old)
 
 
 def in_row(path: str) -> str:
@@ -99,7 +104,7 @@ class Mirror:
         self._mapper, self._id_source = mapper, mapper.source(mapper.id_names[0])
         self._scope = mapper.spec.scope if mapper.spec else None
         self._just_deleted: bytes | None = None  # the key of the last record, if that was a delete
-        self._ids_are_columns = False
+        self._ids_are_columns = self._has_warned = False
 
     def to_score(self, message: Message, change: RowChange) -> Reshaped | None:
         if change.is_deleted or change.problem:
@@ -125,6 +130,8 @@ class Mirror:
             return self._retraction(message, change)
         event = self._row(message, change, labelled=True)
         event.pop("retract", None)  # A column of that name is no instruction.
+        if self._scope:
+            event.departure = self._departure(message, change, event)
         if self._is_blank(event):
             event["retract"] = True
             event.may_return = bool(event.unchanged) or len(encode_json(change.data)) > SMALL_ROW
@@ -168,6 +175,31 @@ class Mirror:
         event.original = event.copy()
         return event
 
+    def _departure(self, message: Message, change: RowChange, event: Reshaped) -> Reshaped | None:
+        """Retract an updated row from the scope that it had, if that is another."""
+        mapper, scope, before = self._mapper, self._scope, change.before
+        if not (mapper.reader and scope) or before is None:
+            return None
+        row = mapper.event(message, RowChange(_read_row(before, {})[0], change.envelope))
+        was = mapper.reader.find(row, scope)
+        is_in_key = isinstance(change.key, dict) and any(map(self._is_scope, change.key))
+        if not (before or was or is_in_key or self._has_warned):
+            self._has_warned = True
+            log.warning(
+                f"updates do not say which {mapper.source(scope)!r} a row had, so one that moves "
+                f"stays in its old scope too; put that in the record's key, or {_FULL_IDENTITY}"
+            )
+        if not before or was == mapper.reader.find(event, scope):
+            return None
+        self._identify(row, change.key, labelled=True)
+        id = {name: find(row, name) for name in mapper.id_names}
+        left = Reshaped(id | {scope: was, "retract": True})
+        left.original = left.copy()
+        with suppress(BadEvent):  # It had no scope, and so was never learned.
+            if mapper.reader.any_scope(left) and None not in id.values():
+                return left
+        return None
+
     def _identify(self, event: Reshaped, key: Any, *, labelled: bool) -> None:
         """Put the primary key in the place of the event's id, where it should be the id."""
         mapper, names, key = self._mapper, self._mapper.id_names, self._without_scope(key)
@@ -199,8 +231,11 @@ class Mirror:
         """Ids go by scope already, so its column in a primary key is no part of the id."""
         if not (self._scope and isinstance(key, dict)) or self._scope in self._mapper.id_names:
             return key
-        column = folded_key(self._mapper.source(self._scope).removeprefix(f"{KEY}."))
-        return {name: part for name, part in key.items() if folded_key(name) != column} or key
+        return {name: part for name, part in key.items() if not self._is_scope(name)} or key
+
+    def _is_scope(self, column: str) -> bool:
+        path = self._mapper.source(self._scope or "")
+        return folded_key(column) == folded_key(path.removeprefix(f"{KEY}."))
 
     def _is_outranked(self, key: Any) -> bool:
         """Tell whether the spec's id is only the default, or only a part of the primary key."""

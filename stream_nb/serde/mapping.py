@@ -19,6 +19,7 @@ class Reshaped(dict[str, Any]):
     original: dict[str, Any]
     unchanged: tuple[str, ...] = ()
     may_return = False
+    departure: "Reshaped | None" = None
 
 
 def original(event: dict[str, Any]) -> dict[str, Any]:
@@ -34,6 +35,11 @@ def unchanged(event: Mapping[str, Any]) -> tuple[str, ...]:
 def may_return(event: Mapping[str, Any]) -> bool:
     """Tell whether a row with no label may get one from a change that leaves its fields out."""
     return isinstance(event, Reshaped) and event.may_return
+
+
+def departure(event: object) -> dict[str, Any] | None:
+    """Give the retraction that goes with a table's row, if that has left another scope."""
+    return event.departure if isinstance(event, Reshaped) else None
 
 
 def parse_map(pairs: Iterable[str]) -> dict[str, str]:

@@ -4,19 +4,21 @@ import json
 import re
 import shlex
 import time
-from itertools import product
+from itertools import pairwise, product
 
 import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_nb import connect
+from stream_nb import connect, shard_of
 from stream_nb.errors import BadEvent, StreamNBError, Unavailable
 from stream_nb.workers import router
 from stream_nb.workers.router import OutputTopics
-from tests.cli.running import written
+from tests.cli.running import run, written
+from tests.repair.test_forget import counts
 from tests.workers.broker import headers_of
+from tests.workers.shards import TENANTS
 
 SPEC = 'scope = "tenant"\nvariant = "multinomial"\n'
 ODD = "Eu:b c"
@@ -219,6 +221,28 @@ def test_a_tables_deletes_and_tombstones_go_by_scope(topics):
     send({"op": "d", "before": LABELS[1]}, id=2)  # The id is 2, whatever else the key held.
     learn(topics, [], "", "--envelope=debezium")
     assert topics.table("classes") == {"Eu%3Ab c:pay": "1"}
+
+
+def test_a_row_that_changes_tenant_leaves_the_old_one_in_any_shard(topics, tmp_path):
+    here, there = ([t for t in TENANTS if shard_of(t, 2) == n] for n in (1, 2))
+    moves = [here[:2], [here[0], there[0]], [there[0], here[2]], [None, here[3]], [here[4]] * 2]
+    moves += [[here[5], here[6], here[5]], [7, "7.0"]]
+    changes = []
+    for id, path in enumerate(moves, 1):
+        rows = [{"tenant": tenant, "id": id, "text": "invoice", "label": "a"} for tenant in path]
+        changes += [{"op": "c", "after": rows[0]}] if path[0] else []
+        changes += [{"op": "u", "before": old, "after": new} for old, new in pairwise(rows)]
+    expected = {f"{tenant}:a": "1" for tenant in [*here[1:6], there[0], "7"]}
+    assert "do not say" not in learn(topics, changes, "", "--envelope=debezium", "--shard=1/2")
+    own = {name: n for name, n in expected.items() if shard_of(name[:-2], 2) == 1}
+    assert topics.table("classes") == own
+
+    file, spec = written(tmp_path / "changes.jsonl", changes), topics.spec(SPEC)
+    run("train", file, spec, "--envelope=debezium", "--store", tmp_path / "m.snb")
+    assert counts(str(tmp_path / "m.snb"), "default")["classes"].keys() == expected.keys()
+
+    blind = [changes[1] | {"before": None}] * 2
+    assert learn(topics, blind, "", "--envelope=debezium", "--shard=1/2").count("do not say") == 1
 
 
 def test_a_window_of_time_drops_each_tenants_old_events(topics):
