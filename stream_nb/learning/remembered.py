@@ -61,7 +61,7 @@ def texts_of(
 def retention(spec: Spec, now: int) -> Retention:
     """Give the limits on remembered events. Without `remember`, none stay."""
     keep = milliseconds(spec.remember) if spec.remember else 0
-    return Retention(now - keep, int(spec.remember_mb * 1e6))
+    return Retention(now - keep, int(spec.remember_mb * 1e6), by_scope=bool(spec.scope))
 
 
 def remember(store: Store, spec: Spec, texts: Mapping[str, str], now: int) -> None:

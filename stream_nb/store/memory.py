@@ -1,9 +1,10 @@
 """A store in this process's memory."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from stream_nb.counts.scopes import scope_name
 from stream_nb.errors import Conflict, NoModel, Stale, StreamNBError
 from stream_nb.spec import Spec
 from stream_nb.store import migrations, totals
@@ -157,10 +158,19 @@ class _MemoryRemembered(RememberedEvents):
             store._scored_bytes += retained_bytes(entries)
             while store._scored:
                 id, value = next(iter(store._scored.items()))
-                fits = store._scored_bytes <= retention.most_bytes
-                if fits and stamped_at(value) >= retention.oldest:
-                    break
+                if stamped_at(value) >= retention.oldest:
+                    if store._scored_bytes <= retention.most_bytes:
+                        break
+                    if retention.by_scope:
+                        id = self._oldest_of_the_largest_scope()
                 store._scored_bytes -= retained_bytes({id: store._scored.pop(id)})
+
+    def _oldest_of_the_largest_scope(self) -> str:
+        shares = Counter[str]()
+        for id, value in self._store._scored.items():
+            shares[scope_name(id)] += retained_bytes({id: value})
+        [(largest, _)] = shares.most_common(1)
+        return next(id for id in self._store._scored if scope_name(id) == largest)
 
     def get(self, ids: Iterable[str]) -> dict[str, str]:
         return {id: value for id in ids if (value := self._store._scored.get(id))}

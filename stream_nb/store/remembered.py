@@ -15,6 +15,7 @@ ENTRY_OVERHEAD = 200  # about the bytes that Redis spends on an entry, beyond it
 class Retention(NamedTuple):
     oldest: int  # Entries from before this time go.
     most_bytes: int
+    by_scope: bool = False  # Room is made in the largest scope, so that none pushes out the rest.
 
 
 class RememberedUsage(NamedTuple):

@@ -105,13 +105,16 @@ REMEMBERED = "remembered"  # id -> a scored event, after its time
 TABLES = "tables"  # the set of the model's tables
 CHANGES, JOURNAL = "changes", "journal"  # streams of the latest commits
 BY_AGE = "remembered:by-age"  # a sorted set of the remembered ids
-SIZES = "sizes"  # "remembered" -> the bytes that count against the cap
+BY_SCOPE = "remembered:by-scope"  # the same under `scope`, sorted as <scope>:<time><id>
+SHARES = "remembered:shares"  # a sorted set of the scopes, by their bytes
+SIZES = "sizes"  # "remembered" -> the bytes that count against the cap; "by-scope" -> those listed
 LEASE = "lease"
 ALIAS = "alias"  # Dropping or importing a model of the same name leaves this key alone.
 DROPPED = "dropped"  # what `drop` leaves of a model that had read a topic
 ABSENT = "absent"  # It never exists. A script begins by deleting it.
 STAGING = "staging:"  # how the keys of an import under way begin
 RESERVED = {META, TABLES, CHANGES, JOURNAL, BY_AGE, SIZES, LEASE, ALIAS, DROPPED, ABSENT}
+RESERVED |= {BY_SCOPE, SHARES}
 
 
 def holds_counts(table: str) -> bool:

@@ -485,7 +485,7 @@ def test_labels_are_undone_in_each_scopes_window_after_a_learner_is_killed(pipel
 
 @pytest.mark.parametrize(
     ("cap", "megabytes"),
-    [("corrections_mb", 0.01), ('identity = "id"\ncounted_mb', 0.045)],
+    [("corrections_mb", 0.008), ('identity = "id"\ncounted_mb', 0.022)],
 )
 def test_one_scope_cannot_fill_the_ledger(pipeline, cap, megabytes):
     def learn(rows, megabytes):
@@ -494,16 +494,16 @@ def test_one_scope_cannot_fill_the_ledger(pipeline, cap, megabytes):
         return {name: int(n) for name, n in pipeline.table("classes").items()}
 
     pipeline.create_topics()
-    flood = events_of("big", 330, classes=["food"])
+    flood = events_of("big", 200, classes=["food"])
     held = learn([*flood, *events_of("small", 3), flood[0] | {"label": "rent"}], megabytes)
     assert [held[name] for name in ("small:food", "small:travel", "big:rent")] == [1, 1, 1]
     letters = list(map(headers_of, pipeline.broker.read(f"{pipeline.labels}.dead-letter")))
     assert {letter["reason"] for letter in letters} == {"scope_full"}
-    assert held["big:food"] + len(letters) == 329
+    assert held["big:food"] + len(letters) == 199
 
     kafka = f"--kafka={pipeline.broker.address}"
     assert run("dead-letters", f"--topic={pipeline.labels}", "--resend", kafka).exit_code == 0
-    assert learn([], 1) == held | {"big:food": 329}
+    assert learn([], 1) == held | {"big:food": 199}
 
 
 def test_one_scope_cannot_fill_the_room_for_waiting_labels(pipeline, monkeypatch):

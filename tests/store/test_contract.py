@@ -215,6 +215,25 @@ def test_the_oldest_remembered_events_go_to_keep_within_a_size(store):
     assert store.remembered.usage().entries == 5003
 
 
+def test_one_scope_does_not_push_out_the_remembered_events_of_the_others(store, empty):
+    six = Retention(0, 6 * retained_bytes({"a:0": stamped("x", 0)}), by_scope=True)
+    remember(store, {"a:0": 1, "b::": 2}, six)
+    for at in range(9):
+        remember(store, {f"c:{at}": 10 + at, "b:1": 10 + at}, six)
+    assert store.remembered.ids("") == {"a:0", "b::", "b:1", "c:6", "c:7", "c:8"}
+    remember(store, {"d:0": 20}, six)
+    assert store.remembered.ids("c:") == {"c:7", "c:8"}
+
+    copy = empty("-copy")
+    copy.backup.restore(store.backup.export(), overwrite=False)
+    remember(copy, {"e:0": 21}, six)
+    assert (copy.remembered.usage().entries, copy.remembered.ids("e:")) == (6, {"e:0"})
+
+    store.remembered.delete(["c:7", "c:8"])
+    remember(store, {f"e:{at}": 30 + at for at in range(5)}, six._replace(oldest=2))
+    assert store.remembered.ids("") == {"b::", "b:1", "d:0", "e:2", "e:3", "e:4"}
+
+
 def test_an_export_restores_under_another_name_with_a_new_epoch(store, empty):
     put(learn(store, 0, {"free": 1}), BLOCKS, {b"\xff": b"\0"})
     remember(store, {"b": 10, "a": 20})

@@ -14,9 +14,19 @@ from stream_nb.store.remembered import (
     RememberedUsage,
     Retention,
 )
-from stream_nb.store.schema import BY_AGE, META, REMEMBERED, SIZES, TABLES, TEXT, StoredTable
+from stream_nb.store.schema import (
+    BY_AGE,
+    BY_SCOPE,
+    META,
+    REMEMBERED,
+    SHARES,
+    SIZES,
+    TABLES,
+    TEXT,
+    StoredTable,
+)
 
-KEYS = REMEMBERED, BY_AGE, SIZES
+KEYS = REMEMBERED, BY_AGE, BY_SCOPE, SHARES, SIZES
 
 _TABLE = StoredTable(REMEMBERED, TEXT, TEXT)
 _FOR_EVER = Retention(oldest=0, most_bytes=2**53)
@@ -27,6 +37,7 @@ class _Arguments(Struct):
     values: Sequence[str]  # With none, the ids are deleted.
     oldest: str
     most_bytes: float
+    by_scope: bool
     entry_overhead: int = ENTRY_OVERHEAD
     time_digits: int = TIME_DIGITS
 
@@ -60,6 +71,7 @@ class RedisRemembered(RememberedEvents):
         keys, oldest, most = self._keys, str(retention.oldest), float(retention.most_bytes)
         for start in range(0, len(ids) or 1, NAMES_PER_COMMAND):
             page = slice(start, start + NAMES_PER_COMMAND)
-            request = msgspec.msgpack.encode(_Arguments(ids[page], values[page], oldest, most))
+            arguments = _Arguments(ids[page], values[page], oldest, most, retention.by_scope)
+            request = msgspec.msgpack.encode(arguments)
             if not keys.run("remember", [META, *KEYS, TABLES], request):
                 raise NoModel(f"there is no model {keys.name!r} to remember events for")
