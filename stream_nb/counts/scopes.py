@@ -10,7 +10,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
+import numpy as np
+
+from stream_nb.counts.delta import stream_of
 from stream_nb.counts.table import escaped
+from stream_nb.kernels.keys import hash_names
+from stream_nb.kernels.types import Ints
 
 V = TypeVar("V")
 
@@ -43,6 +48,11 @@ def scope_name(name: str) -> str:
 
 def own_name(name: str) -> str:
     return name.partition(":")[2]
+
+
+def hashed(names: Sequence[str]) -> Ints:
+    """Give the 64 bits that stand for each scope, id or class where the store does not spell it."""
+    return hash_names(np.frombuffer(stream_of(names), np.uint8), len(names))
 
 
 def within(scope: str, by_class: Mapping[str, V]) -> dict[str, V]:

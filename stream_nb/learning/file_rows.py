@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_nb.counts.scopes import qualified, scope_name
+from stream_nb.counts.scopes import hashed, qualified, scope_name
 from stream_nb.fields.values import as_text
 from stream_nb.kernels.types import Ints, Records
-from stream_nb.learning.keys import hashed, scope_marks
+from stream_nb.learning.keys import scope_marks
 from stream_nb.learning.labels import LabelBatch
 from stream_nb.spec import Spec
 from stream_nb.store.packed import BlockLog, Blocks, KeyIndex

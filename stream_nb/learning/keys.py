@@ -8,22 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.counts.scopes import scope_name
-from stream_nb.kernels.keys import hash_names
-from stream_nb.kernels.streams import NAME_END
+from stream_nb.counts.scopes import hashed, scope_name
 from stream_nb.kernels.types import Ints
 from stream_nb.store.protocol import Commit, Store
 from stream_nb.store.schema import LABEL_NUMBERS, damaged
 
-_END = bytes([NAME_END])
-
 NO_LABEL = 0
-
-
-def hashed(names: Sequence[str]) -> Ints:
-    """Give 64 bits for each name."""
-    stream = _END.join([*map(str.encode, names), b""])
-    return hash_names(np.frombuffer(stream, np.uint8), len(names))
 
 
 def as_names(keys: Ints) -> list[bytes]:

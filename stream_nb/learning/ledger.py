@@ -26,19 +26,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.counts.scopes import scope_name
+from stream_nb.counts.scopes import hashed, scope_name
 from stream_nb.errors import StreamNBError
 from stream_nb.kernels.ledger import BACKFILL, ENTRY, VERSIONED
 from stream_nb.kernels.types import Floats, Ints, Mask, Records
 from stream_nb.learning import contents
-from stream_nb.learning.keys import (
-    NO_LABEL,
-    LabelNumbers,
-    as_names,
-    hashed,
-    scope_marks,
-    topic_hashes,
-)
+from stream_nb.learning.keys import NO_LABEL, LabelNumbers, as_names, scope_marks, topic_hashes
 from stream_nb.learning.labels import Details, Origins
 from stream_nb.model.events import Events
 from stream_nb.spec import Spec, milliseconds

@@ -25,11 +25,11 @@ from itertools import chain, islice
 import numpy as np
 
 from stream_nb.counts import Delta
-from stream_nb.counts.scopes import scope_name
+from stream_nb.counts.scopes import hashed, scope_name
 from stream_nb.kernels.types import Ints, Mask, Records
 from stream_nb.learning import pruning
 from stream_nb.learning.contents import ContentPool
-from stream_nb.learning.keys import NO_LABEL, LabelNumbers, as_names, hashed
+from stream_nb.learning.keys import NO_LABEL, LabelNumbers, as_names
 from stream_nb.learning.window import Window, believed, latest_times
 from stream_nb.learning.writer import Writer
 from stream_nb.store.protocol import Commit, Store

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_nb.counts.bag import NONE
+from stream_nb.counts.scopes import hashed
 from stream_nb.kernels.ledger import HELD, LEARN, NOTHING
 from stream_nb.kernels.types import Ints, Mask, Records
 from stream_nb.learning import sample
 from stream_nb.learning.contents import ContentPool, first_alike, number_by_id
 from stream_nb.learning.file_rows import FileRows, Rows
-from stream_nb.learning.keys import NO_LABEL, LabelNumbers, as_names, hashed
+from stream_nb.learning.keys import NO_LABEL, LabelNumbers, as_names
 from stream_nb.learning.labels import LabelBatch
 from stream_nb.learning.ledger import Ledger, Lookup
 from stream_nb.learning.pruning import ALL_OLD, CountAges

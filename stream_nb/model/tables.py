@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from hashlib import blake2b
 from itertools import islice, pairwise, repeat
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 from stream_nb.counts import Bag, Delta
 from stream_nb.counts.bag import NONE
 from stream_nb.counts.named import NamedCounts
+from stream_nb.counts.scopes import hashed
 from stream_nb.counts.vocabulary import Vocabulary
 from stream_nb.fields.field import Stream
 from stream_nb.kernels import bags
@@ -106,8 +106,8 @@ class Tables(NamedCounts):
     def scope_digests(self) -> list[str]:
         """What a fit knows each scope by, since it may name none. They are listed by number."""
         if len(known := self._digests) <= len(self.scopes):
-            new = islice(self.scopes, len(known) - 1, None)
-            self._digests = known + [blake2b(s.encode(), digest_size=8).hexdigest() for s in new]
+            new = hashed(list(islice(self.scopes, len(known) - 1, None)))
+            self._digests = known + [f"{number:016x}" for number in new.tolist()]
         return self._digests
 
     def scope_numbers(self, scopes: Sequence[str]) -> Ints:

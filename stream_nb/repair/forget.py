@@ -18,12 +18,12 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from stream_nb.counts.scopes import own_name, scope_name
+from stream_nb.counts.scopes import hashed, own_name, scope_name
 from stream_nb.errors import BadEvent
 from stream_nb.kernels.ledger import ERASE, OLD_KEY
 from stream_nb.kernels.types import Ints, Mask, Records
 from stream_nb.learning import pruning, quality, remembered, scope_windows
-from stream_nb.learning.keys import NO_LABEL, LabelNumbers, as_names, hashed
+from stream_nb.learning.keys import NO_LABEL, LabelNumbers, as_names
 from stream_nb.learning.labels import Details, LabelBatch, Labelled, Origin
 from stream_nb.learning.ledger import LEDGER
 from stream_nb.learning.trainer import Trainer

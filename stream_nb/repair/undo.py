@@ -23,10 +23,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_nb.batching import batches
-from stream_nb.counts.scopes import own_name, unqualified, within
+from stream_nb.counts.scopes import hashed, own_name, unqualified, within
 from stream_nb.errors import BadEvent, StreamNBError
 from stream_nb.kernels.ledger import CORRECTED, REPLACED
-from stream_nb.learning.keys import hashed
 from stream_nb.learning.labels import Labelled, LabelReader
 from stream_nb.repair.forget import ledger_pages
 from stream_nb.repair.labels_topic import Selection, decoded

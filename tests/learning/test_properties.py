@@ -13,10 +13,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_nb.counts.scopes import within
+from stream_nb.counts.scopes import hashed, within
 from stream_nb.learning import sample, scope_windows
 from stream_nb.learning import window as windows
-from stream_nb.learning.keys import as_names, hashed
+from stream_nb.learning.keys import as_names
 from stream_nb.learning.labels import LabelBatch
 from stream_nb.learning.trainer import Trainer
 from stream_nb.spec import Overrides
