@@ -231,8 +231,9 @@ def test_a_resent_label_does_not_undo_a_later_correction(topic, redis_url, name)
     model = ["--store", redis_url, "--model", name]
     learn = ["learn", *topic.options, *model, "--exit-when-idle"]
     topic.write(stale := b'{"id": 1, "text": "hello", "label": "stale"}')
+    [original] = topic.brokers.read(topic.name)
     topic.write(b'{"id": 1, "text": "hello", "label": "corrected"}')
-    topic.write(stale, headers=[("first-place", b"1000:0:0")])
+    topic.write(stale, headers=[("first-place", b"%d:%d:%d" % first_place(original))])
 
     stream_nb(*learn)
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from random import Random
-from threading import Event
 from types import SimpleNamespace
 
 import pytest
@@ -19,6 +18,7 @@ from tests.store.servers import SLOTS, admin, cluster
 from tests.workers.pipeline import Pipeline
 from tests.workers.process import Process
 from tests.workers.shards import Shard, counted, events, labels, owner
+from tests.workers.waiting import repeating
 
 PARTITIONS, LUMP = 2, 40
 CLUSTER = *OPTIONS, "--cluster-require-full-coverage", "no"
@@ -56,26 +56,20 @@ class ShardRig(Shard, Supervised):
 @contextmanager
 def flowing(whole: Pipeline) -> Iterator[SimpleNamespace]:
     """The labels have no ids, so only the offsets guard them. Each lump has one bad record."""
-    sent, stop = SimpleNamespace(labels=[], events=[], bad=[]), Event()
+    sent = SimpleNamespace(labels=[], events=[], bad=[])
 
     def send() -> None:
-        while not stop.wait(0.5):
-            start, bad = len(sent.labels), b"{torn %d" % len(sent.bad)
-            taught, asked = labels(LUMP, start), events(LUMP, start)
-            for topic, lump in (whole.labels, taught), (whole.events, asked):
-                for number, value in enumerate([*lump, bad]):
-                    whole.broker.queue(topic, value, partition=number % PARTITIONS)
-            sent.labels += taught
-            sent.events += asked
-            sent.bad.append(bad)
+        start, bad = len(sent.labels), b"{torn %d" % len(sent.bad)
+        taught, asked = labels(LUMP, start), events(LUMP, start)
+        for topic, lump in (whole.labels, taught), (whole.events, asked):
+            for number, value in enumerate([*lump, bad]):
+                whole.broker.queue(topic, value, partition=number % PARTITIONS)
+        sent.labels += taught
+        sent.events += asked
+        sent.bad.append(bad)
 
-    with ThreadPoolExecutor(1) as pool:
-        sending = pool.submit(send)
-        try:
-            yield sent
-        finally:
-            stop.set()
-        sending.result()
+    with repeating(send, pause=0.5):
+        yield sent
     whole.broker.flush()
 
 

@@ -5,10 +5,8 @@ import json
 import logging
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
-from threading import Event
 from typing import Any
 
 from redis import Redis
@@ -18,7 +16,7 @@ from stream_nb.cli import application
 from tests.workers import oracle
 from tests.workers.broker import Broker, headers_of
 from tests.workers.process import Process
-from tests.workers.waiting import until
+from tests.workers.waiting import repeating, until
 
 CLIENTS = ("kafka-python", "confluent")
 SESSION = "STREAM_NB_KAFKA__SESSION_TIMEOUT_MS"
@@ -98,41 +96,24 @@ class Pipeline:
     @contextmanager
     def holding_first_partition(self) -> Iterator[None]:
         """Be a learner that never gets anywhere. Its name sorts first, so it gets partition 0."""
-        group, done = self.groups["learn"], Event()
+        group = self.groups["learn"]
         idler = self.broker.consumer(group_id=group, client_id="a", heartbeat_interval_ms=200)
-
-        def stay_in_the_group() -> None:
-            with closing(idler):
-                idler.subscribe([self.labels])
-                while not done.is_set():
-                    idler.consume(10_000, 0.05)
-
-        with ThreadPoolExecutor(1) as pool:
-            staying = pool.submit(stay_in_the_group)
-            try:
-                self.until_shared("learn", 1)
-                yield
-            finally:
-                done.set()
-            staying.result()
+        idler.subscribe([self.labels])
+        with closing(idler), repeating(lambda: idler.consume(10_000, 0.05), pause=0):
+            self.until_shared("learn", 1)
+            yield
 
     @contextmanager
     def traffic(self, topic: str, more: Callable[[int], list[dict]]) -> Iterator[list[dict]]:
         """Keep sending `more(events sent so far)`, and give the list that collects them."""
-        sent, stop = [], Event()
+        sent = []
 
         def send() -> None:
-            while not stop.wait(0.02):
-                self.broker.send(topic, events := more(len(sent)))
-                sent.extend(events)
+            self.broker.send(topic, events := more(len(sent)))
+            sent.extend(events)
 
-        with ThreadPoolExecutor(1) as pool:
-            sending = pool.submit(send)
-            try:
-                yield sent
-            finally:
-                stop.set()
-            sending.result()
+        with repeating(send, pause=0.02):
+            yield sent
 
     def until(self, condition: Callable[[], object], what: str) -> None:
         """Wait, but fail at once if a worker exits unasked."""

@@ -81,6 +81,7 @@ function draw() {
   show(byId("gloss"), `Recall is the share of a ${noun()}'s labels that the model got right. `,
     `Precision is the share of its predictions of that ${noun()} that were right.`);
   const all = allRows().sort(inOrder);
+  byId("gloss").hidden = !all.length;
   const largest = Math.max(...all.map(({ events }) => events));
   const filter = byId("filter");
   filter.placeholder = filter.ariaLabel = `Filter ${nouns()}`;

@@ -27,10 +27,11 @@ export function expectReceipts() {
 /** Tell whether the event's latest answer is another than this tab gave. */
 export const wasChanged = ({ key, label }) => saved.has(key) && saved.get(key).label !== label;
 
-export function preview(values) {
+export function preview(values, most = PREVIEW) {
   const entries = Object.entries(values);
   const parts = entries.map(([field, value]) => (entries.length > 1 ? `${field}: ${value}` : value));
-  return parts.join(" · ").slice(0, PREVIEW) || "(blank)";
+  const text = parts.join(" · ");
+  return text.length > most ? `${text.slice(0, most)}…` : text || "(blank)";
 }
 
 document.addEventListener("taught", ({ detail: { event, receipt } }) => {

@@ -177,7 +177,7 @@ function receipt() {
 
 function answer(about, label, dismisses = false) {
   const { event, item } = about;
-  const text = preview(item?.values ?? JSON.parse(event)).slice(0, SHORT_PREVIEW);
+  const text = preview(item?.values ?? JSON.parse(event), SHORT_PREVIEW);
   const isShown = about === subject;
   const replaces = isShown ? ownLabel() : (item?.label ?? null);
   if (isShown) {
