@@ -18,6 +18,9 @@ from kafka.record import MemoryRecords
 from deploy.local import KafkaServer
 from stream_nb.errors import Unavailable
 from stream_nb.transport.kafka import CLIENTS, Client, Kafka
+from stream_nb.transport.kafka.adapter import Partition, Watermark
+from stream_nb.transport.kafka.confluent import Confluent
+from stream_nb.transport.kafka.settings import Settings
 from tests.faults.proxy import Proxy
 from tests.servers import running
 from tests.transport.kafka.helpers import PATIENCE_SECONDS, Worker, together, until, write
@@ -70,6 +73,19 @@ def clusters(broker, connect, name) -> dict[str, Kafka]:
     for topic, cluster in clusters.items():
         cluster.create_topic(topic, 1)
     return clusters
+
+
+def test_a_leader_that_does_not_answer_is_not_taken_for_an_empty_partition(broker, name, opened):
+    write(broker.address, name, 3)
+    admin = opened(Confluent(Settings.load(broker.address, None)).admin(broker.address))
+    asked = [Partition(name, 0)], Watermark.END
+    assert list(admin.offsets(*asked).values()) == [3]
+    os.kill(broker.pid, signal.SIGSTOP)
+    try:
+        with pytest.raises(Unavailable):
+            admin.offsets(*asked)
+    finally:
+        os.kill(broker.pid, signal.SIGCONT)
 
 
 def test_a_join_that_ends_between_polls_is_kept(broker, clusters, opened):

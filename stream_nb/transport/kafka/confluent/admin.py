@@ -102,6 +102,8 @@ class ConfluentAdmin:
             request_timeout=REQUEST_SECONDS,
         )
         found = {p: self._answer(request, "list offsets") for p, request in requests.items()}
+        if any(answer.offset < 0 for answer in found.values()):  # librdkafka gives no error for it
+            raise self._settings.unavailable("a partition's leader did not give its offsets")
         return {
             Partition(p.topic, p.partition): Offset(answer.offset, answer.leader_epoch)
             for p, answer in found.items()
