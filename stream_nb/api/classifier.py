@@ -67,15 +67,14 @@ class Verbs:
             return self._labels.of(predictor.labels(read)[0], one.scope)
 
     def predict_many(self, events: Iterable[EventLike]) -> list[Any]:
-        taught, events = self._labels, self._ready(events)
+        events = self._ready(events)
         with self._held(labels_only=True) as predictor:
             read = reading.many(self._reader_of(predictor), events)
             if isinstance(predictor, TagPredictor):
                 return self._tags(predictor, read)
             made: list[Any] = []
             for batch in read:
-                names, scopes = predictor.labels(batch), batch.scopes
-                made += map(taught.of, names, scopes) if scopes else map(taught.get, names, names)
+                made += self._labels.of_each(predictor.labels(batch), batch.scopes)
             return made
 
     def predict_proba_one(self, event: EventLike) -> dict[Any, float]:

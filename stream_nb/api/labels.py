@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_nb.counts.scopes import own_name, qualified
+from stream_nb.counts.scopes import all_qualified, own_name, qualified
 from stream_nb.errors import Conflict
 from stream_nb.fields.tag_sets import spelled
 from stream_nb.fields.values import as_label
@@ -35,6 +35,9 @@ class Labels(dict[Any, Any]):
 
     def of(self, name: str | None, scope: str | None) -> Any:
         return self.get(name and qualified(scope, name), name)
+
+    def of_each(self, names: list[str | None], scopes: Sequence[str]) -> list[Any]:
+        return list(map(self.get, all_qualified(scopes, names) if scopes else names, names))
 
     def name_of(self, label: object, scope: str | None) -> str:
         """Check a label that is being taught, and give its class."""

@@ -1,9 +1,9 @@
 """A batch of events, as a model sees them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from stream_nb.counts.vectors import Vectors
 from stream_nb.kernels.types import Floats, Ints, Mask
@@ -11,8 +11,7 @@ from stream_nb.kernels.types import Floats, Ints, Mask
 NONE: Ints = np.zeros(0, np.int64)
 
 
-@dataclass(slots=True)
-class Bag:
+class Bag(Struct, gc=False):
     """Features by table and event, laid out as `kernels.bags` describes, numbers and vectors.
 
     It holds the row numbers of one `Counts`, so it lasts until that is compacted.

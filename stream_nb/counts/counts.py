@@ -19,6 +19,13 @@ SPARE_ROWS, SPARE_COLUMNS, SPARE_SHARE = 4096, 8, 0.25  # What is empty stays un
 _COLUMN = np.dtype([("label", object), ("name", object), ("scope", "i4")])  # `name` is unqualified
 
 
+def run_starts(values: Ints) -> Ints:
+    """Give the place of each value that differs from the one before it, and of the first."""
+    is_start = np.ones(len(values), bool)
+    is_start[1:] = values[1:] != values[:-1]
+    return is_start.nonzero()[0]
+
+
 class Histogram:
     """Each item says that `sizes` features of a table have the count `values` in a column."""
 
@@ -75,6 +82,7 @@ class Counts:
         self.banded = np.flatnonzero(is_banded)  # the tables in which floods can be found
         self.bands = np.zeros((len(self.banded), BANDS, 2), BAND)
         self._band_tables = np.where(is_banded, np.cumsum(is_banded) - 1, -1)
+        self.is_calm: Mask = np.zeros(2, bool)  # by column: it was found to have no flood
         self.discounts = NO_DISCOUNTS  # by which counts are gathered; see `model.floods`
         self.columns: dict[str, int] = {}
         self.scopes: dict[str, int] = {}
@@ -194,9 +202,8 @@ class Counts:
         """Change only the matrix. Alone, that is for a change which is undone at once."""
         features, done, size = self.vocabulary.index.features, 0, len(delta.rows)
         change = features, delta.rows, delta.columns, delta.amounts, replace, self._signed
-        while (
-            done := matrix.update(self.matrix, self.bands, self._band_tables, *change, done)
-        ) < size:
+        bands, places, is_calm = self.bands, self._band_tables, self.is_calm
+        while (done := matrix.update(self.matrix, bands, places, is_calm, *change, done)) < size:
             self._repack(np.ones(len(self.vocabulary), bool), more=2 * (size - done))
 
     def compact(self) -> None:
@@ -254,7 +261,7 @@ class Counts:
         self.spans = np.zeros((len(self.scopes) + 1, 2), int)
         if self.is_scoped:
             scopes = self._about["scope"][live]
-            firsts = np.flatnonzero(np.diff(scopes, prepend=0))
+            firsts = run_starts(scopes)
             self.spans[scopes[firsts]] = np.transpose([firsts, np.diff(firsts, append=len(live))])
             self.ranks[live] = np.arange(len(live)) - self.spans[scopes, 0]
         else:
@@ -279,3 +286,4 @@ class Counts:
         for band in zip(*np.nonzero(self.bands["cells"].any(axis=2)), strict=True):
             bands[band][: len(columns)] = self.bands[band][columns]  # The others take no memory.
         self.matrix, self.bands = self.matrix._replace(totals=totals), bands
+        self.is_calm = np.zeros(room, bool)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
+from msgspec import Struct
 
 from stream_nb.kernels import bags
 from stream_nb.kernels.streams import NAME_END
 from stream_nb.kernels.types import Ints, Mask
 
 
-@dataclass(slots=True)
-class Delta:
+class Delta(Struct, gc=False):
     """Amounts to add to distinct cells of one `Counts`. It lasts until that is compacted."""
 
     rows: Ints

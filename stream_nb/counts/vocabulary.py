@@ -118,11 +118,11 @@ class Vocabulary:
         vocabulary.reindex(self.index)
 
     def _with_room(self, find: Callable[..., T], stream: Bytes, *arguments: Any) -> T:
-        state = self.index.state
-        if (needed := state[LETTERS] + len(stream) + len(PADDING)) > len(self.index.letters):
-            letters = resized(self.index.letters, state[LETTERS], needed * 3 // 2)
+        rows, used = self.index.state.item(ROWS), self.index.state.item(LETTERS)
+        if (needed := used + len(stream) + len(PADDING)) > len(self.index.letters):
+            letters = resized(self.index.letters, used, needed * 3 // 2)
             self.index = self.index._replace(letters=letters)
-        likely = len(self) + min(len(stream) // BYTES_FOR_A_ROW, max(len(self), MOST_EXPECTED))
+        likely = rows + min(len(stream) // BYTES_FOR_A_ROW, max(rows, MOST_EXPECTED))
         if likely > self.capacity:
             self.resize(max(likely, self.capacity * 3 // 2))
         return self._until_it_fits(find, stream, *arguments)

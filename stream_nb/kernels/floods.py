@@ -53,36 +53,37 @@ def find(
     order: Ints,
     spans: Ints,
     tolerance: Floats,
+    is_calm: Mask,
 ) -> Records:
     """List the discounts, class by class, with each one's `ANY_TABLE` first. Most models have none.
 
     `banded` numbers the tables that have `bands`. `tolerance` is the fullness that is allowed to
     each column. Only pairs tell copies from words that are just common, so a table without them is
     discounted only where another shows a flood. A class is judged beside those of its own scope.
+
+    All that other classes give it is the usual length of an event, which like tolerance can only
+    excuse more. So one that needs neither `is_calm`, and is passed over until its counts change.
     """
-    events, lengths = totals[-1, COUNTS], np.empty(len(banded))
+    events, lengths, no_lengths = totals[-1, COUNTS], np.empty(len(banded)), np.zeros(len(banded))
     trial, octaves = np.zeros(len(banded) + 1, DISCOUNT), np.empty(BANDS // 4)
     # Discounts are copied as bytes. To copy such large records takes half a minute to compile.
     tried, found, size = trial.view(np.uint8), np.empty(0, np.uint8), 0
     for span in spans:
         columns, has_lengths = order[span[0] : span[0] + span[1]], False
         for column in columns:
-            D, whole, is_needed = events[column]["sum"], trial[0], False
-            if D <= KEPT_COPIES:
+            if is_calm[column]:
                 continue
-            if not has_lengths:  # Most scopes have no class that is large enough to need them.
+            if events[column]["sum"] <= KEPT_COPIES or not _try(
+                trial, bands, banded, has_pairs, totals, column, no_lengths, 1.0, octaves
+            ):
+                is_calm[column] = True
+                continue
+            if not has_lengths:
                 for t, table in enumerate(banded):
                     lengths[t] = _usual_length(totals[table, COUNTS], events, columns)
                 has_lengths = True
-            whole["events"], whole["copies"], whole["fullness"] = D, 0, 0
-            for paired in (True, False):
-                for t, table in enumerate(banded):
-                    if has_pairs[t] == paired:
-                        is_needed |= _discount(
-                            trial[t + 1], whole, bands[t, :, column], totals[table, COUNTS, column],
-                            D, lengths[t], tolerance[column], paired, octaves,
-                        )  # fmt: skip
-            if is_needed:
+            allowed, whole = tolerance[column], trial[0]
+            if _try(trial, bands, banded, has_pairs, totals, column, lengths, allowed, octaves):
                 whole["table"], whole["total"], whole["single"] = ANY_TABLE, whole["events"], 1
                 whole["least"] = KEPT_COPIES
                 for t in range(len(trial)):
@@ -93,6 +94,31 @@ def find(
                     copy(found, 0, kept, 0, size)
                 size = copy(found, size, tried, 0, len(tried))
     return found[:size].view(DISCOUNT)
+
+
+@helper
+def _try(
+    trial: Records,
+    bands: Records,
+    banded: Ints,
+    has_pairs: Mask,
+    totals: Records,
+    column: int,
+    lengths: Floats,
+    tolerance: float,
+    octaves: Floats,
+) -> bool:
+    """Fill in a class's own discount and then one for each table. Tell if any is needed."""
+    D, whole, is_needed = totals[-1, COUNTS, column]["sum"], trial[0], False
+    whole["events"], whole["copies"], whole["fullness"] = D, 0, 0
+    for paired in (True, False):
+        for t in range(len(banded)):
+            if has_pairs[t] == paired:
+                is_needed |= _discount(
+                    trial[t + 1], whole, bands[t, :, column], totals[banded[t], COUNTS, column],
+                    D, lengths[t], tolerance, paired, octaves,
+                )  # fmt: skip
+    return is_needed
 
 
 @helper

@@ -40,6 +40,7 @@ def update(
     matrix: Matrix,
     bands: Records,
     band_tables: Ints,
+    is_calm: Mask,
     features: Records,
     rows: Ints,
     columns: Ints,
@@ -52,6 +53,7 @@ def update(
 
     Gives how many are done, which is fewer than all if the cells ran out. `bands` sums the counts
     above 1 by table, size and class, and `band_tables` gives each table's place in it, or -1.
+    A class that changes no longer `is_calm`; see `floods.find`.
     """
     places, held, values, totals, sizes, state = matrix
     for i in range(first, len(rows)):
@@ -83,6 +85,7 @@ def update(
         table, grown = features[rows[i]]["table"], (new != 0) - (old != 0)
         total = totals[table, layer, column // LAYERS]
         total["sum"] += new - old
+        is_calm[column // LAYERS] = False
         if max(old, new) > 1 and band_tables[table] >= 0:
             ours, is_pair = (
                 bands[band_tables[table], :, column // LAYERS],

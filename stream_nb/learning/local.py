@@ -8,7 +8,7 @@ from stream_nb.batching import MOST_BYTES, batches, size_of
 from stream_nb.counts import Delta
 from stream_nb.errors import BadEvent
 from stream_nb.learning.labels import LabelBatch, Labelled, LabelReader
-from stream_nb.learning.sample import harmless_copies
+from stream_nb.learning.sample import LEAST_COPIES, harmless_copies
 from stream_nb.learning.trainer import Clock, Trainer
 from stream_nb.model.events import EventReader, Events
 from stream_nb.model.predictor import Predictor
@@ -61,7 +61,7 @@ class LocalModel:
 
     @property
     def reader(self) -> EventReader:
-        return self.trainer.reader
+        return self.trainer.labels.events
 
     @property
     def merged(self) -> int:
@@ -172,9 +172,9 @@ class LocalModel:
             if len(self._ids) < known + len(ids) or ledger.holds_any(keys):
                 return False
         if spec.formula.resists_floods:  # Only a commit lists a flood.
-            for key in zip(fingerprints.tolist(), names, strict=True):
-                copies = self._copies[key] = self._copies.get(key, 0) + 1
-                if copies > 1 and copies > harmless_copies(tables.classes.get(key[1], 0)):
+            for content, name in zip(fingerprints.tolist(), names, strict=True):
+                copies = self._copies[content, name] = self._copies.get((content, name), 0) + 1
+                if copies > LEAST_COPIES and copies > harmless_copies(tables.classes.get(name, 0)):
                     return False
         delta = tables.count(bag, _INDEXES[: len(names)], names, _ADDING[: len(names)])
         replica.advance(delta, {})

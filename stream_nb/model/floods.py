@@ -131,8 +131,10 @@ class FloodGuard:
             self._allowed = np.ones(len(tables.columns))
             for label in self._tolerance.keys() & tables.columns.keys():
                 self._allowed[tables.columns[label]] = self._tolerance[label]
-        counted = tables.matrix.totals, tables.order, tables.spans
-        return floods.find(tables.bands, tables.banded, self._has_pairs, *counted, self._allowed)
+        return floods.find(
+            tables.bands, tables.banded, self._has_pairs, tables.matrix.totals, tables.order,
+            tables.spans, self._allowed, tables.is_calm,
+        )  # fmt: skip
 
 
 def _checksums(bag: Bag, tables: Tables) -> list[float]:

@@ -256,7 +256,7 @@ class DecisionFunction:
         return DecisionFunction(self.spec, self.tables, weights, self.guard)
 
     def priors(self, bag: Bag, own: Ints) -> Floats:
-        """Give what `posteriors.priors` describes."""
+        """Within the guard, give what `posteriors.priors` describes."""
         tables, weights = self.tables, self.weights
         if self._labels is not tables.labels:
             self._labels = tables.labels
@@ -276,12 +276,10 @@ class DecisionFunction:
 
     def _found_priors(self, firsts: Ints, classes: int, own: Ints) -> Floats:
         tables, added = self.tables, self.spec.formula.prior_events
-        with self.guard:
-            return posteriors.priors(
-                tables.matrix.totals, tables.order, firsts, classes, own,
-                tables.discounts, self._given, added, self.weights.prior if self.weights else 1.0,
-                self._biases,
-            )  # fmt: skip
+        return posteriors.priors(
+            tables.matrix.totals, tables.order, firsts, classes, own, tables.discounts,
+            self._given, added, self.weights.prior if self.weights else 1.0, self._biases,
+        )  # fmt: skip
 
     def _by_class(self, values: dict[str, float], usual: float = 0.0) -> Floats:
         if not values:

@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_nb.counts import Bag, Delta
 from stream_nb.counts.bag import NONE
+from stream_nb.counts.counts import run_starts
 from stream_nb.counts.named import NamedCounts
 from stream_nb.counts.scopes import hashed
 from stream_nb.counts.vocabulary import Vocabulary
@@ -78,8 +79,9 @@ class Tables(NamedCounts):
     def within(self, bag: Bag, scopes: Ints) -> Bag:
         """Give a bag to score, of what each event's scope knows, for a group of `by_classes`."""
         by_value = np.tile(scopes, len(bag.present) // bag.events)
-        rows = self.vocabulary.scoped(bag.rows, by_value.repeat(np.diff(bag.edges)), False)
-        known = np.flatnonzero(rows)
+        by_use = by_value.repeat(bag.edges[1:] - bag.edges[:-1])
+        rows = self.vocabulary.scoped(bag.rows, by_use, False)
+        [known] = rows.nonzero()
         found = known.searchsorted(bag.edges), rows[known], bag.times[known], bag.present
         return Bag(bag.events, *found, NONE, bag.numbers, scopes=scopes)
 
@@ -99,8 +101,8 @@ class Tables(NamedCounts):
         classes = self.widths[scopes]
         order = np.lexsort((scopes, classes))
         order = order[classes[order] > 1]
-        for some in np.split(order, np.flatnonzero(np.diff(classes[order], prepend=0)))[1:]:
-            yield int(classes[some[0]]), some
+        for first, end in pairwise([*run_starts(classes[order]).tolist(), len(order)]):
+            yield int(classes[order[first]]), order[first:end]
 
     @property
     def scope_digests(self) -> list[str]:

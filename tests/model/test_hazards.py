@@ -175,6 +175,16 @@ def test_a_flood_that_trickles_into_a_full_sample_is_found(batch, monkeypatch):
     assert 60 < repeat.excess < 90
 
 
+def test_a_class_that_was_calm_is_judged_again_when_it_changes():
+    model = model_of("text", "a")
+    tables = model.predictor().tables
+    assert not FloodGuard(tables).fullness()
+    assert tables.is_calm[tables.columns["c0"]]
+    flood = [{"a": f"buy our very best blue pills right now x{n}"} for n in range(5000)]
+    model.learn_many(flood, ["c0"] * len(flood))
+    assert list(FloodGuard(tables).fullness()) == ["c0"]
+
+
 def test_a_flood_is_found_among_labels_that_are_learned_one_by_one():
     model, test = model_of("number"), events_of("number", 3000, 1)
     before = measured(model, test)[0]

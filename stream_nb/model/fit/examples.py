@@ -4,6 +4,7 @@ import sys
 import time
 import zlib
 from collections.abc import Collection, Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -121,7 +122,7 @@ class Examples:
 
     def _wanted(self, places: Ints, among: Collection[str] | None) -> Ints:
         tables, labels = self._tables, [self.labels[place] for place in places.tolist()]
-        events = np.array([tables.classes.get(label, 0) for label in labels])
+        events = np.array(list(map(tables.classes.get, labels, repeat(0))))
         is_wanted = (events > 0) & (len(tables.labels) > 1)
         if tables.is_scoped:
             keeps_its_class = events > self._left_out[places]
