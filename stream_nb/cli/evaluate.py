@@ -27,6 +27,7 @@ from stream_nb.cli.terminal import (
 from stream_nb.errors import StreamNBError
 from stream_nb.fields.values import as_label
 from stream_nb.learning.labels import Labelled
+from stream_nb.spelling import counted
 
 MOST_BATCH = 10**9
 
@@ -141,7 +142,7 @@ def _show(report: Report, bad: int, *, held_out: bool, shuffled: bool, is_mixed:
 
 def _show_threshold(found: Threshold) -> None:
     say()
-    say(f"A threshold of {found.threshold} gives {found.label!r} to {found.predicted:,} events.")
+    say(f"A threshold of {found.threshold} gives {found.label!r} to {counted(found.predicted)}.")
     for name, share, (low, high) in (
         ("precision", found.precision, found.precision_interval),
         ("recall", found.recall, found.recall_interval),

@@ -144,7 +144,7 @@ class _Erasure:
             for line in _holdings(name, [shown[place] for place in places], found.traces):
                 self._tell(line)
             if unsought := found.without_entry + found.format_1:
-                self.beyond.append(f"{unsought:,} events in {name} that an id alone does not find")
+                self.beyond.append(f"{counted(unsought)} in {name} that an id alone does not find")
             for place, held in zip(places, found.traces, strict=True):
                 by_request[place].append(held)
             erasures.append(partial(erase, store, theirs))

@@ -32,6 +32,7 @@ from stream_nb.errors import BadEvent, StreamNBError
 from stream_nb.learning.labels import LabelReader
 from stream_nb.serde import Decoder
 from stream_nb.spec import Spec
+from stream_nb.spelling import counted
 from stream_nb.transport.files import Row
 
 RECORDS_PER_SAMPLED = 10  # A topic may be huge, so its sample comes from its latest records.
@@ -101,7 +102,7 @@ def _latest_rows(kafka: o.KafkaOptions, topic: str, decoder: Decoder, last: int)
             else:
                 yield Row(record.offset, event)
     for problem, records in problems.most_common(PROBLEMS_SHOWN):
-        warn(f"Left out {records:,} records of {topic}: {problem}")
+        warn(f"Left out {counted(records, 'record')} of {topic}: {problem}")
 
 
 def _primary_key(change: Row) -> str | None:

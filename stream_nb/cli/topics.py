@@ -233,7 +233,7 @@ def dead_letters(
     if truncated := sum(summary.truncated for summary in summaries.values()):
         say(f"{truncated:,} cannot be re-sent: too large to keep whole, they were truncated.")
     if queue.foreign:
-        say(f"Left out {queue.foreign:,} records that no worker wrote.")
+        say(f"Left out {counted(queue.foreign, 'record')} that no worker wrote.")
     if resend:
         say(f"Re-sent {sent:,} to {topic}.")
 

@@ -33,6 +33,7 @@ class Tally:
     repeated: int = 0  # labels that said what the model knew
     corrected: int = 0  # labels that changed an event's class or content, or retracted it
     overruled: int = 0  # labels that differed from a record which outranks them
+    rows_overruled: int = 0  # those of the overruled that were a file's rows
     reused: int = 0  # those of the corrections that gave an id other content
     left_out: int = 0  # rows with no id that an earlier file had, under `only_new`
 
@@ -106,7 +107,7 @@ def plan(state: State, batch: LabelBatch, *, judges: bool = False, only_new: boo
         sampled = sample.update(commit, sampled, horizon, state.numbers, moved)
 
     outcomes = _judge(commit, state, batch, resolved, judges)
-    tally = _tally(resolved.verdicts, len(left_out))
+    tally = _tally(resolved.verdicts, batch, len(left_out))
     refusals = _refusals(state, batch, resolved.verdicts)
     return Plan(commit, tally, refusals, excess, state, trials, sampled, outcomes)
 
@@ -268,12 +269,13 @@ def _descend(commit: Commit, state: State, moves: Records) -> Trials | None:
     return Trials.of(scores, labels)
 
 
-def _tally(verdicts: Ints, left_out: int) -> Tally:
+def _tally(verdicts: Ints, batch: LabelBatch, left_out: int) -> Tally:
     times = np.bincount(verdicts, minlength=rules.UNMATCHED + 1).tolist()
     return Tally(
         repeated=times[rules.REPEATED],
         corrected=times[rules.CHANGED] + times[rules.EDITED],
         overruled=times[rules.OVERRULED],
+        rows_overruled=int(batch.origins["backfill"][verdicts == rules.OVERRULED].sum()),
         reused=times[rules.EDITED],
         left_out=left_out,
     )

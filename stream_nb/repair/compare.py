@@ -32,6 +32,7 @@ from stream_nb.repair.labels_topic import decoded, latest_records
 from stream_nb.repair.leave_one_out import LeaveOneOut, checked_row
 from stream_nb.serde import Decoder
 from stream_nb.spec import Spec
+from stream_nb.spelling import counted
 from stream_nb.store import open_store
 from stream_nb.store.protocol import Store
 from stream_nb.store.schema import OFFSETS, is_partition, topic_of
@@ -186,7 +187,8 @@ def _common_names(specs: Sequence[Spec], classes: Sequence[Collection[str]]) -> 
 def _warn_of_unknown_classes(models: Iterable[LeaveOneOut]) -> None:
     for model in models:
         if count := model.unknown:
-            log.warning(f"left out {count:,} labels of classes that {model.name} does not take")
+            labels = counted(count, "label")
+            log.warning(f"left out {labels} of classes that {model.name} does not take")
 
 
 def _topics(store: Store) -> set[str]:

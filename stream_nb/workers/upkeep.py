@@ -67,11 +67,11 @@ class Upkeep:
         if self._fill > NEARLY_FULL and self._warning.due():
             remedy = ledger.remedy(trainer.replica.spec, ledger.tighter_cap(trainer.replica))
             log.warning(f"the ledger is {self._fill:.0%} full; learning waits at 100%. {remedy}")
-        if self._monitor.logs_progress and (news := trainer.tally.overruled - self._overruled):
+        if self._monitor.logs_progress and (news := trainer.tally.rows_overruled - self._overruled):
             self._overruled += news
             log.info(
-                f"later corrections or a higher authority overruled {counted(news, 'label')}. "
-                "Rows of a file undo corrections only if they are fed with --overrule"
+                f"later corrections or a higher authority overruled {counted(news, 'row')} of a "
+                "file. Rows undo corrections only if they are fed with --overrule"
             )
 
     def _tidy(self) -> bool:

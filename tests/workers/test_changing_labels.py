@@ -39,7 +39,7 @@ def test_a_file_that_is_fed_again_leaves_later_fixes_unless_it_overrules_them(pi
         pipeline.labels, corrected + [e | {"retract": True} for e in events[150:200]]
     )
     assert "--overrule" in pipeline.run(*feed)
-    assert "overruled 200 labels" in pipeline.run("learn")
+    assert "overruled 200 rows" in pipeline.run("learn")
     assert pipeline.counts() == count(corrected + events[200:])
 
     pipeline.run(*feed, "--overrule")
