@@ -13,8 +13,7 @@ RUN python -m venv --without-pip /opt/stream-nb \
 
 FROM ${BASE}
 COPY --from=build /opt/stream-nb /opt/stream-nb
-# A worker uses one core. NumPy would start a thread for each of the host's.
-ENV PATH=/opt/stream-nb/bin:$PATH OPENBLAS_NUM_THREADS=1
+ENV PATH=/opt/stream-nb/bin:$PATH
 # Kernels compiled for the builder's own processor would be compiled again on any other.
 ENV XDG_CACHE_HOME=/var/cache NUMBA_CPU_NAME=generic
 # An encoder from the Hub is downloaded into the one folder that can be written.

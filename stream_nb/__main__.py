@@ -1,9 +1,10 @@
 import gc
+import os
 
 
 def main() -> None:
-    """Imports make many objects and little garbage, so collections are made rare before them."""
-    gc.set_threshold(200_000)
+    gc.set_threshold(200_000)  # Imports make many objects and little garbage.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # More threads only spin on our matrices.
     from stream_nb import cli
 
     cli.main()
