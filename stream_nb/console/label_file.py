@@ -38,7 +38,8 @@ class LabelFile(Channel):
     labels: str
 
     def __init__(self, model: LocalModel, source: str, path: Path) -> None:
-        self._model, self._path, self.review, self.labels = model, path, source, str(path)
+        self._model, self._path, self.review = model, path, source
+        self.labels = str(path.absolute())  # A browser knows by this where unsent answers belong.
         self._answers, self._learning = Answers(model.reader.spec), threading.Lock()
         self._dismissals = path.with_suffix(".dismissed")
         self._dismissed = [line.decode(errors="replace") for line in _lines(self._dismissals)]

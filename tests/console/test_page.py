@@ -437,6 +437,34 @@ def test_the_answers_of_a_tab_that_crashes_are_sent_by_the_next(page, serve, tmp
     assert page.evaluate("localStorage.length") == 0
 
 
+@pytest.mark.parametrize("is_hidden", [False, True], ids=["shown", "hidden"])
+def test_an_unsent_answer_waits_for_its_own_file(page, serve, tmp_path, monkeypatch, is_hidden):
+    def label_in(folder):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        monkeypatch.chdir(tmp_path / folder)
+        written(tmp_path / folder / "in.jsonl", [{"text": text} for text in tickets(3)])
+        return serve("in.jsonl", "--port", port, command="label")
+
+    port = free_port()
+    server = label_in("ours")
+    page.goto(server.url)
+    expect(page.locator("#other")).to_be_visible()
+    server.process.terminate()
+    page.evaluate("dispatchEvent(new Event('pagehide'))")  # as if it was left, and gone back to
+    type_class(page, "billing", is_new=True)
+    expect(page.locator("#unsaved")).to_contain_text("1 answer is not saved yet")
+    page.evaluate("value => Object.defineProperty(document, 'hidden', {value})", is_hidden)
+
+    server = label_in("theirs")
+    expect(page.locator("#unsaved")).to_be_empty()
+    server.process.terminate()
+    assert not (tmp_path / "theirs/in.labels.jsonl").exists()
+
+    label_in("ours")
+    page.reload()
+    expect(page.locator("#answers .small")).to_have_text(["Learned: billing"])
+
+
 @pytest.mark.parametrize("size", [DESKTOP, PHONE], ids=["desktop", "phone"])
 def test_a_suspect_label_is_corrected_by_keyboard(
     page, fork, serve, kafka, redis_url, name, new_topic, tmp_path, size

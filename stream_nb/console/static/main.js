@@ -9,7 +9,7 @@ import { focusForm, showChoices, showForm } from "./form.js";
 import { noteSpec } from "./labels.js";
 import { showLookup } from "./lookup.js";
 import { showGuide } from "./guide.js";
-import { sendAnswers } from "./outbox.js";
+import { heldAnswers, sendAnswers } from "./outbox.js";
 import { showQuality } from "./quality.js";
 import { showReview } from "./review.js";
 import { showDisconnected, showLocked, showRefused, showState, showWelcome } from "./state.js";
@@ -104,9 +104,7 @@ byId("sign-in").addEventListener("submit", (event) => {
 
 function poll() {
   const waitsForToken = !byId("sign-in").hidden && !heldToken();
-  if (waitsForToken) return;
-  if (document.hidden) sendAnswers();
-  else refresh();
+  if (!waitsForToken && (!document.hidden || heldAnswers().length)) refresh();
 }
 
 document.addEventListener("taught", () => setTimeout(poll, POLL_MS / 2));

@@ -30,17 +30,12 @@ export function give(answer) {
   send();
 }
 
-export function sendAnswers(status) {
-  if (status) {
-    const { labels_topic, review_topic, store, alias, model, overview, scope } = status;
-    const wanted = JSON.stringify([labels_topic, review_topic, store, alias ?? model, scope]);
-    if (wanted !== destination) {
-      leave();
-      [shelf, destination] = [`${SHELF} ${Math.random()}`, wanted];
-    }
-    takeOver();
-    canOverrule = Boolean(overview?.spec.id && overview.spec.corrections);
-  }
+/** Send them again, if `status` shows that the same model or file is still served at this address. */
+export function sendAnswers({ labels_topic, review_topic, store, alias, model, overview, scope }) {
+  const wanted = JSON.stringify([labels_topic, review_topic, store, alias ?? model, scope]);
+  if (wanted !== destination) startAfresh(wanted);
+  takeOver();
+  canOverrule = Boolean(overview?.spec.id && overview.spec.corrections);
   draw();
   send();
 }
@@ -54,9 +49,10 @@ function keep(until = Date.now() + LEASE_MS) {
   }
 }
 
-function leave() {
+/** Leave what is held to the next tab that has its destination, which may be this one again. */
+function startAfresh(next) {
   keep(0);
-  [shelf, destination, held] = [null, null, []];
+  [shelf, destination, held] = [`${SHELF} ${Math.random()}`, next, []];
 }
 
 function takeOver() {
@@ -130,5 +126,5 @@ addEventListener("storage", ({ key, newValue }) => {
 });
 
 setInterval(keep, RENEWAL_MS);
-addEventListener("pagehide", leave);
+addEventListener("pagehide", () => startAfresh(destination));
 addEventListener("beforeunload", (event) => held.length && event.preventDefault());
