@@ -227,7 +227,11 @@ def _guessed(events: Sequence[Mapping[str, Any]], id: Any, *, is_named: bool) ->
         for name, column in columns.items()
         if name not in parts
     }
-    kept = {name: each for name, each in fields.items() if not (is_named and each.objection)}
+    kept = {
+        name: each
+        for name, each in fields.items()
+        if not (is_named and (each.objection or looks.are_personal(name, columns[name].values())))
+    }
     return {"id": id, "fields": {name: each.setting for name, each in (kept or fields).items()}}
 
 

@@ -68,6 +68,14 @@ def test_times_are_left_out_and_an_id_is_the_id(container, rows):
     assert estimator.score(table, LABELS[:rows]) > 0.8
 
 
+@pytest.mark.parametrize("kind", [str, int, float])
+def test_card_and_telephone_numbers_are_left_out(kind):
+    cards = [4111111111111111, 4111111111111129, 4111111111111137] * 100
+    table = pd.DataFrame({"text": TEXTS, "card": map(kind, cards)})
+    table["mobile"] = [kind(447700900000 + n % 3) for n in range(300)]
+    assert list(StreamNB().fit(table, LABELS).model_.predictor().spec.fields) == ["text"]
+
+
 def test_every_column_of_an_array_is_a_field():
     array = np.column_stack([np.arange(300), np.arange(300) % 7])
     assert list(StreamNB().fit(array, LABELS).model_.predictor().spec.fields) == ["x0", "x1"]

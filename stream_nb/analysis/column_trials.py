@@ -135,7 +135,7 @@ def _choose_type(proposal: Proposal, tester: Tester, path: str) -> Accuracy:
 
 def _alternatives(first: ProposedField, column: Column) -> list[ProposedField]:
     """Times and row numbers get none: they may predict the sample, but no later event."""
-    if not column or first.objection in (looks.CONSTANT, looks.TIME, looks.SERIAL, looks.CARDS):
+    if not column or first.objection in (looks.CONSTANT, looks.TIME, looks.SERIAL, looks.PERSONAL):
         return []
     found = [first._replace(objection=None)] if first.objection else []
     if first.type in ("number", "binned"):

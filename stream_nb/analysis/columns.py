@@ -27,7 +27,7 @@ CONSTANT = "the same in every row"
 TIME = "a date or time, and later events will have others"
 SERIAL = "a row number or another id"
 UNIQUE = "different in most rows, like an id"
-CARDS = "card numbers, which the model would store"
+PERSONAL = "card or telephone numbers, which the model would store"
 UNREADABLE = "holds values that no field type reads"
 
 _MOST_KEYS = 50  # A map of numbers with more keys than this holds token counts, not fields.
@@ -58,6 +58,10 @@ _TAG = re.compile(r"</[a-z][a-z0-9]*>|<(a|br|div|hr|img|p)[\s/>]", re.IGNORECASE
 # An email address, or a telephone or card number as people write one.
 _ADDRESS = re.compile(r"\w@[\w-]+\.\w|\d{3}\)?[ -]\d{3,4}[ -]\d{4}|\+\d{1,3}( \d+){2}")
 _CARD = re.compile(r"[0-9]{13,19}")
+_PHONE, _INTERNATIONAL = re.compile(r"\+?[0-9]{7,15}"), re.compile(r"\+[0-9]{10,15}")
+_PHONE_NAME = re.compile(
+    r"(?i)(phone|msisdn|(?<![a-z])(mobile|caller|tel|fax))[\W_]?(number|no|id|\d)?$"
+)
 _MARK = re.compile(r"[.,]\d|\d[.,]")
 _PADDED_CODE = re.compile(r"0\d+")  # such as a postcode
 _MONTH = (
@@ -178,10 +182,15 @@ def name_type(values: Iterable[Any]) -> str:
     return "text" if _hold_addresses(values) else "category"
 
 
-def are_cards(values: Iterable[Any]) -> bool:
-    """Tell card numbers from other long codes, of which only a tenth pass Luhn's check."""
-    some = list(islice(dict.fromkeys(filter(_is_scalar, values)), 200))
-    return sum(_is_card(re.sub(r"[ '-]", "", str(value))) for value in some) > len(some) / 2
+def are_personal(path: str, values: Iterable[Any]) -> bool:
+    """Tell card numbers, and telephone numbers with no spaces, from other long codes.
+
+    Only a tenth of other codes pass Luhn's check. A telephone number needs a `+`, or such a name.
+    """
+    phone = _PHONE if _PHONE_NAME.search(path) else _INTERNATIONAL
+    distinct = islice(dict.fromkeys(filter(_is_scalar, values)), 200)
+    some = [str(value).strip().removesuffix(".0") for value in distinct]
+    return sum(bool(phone.fullmatch(each)) or _is_card(each) for each in some) > len(some) / 2
 
 
 def has_markup(texts: list[str]) -> bool:
@@ -297,8 +306,8 @@ def _hold_addresses(values: Iterable[Any]) -> bool:
     return any(map(_ADDRESS.search, filter(_is_string, values)))
 
 
-def _is_card(digits: str) -> bool:
-    if not _CARD.fullmatch(digits):
+def _is_card(text: str) -> bool:
+    if not _CARD.fullmatch(digits := re.sub(r"[ '-]", "", text)):
         return False
     doubled = "".join(str(2 * int(digit)) for digit in digits[-2::-2])
     return sum(map(int, digits[::-2] + doubled)) % 10 == 0

@@ -152,8 +152,8 @@ def _guess_fields(proposal: Proposal, columns: Mapping[str, Column], rows: int) 
         values = list(column.values())
         if not values:
             found = ProposedField("category", objection="empty")
-        elif looks.are_cards(values):
-            found = ProposedField("category", objection=looks.CARDS)
+        elif looks.are_personal(path, values):
+            found = ProposedField("category", objection=looks.PERSONAL)
         elif looks.is_id(path, values):
             reason = f"an id, with {len(set(values)):,} values in {len(values):,} rows"
             found = ProposedField(looks.name_type(values), objection=reason)

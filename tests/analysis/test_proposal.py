@@ -308,6 +308,15 @@ def test_card_numbers_are_left_out_and_other_long_codes_are_not(kind):
     assert [*propose(events)["fields"]] == ["text", "code"]
 
 
+@pytest.mark.parametrize(
+    ("name", "shape"), [("phone", "0207946001{}"), ("Tel", "0207946002{}"), ("a", "+3319900123{}")]
+)
+def test_unspaced_telephone_numbers_are_left_out_and_other_codes_are_not(name, shape):
+    numbers, codes = (cycle(*map(each.format, range(3))) for each in (shape, "0207946001{}"))
+    events = table(label=LABELS, text=TEXTS, hotel=codes, **{name: numbers})
+    assert [*propose(events)["fields"]] == ["text", "hotel"]
+
+
 @pytest.mark.parametrize("shape", ["020 7946 001{}", "(202) 555-010{}", "+33 1 99 00 12 3{}"])
 def test_a_column_of_telephone_numbers_is_masked_too(shape):
     events = table(label=LABELS, text=TEXTS, caller=cycle(*map(shape.format, range(9))))
