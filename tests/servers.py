@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn, TypeVar
@@ -40,3 +41,14 @@ def running(server: S) -> Iterator[S]:
         yield server
     finally:
         server.kill()
+
+
+@contextmanager
+def frozen(server: Server) -> Iterator[None]:
+    """Begin once every thread has stopped. After the signal alone, one may still answer."""
+    os.kill(server.pid, signal.SIGSTOP)
+    try:
+        os.waitpid(server.pid, os.WUNTRACED)
+        yield
+    finally:
+        os.kill(server.pid, signal.SIGCONT)

@@ -1,11 +1,9 @@
 """The page in a headless Chromium, served by the real command."""
 
 import json
-import os
 import random
 import re
 import shlex
-import signal
 import subprocess
 from functools import partial
 
@@ -15,8 +13,8 @@ from playwright.sync_api import Error, Route, expect
 from deploy.local import free_port
 from stream_nb import Classifier
 from tests.cli.running import lines, run, written
-from tests.console.helpers import MESSAGES, saved, send
-from tests.servers import require_program
+from tests.console.helpers import MESSAGES, eventually, saved, send
+from tests.servers import frozen, require_program
 
 HTML_CLASS = '<img src="x" onerror="document.title=1">'
 HTML_TOKEN = "<script>document.title=2</script>"
@@ -43,6 +41,11 @@ def figure(page, title):
 def press(page, *keys):
     for key in keys:
         page.keyboard.press(key)
+
+
+def until_nothing_is_stored(page):
+    """The list can show an answer as learned before the reply to its own request has come."""
+    eventually(lambda: page.evaluate("localStorage.length"), lambda length: length == 0)
 
 
 def tickets(count):
@@ -394,8 +397,7 @@ def test_no_answer_is_lost_behind_a_token_and_tls_with_a_kafka_that_hangs(
     other.close()
 
     page.on("dialog", lambda dialog: dialog.accept())
-    os.kill(broker.pid, signal.SIGSTOP)
-    try:
+    with frozen(broker):
         for keys in ("1", "21", "1"):  # The second is changed while the first is on its way.
             page.keyboard.press("n")
             expect(page.locator(".choice")).to_have_count(2)
@@ -410,12 +412,10 @@ def test_no_answer_is_lost_behind_a_token_and_tls_with_a_kafka_that_hangs(
         page.get_by_label("Access token").fill("open-sesame")
         page.keyboard.press("Enter")
         expect(page.locator("#unsaved")).to_contain_text(said)
-    finally:
-        os.kill(broker.pid, signal.SIGCONT)
     expect(page.locator("#answers .small")).to_have_text(["Learned: second"] * 4)
     expect(page.locator("#unsaved")).to_be_empty()
     assert lines("inspect", "--json", *servers)[0]["classes"] == {"second": 4}
-    assert page.evaluate("localStorage.length") == 0
+    until_nothing_is_stored(page)
 
 
 def test_the_answers_of_a_tab_that_crashes_are_sent_by_the_next(page, serve, tmp_path):
@@ -434,7 +434,7 @@ def test_the_answers_of_a_tab_that_crashes_are_sent_by_the_next(page, serve, tmp
     page.goto(url)
     expect(page.locator("#answers .small")).to_have_text(["Learned: billing"])
     assert json.loads(output.read_text())["label"] == "billing"
-    assert page.evaluate("localStorage.length") == 0
+    until_nothing_is_stored(page)
 
 
 @pytest.mark.parametrize("is_hidden", [False, True], ids=["shown", "hidden"])

@@ -1,6 +1,5 @@
 """Brokers that compact, are slow to rebalance, restart or are not there, and frozen members."""
 
-import os
 import signal
 import socket
 import subprocess
@@ -22,7 +21,7 @@ from stream_nb.transport.kafka.adapter import Partition, Watermark
 from stream_nb.transport.kafka.confluent import Confluent
 from stream_nb.transport.kafka.settings import Settings
 from tests.faults.proxy import Proxy
-from tests.servers import running
+from tests.servers import frozen, running
 from tests.transport.kafka.helpers import PATIENCE_SECONDS, Worker, together, until, write
 from tests.transport.kafka.test_transactions import Copier, committed
 
@@ -75,17 +74,14 @@ def clusters(broker, connect, name) -> dict[str, Kafka]:
     return clusters
 
 
-def test_a_leader_that_does_not_answer_is_not_taken_for_an_empty_partition(broker, name, opened):
+def test_a_leader_that_does_not_answer_is_not_taken_for_an_empty_partition(own_kafka, name, opened):
+    broker = own_kafka()  # It wakes up fenced, which a later test must not meet.
     write(broker.address, name, 3)
     admin = opened(Confluent(Settings.load(broker.address, None)).admin(broker.address))
     asked = [Partition(name, 0)], Watermark.END
     assert list(admin.offsets(*asked).values()) == [3]
-    os.kill(broker.pid, signal.SIGSTOP)
-    try:
-        with pytest.raises(Unavailable):
-            admin.offsets(*asked)
-    finally:
-        os.kill(broker.pid, signal.SIGCONT)
+    with frozen(broker), pytest.raises(Unavailable):
+        admin.offsets(*asked)
 
 
 def test_a_join_that_ends_between_polls_is_kept(broker, clusters, opened):
@@ -211,12 +207,10 @@ def test_a_frozen_broker_holds_no_call_for_long(broker, connect, opened, name):
         worker.sink.flush()
         worker.source._confirm_topics = lambda: None  # It would be the first to give up.
 
-    os.kill(broker.pid, signal.SIGSTOP)
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor() as pool, frozen(broker):
         commits = [pool.submit(worker.commit) for worker in workers]
         wait(commits, timeout=30)
         failures = [commit.done() and commit.exception() for commit in commits]
-        os.kill(broker.pid, signal.SIGCONT)
     assert [isinstance(failure, Unavailable) for failure in failures] == [True, True]
     for worker, (topic, cluster) in zip(workers, clusters.items(), strict=True):
         worker.drain()
