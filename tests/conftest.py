@@ -12,7 +12,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from kafka import KafkaAdminClient
 
-from deploy.local import KafkaServer, RedisServer
+from deploy.local import KafkaServer, RedisServer, ports
 from tests import containers
 from tests.servers import running
 
@@ -36,6 +36,10 @@ def pytest_configure() -> None:
     for variable in list(os.environ):
         if variable.startswith("STREAM_NB_") and variable != "STREAM_NB_DATA":
             del os.environ[variable]
+    # A port is bound seconds after it is chosen, so parallel processes must not choose alike.
+    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+        count = int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+        ports.CANDIDATES = ports.CANDIDATES[int(worker.removeprefix("gw")) % count :: count]
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -63,7 +67,8 @@ def kafka(tmp_path_factory) -> Iterator[str]:
         with containers.kafka() as address:
             yield address
     else:
-        with running(KafkaServer(tmp_path_factory.mktemp("kafka"))) as server:
+        patient = {"broker.session.timeout.ms": 120_000}  # A busy machine must not get it fenced.
+        with running(KafkaServer(tmp_path_factory.mktemp("kafka"), None, patient)) as server:
             yield server.address
 
 

@@ -9,7 +9,7 @@ HOST = "127.0.0.1"
 
 # These lie below the range that outgoing connections draw from, and so does Redis Cluster's bus
 # at port + 10000. A server that is down for a moment therefore finds its port still free.
-_CANDIDATES = range(12_000, 22_000)
+CANDIDATES = range(12_000, 22_000)
 _handed_out: set[int] = set()
 
 
@@ -27,8 +27,8 @@ def is_free(port: int) -> bool:
 def free_port() -> int:
     """An unused port, and never the same one twice."""
     # The system's generator, because parallel tests with one seed would all choose alike.
-    for port in random.SystemRandom().sample(_CANDIDATES, 100):
+    for port in random.SystemRandom().sample(CANDIDATES, 100):
         if port not in _handed_out and is_free(port):
             _handed_out.add(port)
             return port
-    raise LaunchError(f"Found no free port on {HOST} from {_CANDIDATES[0]} to {_CANDIDATES[-1]}.")
+    raise LaunchError(f"Found no free port on {HOST} from {CANDIDATES[0]} to {CANDIDATES[-1]}.")

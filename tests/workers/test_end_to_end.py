@@ -25,7 +25,10 @@ def go_through(pipeline, train_file, test_file):
     pipeline.until_shared("learn", 2)
     pipeline.run("feed", train_file, f"--topic={pipeline.labels}")
     pipeline.until_learned()
-    assert all(learner.metric("stream_nb_events_total") for learner in learners)
+    pipeline.until(  # A learner counts a batch just after it has stored it.
+        lambda: all(learner.metric("stream_nb_events_total") for learner in learners),
+        "each learner has had a share",
+    )
     assert [learner.terminate() for learner in learners] == [0, 0]  # That settles the fit.
     scorers = [pipeline.start("score") for _ in range(2)]
     pipeline.until_shared("score", 2)
