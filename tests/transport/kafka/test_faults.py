@@ -84,6 +84,21 @@ def test_a_leader_that_does_not_answer_is_not_taken_for_an_empty_partition(own_k
         admin.offsets(*asked)
 
 
+def test_a_consumer_that_is_closing_takes_no_assignment(kafka, new_topic, name, opened):
+    adapter = Confluent(Settings.load(kafka, None))
+    admin, consumer = opened(adapter.admin(kafka)), adapter.consumer(kafka, name)
+    consumer.subscribe([new_topic()])
+
+    def is_assigned():
+        with suppress(Unavailable):  # The group's coordinator may still be loading.
+            return admin.assigned(name)
+
+    until(is_assigned)
+    time.sleep(0.2)  # The broker tells the consumer just after.
+    consumer.close()
+    assert consumer.assignment is None
+
+
 def test_a_join_that_ends_between_polls_is_kept(broker, clusters, opened):
     workers = {topic: opened(Worker(c, topic, topic, {})) for topic, c in clusters.items()}
     expected = {topic: write(broker.address, topic, 3) for topic in clusters}

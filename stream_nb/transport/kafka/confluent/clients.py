@@ -66,6 +66,7 @@ class ConfluentConsumer:
         self._group = group
         self._settings = settings
         self._action = "read"
+        self._is_closing = False
         self._unchecked: dict[tuple[str, int], TopicPartition] = {}
         self._client = build(
             confluent_kafka.Consumer, options | {"group.id": group or _UNUSED_GROUP}, settings
@@ -120,10 +121,13 @@ class ConfluentConsumer:
             self._client.commit(offsets=_listed(offsets), asynchronous=True)
 
     def close(self) -> None:
+        self._is_closing = True
         with explained(self._action, self._settings):
             self._client.close()
 
     def _assign(self, client: confluent_kafka.Consumer, partitions: list[TopicPartition]) -> None:
+        if self._is_closing:  # Its group may be gone, and an error here becomes a `SystemError`.
+            return
         client.assign([])
         held = sorted(Partition(p.topic, p.partition) for p in partitions)
         self.assignment = Assignment(held, client.consumer_group_metadata())
