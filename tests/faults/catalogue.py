@@ -132,13 +132,16 @@ def roll_redis_back_while_idle(rig: Rig) -> None:
 def fill_redis(rig: Rig) -> None:
     """Nothing is written in part, the offsets hold, and scorers go on."""
     learner = rig.witnesses["learn"]
-    rig.redis.config_set("maxmemory", 1)
-    before, retries = (rig.offsets(), rig.counts()), learner.metric("stream_nb_retries_total")
-    rig.until(lambda: learner.metric("stream_nb_retries_total") > retries, "a write is refused")
-    learner.says("is full")
-    rig.until_more_is_scored()
-    assert (rig.offsets(), rig.counts()) == before, "a full Redis took a write"
-    rig.redis.config_set("maxmemory", 0)
+    with rig.merging:  # A merge moves counts even when Redis is full, as it is meant to.
+        rig.until(lambda: not rig.table("meta").get("transfer"), "no merge is under way")
+        rig.redis.config_set("maxmemory", 1)
+        before, retries = (rig.offsets(), rig.counts()), learner.metric("stream_nb_retries_total")
+        rig.until(lambda: learner.metric("stream_nb_retries_total") > retries, "a write is refused")
+        learner.says("is full")
+        rig.until_more_is_scored()
+        after = rig.offsets(), rig.counts()
+        rig.redis.config_set("maxmemory", 0)
+    assert after == before, "a full Redis took a write"
 
 
 def fail_redis_over(rig: Rig) -> None:
@@ -157,7 +160,8 @@ def merge_a_class(rig: Rig) -> None:
     """Labels come under a stray name, before and after. The learners must finish the merge."""
     rig.traffic.strays.append(stray := f"stray{len(rig.traffic.strays)}")
     rig.until(lambda: stray in rig.table("classes"), "the stray class is learned")
-    rig.begin_merges()
+    with rig.merging:
+        rig.begin_merges()
 
 
 def _restart(rig: Rig, role: str) -> None:

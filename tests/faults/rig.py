@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from threading import Lock
 
 from confluent_kafka import KafkaException
 from redis import RedisError
@@ -113,7 +114,7 @@ class Rig(Supervised):
         super().__init__(address, redis_group.primary.url, MODEL, directory)
         self.brokers, self.redis_group, self.client = brokers, redis_group, client
         self.transactional = transactional
-        self.dice, self.promoted = random.Random(0), MODEL
+        self.dice, self.promoted, self.merging = random.Random(0), MODEL, Lock()
         self.expect_deaths()
         self._settings |= QUIETER
         self.create_topics(FIRST_PARTITIONS)
