@@ -55,7 +55,7 @@ def main():
     options = parse()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
     effort = Effort(1, 0.02, is_quick=True) if options.quick else Effort(options.runs)
-    results, failed = [], []
+    results, charted, failed = [], [], []
     with threadpool_limits(1), Bench(effort, options.data, options.against) as bench:
         warm_up()
         for part in options.only:
@@ -66,12 +66,14 @@ def main():
                 traceback.print_exc()
                 failed.append(part)
             print(f"{part} took {time.monotonic() - started:.0f} s", file=sys.stderr)
+            if part in ("scoring", "learning"):
+                charted += results[first:]
             if not options.json:
                 print(f"## {title}\n\n{report.markdown(results[first:])}\n", flush=True)
     if options.json:
         print(report.as_json(results))
     if options.chart:
-        report.chart(results, options.chart)
+        report.chart(charted, options.chart)
     sys.exit(f"These parts failed: {', '.join(failed)}" if failed else 0)
 
 
