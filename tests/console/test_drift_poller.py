@@ -1,4 +1,4 @@
-"""The console's reading of real scorers' metrics is in test_page.py."""
+"""The console's reading of real scorers' metrics is in test_page_teaching.py."""
 
 import threading
 from contextlib import closing

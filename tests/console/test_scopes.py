@@ -13,8 +13,8 @@ from stream_nb.console.review_queue import Doubt, Queued, ReviewQueue
 from stream_nb.model.events import Event
 from stream_nb.transport.kafka import Kafka
 from tests.cli.running import run, written
+from tests.console.browsing import DESKTOP, HTML_CLASS, PHONE, Line, figure, type_class
 from tests.console.helpers import Topics, client_of, eventually, send
-from tests.console.test_page import DESKTOP, HTML_CLASS, PHONE, Line, figure, type_class
 
 ACME = "eu:acme"
 LEARNED = {
